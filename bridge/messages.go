@@ -1,0 +1,175 @@
+package bridge
+
+import "github.com/vmihailenco/msgpack/v5"
+
+// Protocol is the newest protocol version. A server also speaks every older
+// one, because a running master keeps its shims across an upgrade.
+const Protocol = 1
+
+// The operations, each with its argument and result type.
+const (
+	OpHello     = "hello"     // Hello -> Identity
+	OpConfigure = "configure" // Configure -> Configured; needed by all below
+	OpPing      = "ping"      // keeps the remotes polled and collects log lines
+	OpEnvs      = "envs"      // -> []string
+	OpFind      = "find"      // Find -> *File, nil for a miss
+	OpRead      = "read"      // Read -> []byte, empty at the end of the file
+	OpList      = "list"      // List -> Listing
+	OpPillar    = "pillar"    // Pillar -> []Render
+	OpUpdate    = "update"    // Update -> Report[Outcome]
+	OpStatus    = "status"    // -> Report[Status]
+)
+
+// Request is a frame from client to server.
+type Request struct {
+	Op   string             `msgpack:"op"`
+	Args msgpack.RawMessage `msgpack:"args,omitempty"`
+}
+
+// Reply is a frame from server to client. Error is empty on success.
+type Reply[T any] struct {
+	Result T         `msgpack:"result"`
+	Error  string    `msgpack:"error,omitempty"`
+	Log    []LogLine `msgpack:"log,omitempty"`
+}
+
+// LogLine is a line for the client to write to its own log.
+type LogLine struct {
+	Level   string `msgpack:"level"` // DEBUG, INFO, WARN or ERROR
+	Message string `msgpack:"message"`
+}
+
+// Hello opens a connection.
+type Hello struct {
+	Protocol int `msgpack:"protocol"`
+}
+
+// Identity describes a running daemon.
+type Identity struct {
+	Version    string `msgpack:"version"`
+	Executable string `msgpack:"executable"`
+	// Build changes whenever the file at Executable is replaced.
+	Build string `msgpack:"build"`
+	PID   int    `msgpack:"pid"`
+	// MasterPID is the salt-master that the daemon lives beside, or 0.
+	MasterPID int `msgpack:"master_pid"`
+}
+
+// Configure gives the connection the Salt options that decide what it is served.
+type Configure struct {
+	Options msgpack.RawMessage `msgpack:"options"`
+}
+
+// Configured reports what is wrong with each half of the options, if anything.
+type Configured struct {
+	FileserverError string `msgpack:"fileserver_error"`
+	PillarError     string `msgpack:"pillar_error"`
+}
+
+// Find asks for one file of an environment.
+type Find struct {
+	Env  string `msgpack:"env"`
+	Path string `msgpack:"path"`
+}
+
+// File names immutable content. Minions may see all of it.
+type File struct {
+	Store string `msgpack:"store"`
+	Blob  string `msgpack:"blob"`
+	Mode  uint32 `msgpack:"mode"`
+	Size  int64  `msgpack:"size"`
+	// Hash is the hex digest of the content under HashType.
+	Hash     string `msgpack:"hash"`
+	HashType string `msgpack:"hash_type"`
+}
+
+// Read asks for one chunk of a File.
+type Read struct {
+	Store  string `msgpack:"store"`
+	Blob   string `msgpack:"blob"`
+	Offset int64  `msgpack:"offset"`
+}
+
+// List asks for all paths of an environment.
+type List struct {
+	Env string `msgpack:"env"`
+	// Have is the Tag of a Listing that the client still holds.
+	Have string `msgpack:"have"`
+}
+
+// Listing holds an environment's paths. If Tag equals List.Have, it holds only the Tag.
+type Listing struct {
+	Tag   string            `msgpack:"tag"`
+	Files []string          `msgpack:"files,omitempty"`
+	Dirs  []string          `msgpack:"dirs,omitempty"`
+	Links map[string]string `msgpack:"links,omitempty"`
+}
+
+// Pillar asks what to render for one gitsnap block of ext_pillar.
+type Pillar struct {
+	Block     int    `msgpack:"block"`
+	PillarEnv string `msgpack:"pillarenv"`
+	SaltEnv   string `msgpack:"saltenv"`
+	// EnvFromSaltEnv is Salt's pillarenv_from_saltenv.
+	EnvFromSaltEnv bool `msgpack:"pillarenv_from_saltenv"`
+}
+
+// Render is one pillar compile: Roots are the pillar_roots of Env.
+type Render struct {
+	Env   string   `msgpack:"env"`
+	Roots []string `msgpack:"roots"`
+}
+
+// Update selects the remotes to fetch.
+type Update struct {
+	Fileserver bool `msgpack:"fileserver"`
+	Pillar     bool `msgpack:"pillar"`
+	// Names, if given, keeps only the remotes with one of these names or URLs.
+	Names []string `msgpack:"names"`
+}
+
+// Report holds one value per configured remote, keyed by the remote's label.
+type Report[T any] struct {
+	Fileserver map[string]T `msgpack:"fileserver,omitempty"`
+	Pillar     map[string]T `msgpack:"pillar,omitempty"`
+	// Errors are faults of the configuration, which belong to no remote.
+	Errors []string `msgpack:"errors,omitempty"`
+}
+
+// The values of Outcome.Result.
+const (
+	Changed   = "changed"
+	Unchanged = "unchanged"
+	Failed    = "failed"
+)
+
+// Outcome is what an update did to one remote.
+type Outcome struct {
+	Result  string            `msgpack:"result"`
+	Changes map[string]Change `msgpack:"changes,omitempty"`
+	Error   string            `msgpack:"error,omitempty"`
+}
+
+// Change is a served commit that moved, appeared (no Old) or went (no New).
+type Change struct {
+	Old string `msgpack:"old,omitempty"`
+	New string `msgpack:"new,omitempty"`
+}
+
+// The values of Status.State.
+const (
+	StateOK       = "ok"
+	StateFetching = "fetching"
+	StateFailing  = "failing"
+)
+
+// Status is the condition of one remote.
+type Status struct {
+	State string `msgpack:"state"`
+	// Commits is keyed by environment for the fileserver and by ref for pillar.
+	Commits     map[string]string `msgpack:"commits"`
+	LastSuccess *string           `msgpack:"last_success"` // RFC 3339
+	LastError   *string           `msgpack:"last_error"`
+	// Warning is set for a remote that works but lacks its base ref.
+	Warning string `msgpack:"warning,omitempty"`
+}
