@@ -1,0 +1,76 @@
+package config
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dlclark/regexp2/v2"
+)
+
+// EnvFilter is a remote's saltenv_whitelist and saltenv_blacklist.
+type EnvFilter struct {
+	// Whitelist holds the patterns as they were written.
+	Whitelist   []string
+	allow, deny []*regexp2.Regexp
+}
+
+// Allows reports whether the remote may serve env. The blacklist wins.
+func (f EnvFilter) Allows(env string) bool {
+	return !matchesAny(f.deny, env, true) && (len(f.Whitelist) == 0 || matchesAny(f.allow, env, false))
+}
+
+func matchesAny(patterns []*regexp2.Regexp, env string, onTimeout bool) bool {
+	return slices.ContainsFunc(patterns, func(pattern *regexp2.Regexp) bool {
+		matched, err := pattern.MatchString(env)
+		if err != nil {
+			return onTimeout
+		}
+		return matched
+	})
+}
+
+func newEnvFilter(whitelist, blacklist []string) EnvFilter {
+	return EnvFilter{Whitelist: whitelist, allow: compilePatterns(whitelist), deny: compilePatterns(blacklist)}
+}
+
+// compilePatterns reads each pattern as Salt does: both as a glob and, where
+// it is one, as a Python regular expression.
+func compilePatterns(patterns []string) []*regexp2.Regexp {
+	var compiled []*regexp2.Regexp
+	for _, pattern := range patterns {
+		// Salt adds its anchors without a group, so "a|b" also matches "ax".
+		for _, expression := range []string{globToRegexp(pattern), pattern} {
+			if re, err := regexp2.Compile(`\A(?:`+expression+`\z)`, regexp2.RE2); err == nil {
+				re.MatchTimeout = time.Second
+				compiled = append(compiled, re)
+			}
+		}
+	}
+	return compiled
+}
+
+var (
+	globToken    = regexp.MustCompile(`(?s)\[!?\]?[^\]]*\]|.`)
+	classEscaper = strings.NewReplacer(`\`, `\\`, `[`, `\[`, `]`, `\]`, `^`, `\^`)
+)
+
+// globToRegexp follows Python's fnmatch, in which * also matches a slash.
+func globToRegexp(glob string) string {
+	return globToken.ReplaceAllStringFunc(glob, func(token string) string {
+		switch {
+		case token == "*":
+			return ".*"
+		case token == "?":
+			return "."
+		case token[0] != '[' || len(token) < 3 || token == "[!]":
+			return regexp.QuoteMeta(token)
+		}
+		members, negated := strings.CutPrefix(token[1:len(token)-1], "!")
+		if negated {
+			return "[^" + classEscaper.Replace(members) + "]"
+		}
+		return "[" + classEscaper.Replace(members) + "]"
+	})
+}

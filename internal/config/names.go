@@ -1,0 +1,102 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// role holds the option names of one half of the config.
+type role struct {
+	prefix string
+	// shared options are <prefix><name> globally and <name> on an entry.
+	shared, entryOnly, globalOnly []string
+}
+
+const ownPrefix = "gitsnap_"
+
+var (
+	// ownOptions are gitsnap_<name> globally and <name> on an entry of either role.
+	ownOptions = []string{"fetch_timeout", "max_entries", "optional"}
+
+	stockOptions = []string{
+		"base", "depth", "disable_saltenv_mapping", "fallback", "insecure_auth", "passphrase", "password",
+		"privkey", "proxy", "pubkey", "ref_types", "refspecs", "root", "ssl_verify", "update_interval", "user",
+	}
+
+	fileRole = role{
+		prefix:     "gitfs_",
+		shared:     slices.Concat(stockOptions, []string{"mountpoint", "saltenv", "saltenv_blacklist", "saltenv_whitelist"}),
+		entryOnly:  []string{"all_saltenvs", "name"},
+		globalOnly: []string{"global_lock", "provider", "remotes"},
+	}
+	pillarRole = role{
+		prefix:     "git_pillar_",
+		shared:     slices.Concat(stockOptions, []string{"env"}),
+		entryOnly:  []string{"all_saltenvs", "mountpoint", "name"},
+		globalOnly: []string{"branch", "global_lock", "includes", "provider", "verify_config"},
+	}
+)
+
+func (r role) entryNames() []string { return slices.Concat(r.shared, r.entryOnly, ownOptions) }
+
+// globalName returns the global option behind name, or "" if there is none.
+func (r role) globalName(name string) string {
+	switch {
+	case slices.Contains(ownOptions, name):
+		return ownPrefix + name
+	case slices.Contains(r.entryOnly, name):
+		return ""
+	}
+	return r.prefix + name
+}
+
+// checkGlobalNames warns of an unknown stock option, which stock ignores too,
+// and refuses an unknown option of gitsnap's own.
+func (p *parser) checkGlobalNames() error {
+	var known []string
+	for _, r := range []role{fileRole, pillarRole} {
+		for _, name := range slices.Concat(r.shared, r.globalOnly, ownOptions) {
+			known = append(known, r.globalName(name))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.options)) {
+		switch {
+		case slices.Contains(known, name):
+		case strings.HasPrefix(name, ownPrefix):
+			// The likeliest slip is to rename gitfs_* along with the backend.
+			if stock := fileRole.prefix + strings.TrimPrefix(name, ownPrefix); slices.Contains(known, stock) {
+				return fmt.Errorf("unknown option %q. Stock options keep their names: write %s", name, stock)
+			}
+			return unknownOption(name, known)
+		case strings.HasPrefix(name, fileRole.prefix), strings.HasPrefix(name, pillarRole.prefix):
+			p.warn("ignoring %v", unknownOption(name, known))
+		}
+	}
+	return nil
+}
+
+var optionName = regexp.MustCompile(`^[\w-]{1,48}$`)
+
+func unknownOption(name string, known []string) error {
+	if !optionName.MatchString(name) {
+		// Not quoted: "password:hunter2:" ends up here.
+		return fmt.Errorf("an option's name holds spaces or punctuation. Write each option as %s", optionForm)
+	}
+	bare := name
+	for _, prefix := range []string{fileRole.prefix, pillarRole.prefix, ownPrefix} {
+		if rest, found := strings.CutPrefix(name, prefix); found && slices.Contains(known, rest) {
+			bare = rest
+		}
+	}
+	distance := func(candidate string) int { return levenshtein.ComputeDistance(strings.ToLower(bare), candidate) }
+	nearest := slices.MinFunc(known, func(a, b string) int { return distance(a) - distance(b) })
+	if distance(nearest) <= max(2, len(nearest)/4) {
+		return fmt.Errorf("unknown option %q. Did you mean %q?", name, nearest)
+	}
+	return fmt.Errorf("unknown option %q. The known ones are %s", name, strings.Join(slices.Sorted(slices.Values(known)), ", "))
+}

@@ -1,0 +1,100 @@
+package config
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// DynamicEnv stands for the environment that a minion asks for.
+const DynamicEnv = "__env__"
+
+// PillarBlock is one gitsnap block of ext_pillar.
+type PillarBlock struct {
+	Remotes []*PillarRemote
+	// Includes lets each entry read the other entries of its environment.
+	Includes bool
+	// GlobalBase is git_pillar_base, on which "env: __env__" falls back.
+	GlobalBase string
+}
+
+// PillarRemote is one entry of a block.
+type PillarRemote struct {
+	Remote
+	// Ref is a branch, a tag or DynamicEnv.
+	Ref                              string
+	Base, Env, Fallback, AllSaltenvs string
+	Root, Mountpoint                 string
+}
+
+func (p *parser) pillar(values []any) ([]PillarBlock, error) {
+	if slices.Contains(asList(p.options["on_demand_ext_pillar"]), any(Backend)) {
+		return nil, errOnDemand
+	}
+	global := &settings{parser: p, role: pillarRole}
+	template := PillarBlock{Includes: global.flag("includes", true), GlobalBase: global.text("base", "master")}
+	if global.err != nil {
+		return nil, global.err
+	}
+
+	var blocks []PillarBlock
+	taken := labels{}
+	for b, value := range values {
+		where := "ext_pillar gitsnap"
+		if len(values) > 1 {
+			where = fmt.Sprintf("%s block %d,", where, b+1)
+		}
+		entries := asList(value)
+		if len(entries) == 0 {
+			return nil, fmt.Errorf(`%s lists no repository. Indent entries such as "- master https://host/pillar.git" beneath it`,
+				strings.TrimSuffix(where, ","))
+		}
+		block := template
+		for i, entry := range entries {
+			err := p.parseEntry(pillarRole, fmt.Sprintf("%s entry %d", where, i+1), entry, func(heading string, s *settings) {
+				remote := s.pillarRemote(heading)
+				taken.assign(&remote.Remote)
+				block.Remotes = append(block.Remotes, remote)
+			})
+			if err != nil {
+				return nil, err
+			}
+		}
+		blocks = append(blocks, block)
+	}
+	return blocks, nil
+}
+
+func (s *settings) pillarRemote(heading string) *PillarRemote {
+	ref, url := s.text("branch", "master"), heading
+	if space := strings.IndexFunc(heading, unicode.IsSpace); space > 0 && heading[0] != '/' {
+		ref, url = heading[:space], strings.TrimSpace(heading[space:])
+		if strings.Contains(ref, ":") {
+			s.fail(`the branch comes before the URL, and options beneath it. Write "- master https://host/pillar.git:"`)
+		}
+	}
+	remote := &PillarRemote{
+		Remote:      s.remote(url),
+		Ref:         ref,
+		Base:        s.text("base", "master"),
+		Env:         s.text("env", ""),
+		Fallback:    s.text("fallback", ""),
+		AllSaltenvs: s.text("all_saltenvs", ""),
+		Root:        s.dir("root"),
+		Mountpoint:  s.dir("mountpoint"),
+	}
+	remote.Label = ref + " " + remote.Label
+	_, hasOwnBase := s.own["base"]
+	switch {
+	case ref != DynamicEnv && hasOwnBase:
+		s.fail("base applies only to an __env__ entry. Remove it, or use env: base to serve this branch as base")
+	case ref != DynamicEnv:
+		remote.nameRefs(ref, remote.Fallback)
+	case remote.AllSaltenvs != "":
+		remote.nameRefs(remote.AllSaltenvs, remote.Fallback)
+	default:
+		remote.nameRefs(remote.Base, remote.Fallback)
+	}
+	return remote
+}

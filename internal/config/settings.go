@@ -1,0 +1,138 @@
+package config
+
+import (
+	"fmt"
+	"math"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// settings reads one entry's options, falling back on the global ones. The
+// first fault sticks in err, so that callers read on without checking.
+type settings struct {
+	*parser
+	role role
+	own  map[string]any
+	err  error
+}
+
+func (s *settings) fail(format string, args ...any) {
+	if s.err == nil {
+		s.err = fmt.Errorf(format, args...)
+	}
+}
+
+// lookup returns an option's value and the name under which the user set it.
+func (s *settings) lookup(name string) (value any, setAs string) {
+	if value, isSet := s.own[name]; isSet {
+		return value, name
+	}
+	global := s.role.globalName(name)
+	return s.options[global], global
+}
+
+// verbatim reads text whose spaces may matter, such as a password.
+func (s *settings) verbatim(name string) string { return s.toText(s.lookup(name)) }
+
+func (s *settings) text(name, fallback string) string {
+	if text := strings.TrimSpace(s.verbatim(name)); text != "" {
+		return text
+	}
+	return fallback
+}
+
+func (s *settings) toText(value any, setAs string) string {
+	switch v := reflect.ValueOf(value); {
+	case value == nil:
+	case v.Kind() == reflect.String:
+		return v.String()
+	case v.CanInt(), v.CanUint():
+		return fmt.Sprint(value)
+	case v.CanFloat():
+		s.fail("%s is a decimal number, and YAML reads 1.10 as 1.1. Put the value in quotes", setAs)
+	case v.Kind() == reflect.Bool:
+		s.fail("%s must be text, but YAML reads it as a boolean. Put the value in quotes", setAs)
+	default:
+		s.fail("%s must be text, not %s. Give one value, in quotes", setAs, describe(value))
+	}
+	return ""
+}
+
+// list reads a list, or text with commas.
+func (s *settings) list(name string, fallback ...string) []string {
+	value, setAs := s.lookup(name)
+	if value == nil {
+		return fallback
+	}
+	var items []string
+	if text, isText := value.(string); isText {
+		items = strings.Split(text, ",")
+	} else {
+		for _, item := range asList(value) {
+			items = append(items, s.toText(item, setAs))
+		}
+	}
+	for i := range items {
+		items[i] = strings.TrimSpace(items[i])
+	}
+	return slices.DeleteFunc(items, func(item string) bool { return item == "" })
+}
+
+func (s *settings) flag(name string, fallback bool) bool {
+	value, setAs := s.lookup(name)
+	if value == nil {
+		return fallback
+	}
+	switch strings.ToLower(strings.TrimSpace(fmt.Sprint(value))) {
+	case "true", "yes", "on", "1":
+		return true
+	case "false", "no", "off", "0":
+		return false
+	}
+	s.fail("%s must be true or false", setAs)
+	return fallback
+}
+
+// toNumber reads a number that may be quoted. Zero selects the default, as it
+// does for Salt's intervals.
+func (s *settings) toNumber(value any, setAs, unit string, fallback, most float64) float64 {
+	if value == nil {
+		return fallback
+	}
+	number, err := strconv.ParseFloat(strings.TrimSpace(fmt.Sprint(value)), 64)
+	if err != nil || !(number >= 0 && number <= most) {
+		s.fail("%s must be a plain number of %s up to %.0f, such as %.0f", setAs, unit, most, fallback)
+		return fallback
+	}
+	if number == 0 {
+		return fallback
+	}
+	return number
+}
+
+func (s *settings) count(name string, fallback int64) int64 {
+	value, setAs := s.lookup(name)
+	return int64(math.Ceil(s.toNumber(value, setAs, "entries", float64(fallback), math.MaxInt32)))
+}
+
+func (s *settings) seconds(name string, fallback time.Duration) time.Duration {
+	value, setAs := s.lookup(name)
+	seconds := s.toNumber(value, setAs, "seconds", fallback.Seconds(), math.MaxInt32)
+	return max(time.Duration(seconds*float64(time.Second)), 100*time.Millisecond)
+}
+
+// dir reads a root or mountpoint.
+func (s *settings) dir(name string) string { return s.toDir(s.lookup(name)) }
+
+// toDir returns a clean relative path, which is empty for the top.
+func (s *settings) toDir(value any, setAs string) string {
+	text := strings.TrimPrefix(strings.TrimSpace(s.toText(value, setAs)), "salt://")
+	parts := slices.DeleteFunc(strings.Split(text, "/"), func(part string) bool { return part == "" || part == "." })
+	if slices.Contains(parts, "..") {
+		s.fail(`%s %q contains "..". Give a path from the top, such as salt/states`, setAs, text)
+	}
+	return strings.Join(parts, "/")
+}
