@@ -1,0 +1,88 @@
+package snapshot
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gitsnap/internal/store"
+)
+
+// Mode is a tree entry's git mode.
+type Mode uint32
+
+// The modes that ParseTree returns.
+const (
+	ModeDir        Mode = 0o040000
+	ModeFile       Mode = 0o100644
+	ModeExecutable Mode = 0o100755
+	ModeLink       Mode = 0o120000
+
+	modeSubmodule Mode = 0o160000
+	modeTypeMask  Mode = 0o170000
+)
+
+// MaxDepth is the deepest nesting of directories that is served.
+const MaxDepth = 256
+
+// Entry is one name in a directory. Name is bytes and need not be UTF-8.
+type Entry struct {
+	Name string
+	Mode Mode
+	ID   store.ID
+}
+
+// Tree is the index of one directory, sorted by name.
+type Tree []Entry
+
+// Lookup finds an entry by name.
+func (t Tree) Lookup(name string) (Entry, bool) {
+	i, found := slices.BinarySearchFunc(t, name, func(e Entry, name string) int { return strings.Compare(e.Name, name) })
+	if !found {
+		return Entry{}, false
+	}
+	return t[i], true
+}
+
+var errMalformedTree = errors.New("it has a malformed directory")
+
+// ParseTree reads a git tree object and leaves out submodules. It refuses
+// every name that could lead out of the directory or stand for two things,
+// which go-git lets through, and accepts odd legal ones, which go-git does not.
+func ParseTree(data []byte) (Tree, error) {
+	var tree Tree
+	for len(data) > 0 {
+		header, rest, _ := bytes.Cut(data, []byte{0})
+		octal, name, _ := strings.Cut(string(header), " ")
+		mode, err := strconv.ParseUint(octal, 8, 32)
+		if err != nil || len(rest) < len(store.ID{}) {
+			return nil, errMalformedTree
+		}
+		entry := Entry{Name: name, Mode: Mode(mode) & modeTypeMask, ID: store.ID(rest)}
+		data = rest[len(entry.ID):]
+
+		if name == "" || name == "." || name == ".." || strings.EqualFold(name, ".git") || strings.Contains(name, "/") {
+			return nil, fmt.Errorf("it has an entry with the unsafe name %.80q", name)
+		}
+		switch entry.Mode {
+		case ModeDir, ModeLink, modeSubmodule:
+		case ModeFile & modeTypeMask:
+			if entry.Mode = ModeFile; mode&0o100 != 0 {
+				entry.Mode = ModeExecutable
+			}
+		default:
+			return nil, errMalformedTree
+		}
+		tree = append(tree, entry)
+	}
+	slices.SortFunc(tree, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
+	for i := 1; i < len(tree); i++ {
+		if tree[i].Name == tree[i-1].Name {
+			return nil, fmt.Errorf("it has two entries named %.80q in one directory", tree[i].Name)
+		}
+	}
+	return slices.DeleteFunc(tree, func(e Entry) bool { return e.Mode == modeSubmodule }), nil
+}

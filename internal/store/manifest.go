@@ -1,0 +1,159 @@
+package store
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"gitsnap/internal/config"
+)
+
+// Format is the version of the on-disk layout.
+const Format = 1
+
+// Manifest is all that a store has published. It is never changed, only replaced.
+type Manifest struct {
+	Format int `json:"format"`
+	// URL is there for people who look into the cache.
+	URL string `json:"url"`
+	// Head is the remote's default branch, if it has one.
+	Head  string   `json:"head,omitempty"`
+	Packs []string `json:"packs"`
+	// Refs is what the remote held at the last fetch.
+	Refs     map[string]Tip `json:"refs"`
+	Retained []Retained     `json:"retained,omitempty"`
+}
+
+// Tip is where a ref points. Everything under Tree is in the packs.
+type Tip struct {
+	// Object differs from Commit for an annotated tag. Commit is zero for a tag of a tree or blob.
+	Object ID `json:"object"`
+	Commit ID `json:"commit,omitzero"`
+	Tree   ID `json:"tree,omitzero"`
+	// Entries counts the paths in the commit.
+	Entries int64 `json:"entries,omitempty"`
+	// Flaw says why the commit is unsafe to serve under any policy.
+	Flaw string `json:"flaw,omitempty"`
+}
+
+// Retained holds one policy's last-good pointers.
+type Retained struct {
+	Policy config.Policy `json:"policy"`
+	// Named lists the refs that some config of this policy names.
+	Named []string `json:"named,omitempty"`
+	// LastGood has a tip for each ref that is now refused, or is named and gone.
+	LastGood map[string]Tip `json:"last_good,omitempty"`
+}
+
+// Ref is what a branch or tag serves. With a Problem, Commit is the last good one, or zero.
+type Ref struct {
+	Commit, Tree ID
+	Problem      string
+}
+
+// Refusal says why policy does not let the tip be served, or is empty.
+func (t Tip) Refusal(policy config.Policy) string {
+	switch {
+	case t.Flaw != "":
+		return fmt.Sprintf("commit %s is refused: %s. Push a commit without that", t.Commit.Short(), t.Flaw)
+	case t.Entries > policy.MaxEntries:
+		return fmt.Sprintf("commit %s is refused: it has more than %d paths. Push a smaller one or raise gitsnap_max_entries",
+			t.Commit.Short(), policy.MaxEntries)
+	}
+	return ""
+}
+
+// ShortName strips refs/heads/ or refs/tags/.
+func ShortName(ref string) string {
+	if branch, isBranch := strings.CutPrefix(ref, config.BranchPrefix); isBranch {
+		return branch
+	}
+	return strings.TrimPrefix(ref, config.TagPrefix)
+}
+
+// Served returns the refs of a config with this policy and these named refs.
+// A pointer kept for a name that only another config uses is not among them.
+func (m *Manifest) Served(policy config.Policy, named []string) map[string]Ref {
+	served := make(map[string]Ref, len(m.Refs))
+	for name, tip := range m.servedTips(policy, named) {
+		served[name] = Ref{Commit: tip.Commit, Tree: tip.Tree}
+	}
+	for name, tip := range m.Refs {
+		if refusal := tip.Refusal(policy); refusal != "" {
+			ref := served[name]
+			ref.Problem = refusal
+			served[name] = ref
+		}
+	}
+	for name, ref := range served {
+		if m.Refs[name].Commit.IsZero() {
+			ref.Problem = "it is gone from the remote. Restore it, or stop naming it in the config"
+			served[name] = ref
+		}
+	}
+	return served
+}
+
+func (m *Manifest) servedTips(policy config.Policy, named []string) map[string]Tip {
+	tips := make(map[string]Tip, len(m.Refs))
+	for name, tip := range m.Refs {
+		if m.accepts(policy, name) {
+			tips[name] = tip
+		}
+	}
+	if i := m.retainedIndex(policy); i >= 0 {
+		for name, tip := range m.Retained[i].LastGood {
+			if m.needsLastGood(policy, named, name) {
+				tips[name] = tip
+			}
+		}
+	}
+	return tips
+}
+
+func (m *Manifest) accepts(policy config.Policy, name string) bool {
+	tip := m.Refs[name]
+	return !tip.Commit.IsZero() && tip.Refusal(policy) == ""
+}
+
+func (m *Manifest) needsLastGood(policy config.Policy, named []string, name string) bool {
+	if m.Refs[name].Commit.IsZero() {
+		return slices.Contains(named, ShortName(name))
+	}
+	return !m.accepts(policy, name)
+}
+
+func (m *Manifest) retainedIndex(policy config.Policy) int {
+	return slices.IndexFunc(m.Retained, func(r Retained) bool { return r.Policy == policy })
+}
+
+// inherit carries the last-good pointers over from the manifest that m replaces.
+func (m *Manifest) inherit(previous *Manifest) {
+	for _, old := range previous.Retained {
+		retained := Retained{Policy: old.Policy, Named: old.Named, LastGood: map[string]Tip{}}
+		for name, tip := range previous.servedTips(old.Policy, old.Named) {
+			if m.needsLastGood(old.Policy, old.Named, name) {
+				retained.LastGood[name] = tip
+			}
+		}
+		m.Retained = append(m.Retained, retained)
+	}
+}
+
+// retaining returns a manifest that also keeps last-good pointers for the
+// policy and the named refs, or m itself if it already does.
+func (m *Manifest) retaining(policy config.Policy, named []string) *Manifest {
+	next := *m
+	next.Retained = slices.Clone(m.Retained)
+	i := m.retainedIndex(policy)
+	if i < 0 {
+		next.Retained = append(next.Retained, Retained{Policy: policy, Named: named})
+		return &next
+	}
+	union := slices.Compact(slices.Sorted(slices.Values(slices.Concat(m.Retained[i].Named, named))))
+	if slices.Equal(union, m.Retained[i].Named) {
+		return m
+	}
+	next.Retained[i].Named = union
+	return &next
+}

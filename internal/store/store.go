@@ -1,0 +1,196 @@
+// Package store owns what must survive a crash: each remote's packs and its
+// manifest, whose rename is the one moment at which a fetch becomes visible.
+// It never looks inside a pack.
+package store
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"gitsnap/internal/config"
+)
+
+// Store is one source's part of the cache. Only the daemon that holds the cache's lock may open it.
+type Store struct {
+	Dir Dir
+	// Discarded says why an unreadable manifest was ignored, if one was.
+	Discarded error
+
+	current atomic.Pointer[Manifest]
+
+	mu sync.Mutex // serialises manifest writes
+	// pending waits for the first manifest.
+	pending []Retained
+
+	checkMu sync.Mutex
+	check   Check
+}
+
+// Check is the result of the last attempt to fetch.
+type Check struct {
+	LastSuccess time.Time `json:"last_success,omitzero"`
+	Failed      bool      `json:"failed,omitempty"`
+}
+
+// Fetched is a verified fetch that is ready to publish.
+type Fetched struct {
+	URL, Head string
+	Refs      map[string]Tip
+	// Keep lists the published packs that Refs still needs.
+	Keep []string
+	// Staged is the synced new pack without its extension, or empty.
+	Staged string
+}
+
+// Open reads a store without the network and clears away what a crash left.
+func Open(dir Dir) (*Store, error) {
+	store := &Store{Dir: dir}
+	var version struct{ Format int }
+	var manifest Manifest
+	data, err := os.ReadFile(dir.manifest())
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+	case err != nil:
+		return nil, fmt.Errorf("%w. Check that the cache belongs to the master's user", err)
+	case json.Unmarshal(data, &version) == nil && version.Format > Format:
+		return nil, fmt.Errorf("%s has format %d, and this gitsnap reads up to %d. Upgrade gitsnap or delete that directory",
+			dir, version.Format, Format)
+	case json.Unmarshal(data, &manifest) != nil || len(manifest.Refs) == 0:
+		store.Discarded = fmt.Errorf("%s is damaged", dir.manifest())
+		manifest = Manifest{}
+	default:
+		store.current.Store(&manifest)
+		if data, err := os.ReadFile(dir.lastCheck()); err == nil {
+			_ = json.Unmarshal(data, &store.check) // without it the remote is just overdue
+		}
+	}
+	store.sweep(manifest.Packs)
+	return store, nil
+}
+
+// sweep is best effort: what it leaves is never read.
+func (s *Store) sweep(published []string) {
+	_ = os.RemoveAll(s.Dir.Temp())
+	files, _ := os.ReadDir(s.Dir.Pack(""))
+	for _, file := range files {
+		if name, _, _ := strings.Cut(file.Name(), "."); !slices.Contains(published, name) {
+			_ = os.Remove(s.Dir.Pack(file.Name()))
+		}
+	}
+}
+
+// Current returns the published manifest, or nil before the first fetch.
+func (s *Store) Current() *Manifest { return s.current.Load() }
+
+// Intact reports whether the files that the current manifest stands on are there.
+func (s *Store) Intact() bool {
+	manifest := s.Current()
+	if manifest == nil {
+		return true
+	}
+	paths := []string{s.Dir.manifest()}
+	for _, name := range manifest.Packs {
+		paths = append(paths, s.Dir.Pack(name)+PackExt, s.Dir.Pack(name)+IndexExt)
+	}
+	return !slices.ContainsFunc(paths, func(path string) bool {
+		_, err := os.Stat(path)
+		return errors.Is(err, fs.ErrNotExist)
+	})
+}
+
+// Retain has the store keep last-good pointers for a config. It is recorded on
+// disk, because another config may run the fetch that finds a ref gone.
+func (s *Store) Retain(policy config.Policy, named []string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	current := s.Current()
+	if current == nil {
+		s.pending = (&Manifest{Retained: s.pending}).retaining(policy, named).Retained
+		return nil
+	}
+	next := current.retaining(policy, named)
+	if next == current {
+		return nil
+	}
+	err := s.write(next)
+	s.current.Store(next) // holds in memory even on a full disk
+	return err
+}
+
+// Publish makes a fetch visible. The pack is durable in its place before the
+// manifest names it, so a kill at any instant leaves the old state or the new.
+func (s *Store) Publish(fetched Fetched) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	next := &Manifest{Format: Format, URL: fetched.URL, Head: fetched.Head, Refs: fetched.Refs, Packs: slices.Clone(fetched.Keep)}
+	if fetched.Staged != "" {
+		name, err := s.install(fetched.Staged)
+		if err != nil {
+			return err
+		}
+		next.Packs = append(next.Packs, name)
+	}
+	if current := s.Current(); current == nil {
+		next.Retained = s.pending
+	} else if current.Head == next.Head && slices.Equal(current.Packs, next.Packs) && maps.Equal(current.Refs, next.Refs) {
+		return nil
+	} else {
+		next.inherit(current)
+	}
+	if err := s.write(next); err != nil {
+		return err
+	}
+	s.current.Store(next)
+	return nil
+}
+
+func (s *Store) install(staged string) (string, error) {
+	// A name is never reused, so no worker can hold a stale file under it.
+	name := strings.ToLower(rand.Text())
+	for _, ext := range []string{IndexExt, PackExt} {
+		if err := Move(staged+ext, s.Dir.Pack(name)+ext); err != nil {
+			return "", err
+		}
+	}
+	return name, syncDirs(s.Dir.Pack(""), string(s.Dir), filepath.Dir(string(s.Dir)))
+}
+
+func (s *Store) write(manifest *Manifest) error {
+	return s.writeJSON(s.Dir.manifest(), Durable, manifest)
+}
+
+func (s *Store) writeJSON(path string, durability Durability, value any) error {
+	return s.Dir.WriteFile(path, durability, func(w io.Writer) error { return json.NewEncoder(w).Encode(value) })
+}
+
+// LastCheck returns how the last attempt went, also under an earlier daemon.
+func (s *Store) LastCheck() Check {
+	s.checkMu.Lock()
+	defer s.checkMu.Unlock()
+	return s.check
+}
+
+// RecordCheck notes how an attempt went.
+func (s *Store) RecordCheck(succeeded bool) {
+	s.checkMu.Lock()
+	if s.check.Failed = !succeeded; succeeded {
+		s.check.LastSuccess = time.Now()
+	}
+	check := s.check
+	s.checkMu.Unlock()
+	if s.Current() != nil {
+		_ = s.writeJSON(s.Dir.lastCheck(), Disposable, check) // losing it costs one early fetch
+	}
+}
