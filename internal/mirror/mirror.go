@@ -1,0 +1,193 @@
+package mirror
+
+import (
+	"context"
+	"math"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"gitsnap/internal/config"
+	"gitsnap/internal/worker"
+)
+
+const never = time.Duration(math.MaxInt64)
+
+// Mirror keeps a Repo up to date with one set of credentials.
+type Mirror struct {
+	*Repo
+	source config.Source
+	key    mirrorKey
+	users  int // guarded by the registry's mutex
+	ctx    context.Context
+	cancel context.CancelFunc
+	wake   chan struct{}
+
+	// warm is closed when readers need not wait any longer.
+	warm     chan struct{}
+	markWarm func()
+	begin    sync.Once
+
+	mu        sync.Mutex
+	intervals map[*config.Remote]time.Duration
+	// next is the fetch that has been asked for and has not started.
+	next    *Attempt
+	cold    bool
+	health  health
+	retryAt time.Time
+}
+
+// Attempt is one fetch. Any number of callers can wait for it.
+type Attempt struct {
+	done chan struct{}
+	ctx  context.Context
+	err  error
+}
+
+// Wait returns nil once all that the attempt fetched is published.
+func (a *Attempt) Wait() error {
+	select {
+	case <-a.done:
+		return a.err
+	case <-a.ctx.Done():
+		return a.ctx.Err()
+	}
+}
+
+func newMirror(registry *Registry, key mirrorKey, repo *Repo, source config.Source) *Mirror {
+	m := &Mirror{
+		Repo: repo, source: source, key: key,
+		wake:      make(chan struct{}, 1),
+		warm:      make(chan struct{}),
+		intervals: map[*config.Remote]time.Duration{},
+	}
+	m.ctx, m.cancel = context.WithCancel(registry.ctx)
+	m.markWarm = sync.OnceFunc(func() { close(m.warm) })
+	return m
+}
+
+// Poll has the mirror fetched at least as often as the remote's interval says.
+func (m *Mirror) Poll(remote *config.Remote) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.intervals[remote] = remote.Interval
+	m.begin.Do(func() {
+		check := m.store.LastCheck()
+		age := time.Since(check.LastSuccess)
+		m.cold = m.health.attempts == 0 &&
+			(m.Manifest() == nil || check.Failed || age < 0 || age >= remote.Interval || !m.store.Intact())
+		if m.cold {
+			time.AfterFunc(m.registry.ColdWait, m.markWarm)
+		} else {
+			m.markWarm()
+		}
+	})
+	m.wakeUp()
+}
+
+func (m *Mirror) stopPolling(remote *config.Remote) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.intervals, remote)
+}
+
+// AwaitWarm is the only wait of a reader, and follows Poll. It lasts while a
+// remote that was never fetched, or is overdue, gets its first try. All
+// readers share one deadline.
+func (m *Mirror) AwaitWarm() {
+	select {
+	case <-m.warm:
+	case <-m.ctx.Done():
+	}
+}
+
+// Update asks for a fetch that starts after this call, so that it sees every
+// push made before it. A fetch in flight may have listed the refs too early.
+func (m *Mirror) Update() *Attempt {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.next == nil {
+		m.next = m.newAttempt()
+	}
+	m.wakeUp()
+	return m.next
+}
+
+func (m *Mirror) newAttempt() *Attempt { return &Attempt{done: make(chan struct{}), ctx: m.ctx} }
+
+func (m *Mirror) wakeUp() {
+	select {
+	case m.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (m *Mirror) run() {
+	for m.ctx.Err() == nil {
+		attempt, wait := m.takeDue()
+		if attempt == nil {
+			select {
+			case <-time.After(wait):
+			case <-m.wake:
+			case <-m.ctx.Done():
+			}
+			continue
+		}
+		err := m.fetch(m.ctx)
+		if m.ctx.Err() != nil {
+			return
+		}
+		m.store.RecordCheck(err == nil)
+		attempt.err = m.record(worker.AsFailure(err))
+		m.markWarm()
+		close(attempt.done)
+	}
+}
+
+// takeDue returns the attempt to make now, or else how long to wait.
+func (m *Mirror) takeDue() (*Attempt, time.Duration) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if attempt := m.next; attempt != nil {
+		m.next = nil
+		return attempt, 0
+	}
+	var wait time.Duration
+	switch {
+	case len(m.intervals) == 0:
+		wait = never
+	case m.health.failure != nil:
+		wait = time.Until(m.retryAt)
+	case !m.cold && !m.damaged.Load():
+		wait = m.interval() - time.Since(m.store.LastCheck().LastSuccess)
+	}
+	if wait > 0 {
+		return nil, wait
+	}
+	return m.newAttempt(), 0
+}
+
+// interval is the shortest that any config asks for.
+func (m *Mirror) interval() time.Duration {
+	if len(m.intervals) == 0 {
+		return time.Minute
+	}
+	shortest := never
+	for _, interval := range m.intervals {
+		shortest = min(shortest, interval)
+	}
+	return shortest
+}
+
+// backoff is the pause after some failures in a row, with up to a fifth added as jitter.
+func backoff(reason worker.Reason, failures int, interval time.Duration) time.Duration {
+	pause, longest := min(interval, 2*time.Second), max(interval, time.Minute)
+	if reason == worker.Rejected {
+		pause, longest = 2*interval, max(interval, 15*time.Minute)
+	}
+	for ; failures > 1 && pause < longest; failures-- {
+		pause *= 2
+	}
+	pause = min(pause, longest)
+	return pause + rand.N(pause/5)
+}

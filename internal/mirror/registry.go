@@ -1,0 +1,153 @@
+// Package mirror runs the life of each remote: its schedule, back-off, updates
+// and health. It decides what to fetch and when; workers fetch, and the store
+// publishes. It knows nothing of environments or paths.
+package mirror
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"gitsnap/internal/config"
+	"gitsnap/internal/snapshot"
+	"gitsnap/internal/store"
+	"gitsnap/internal/worker"
+)
+
+const parallelFetches = 8
+
+// Options configures a Registry.
+type Options struct {
+	// StoresDir holds one directory per store.
+	StoresDir string
+	// SocketDir is a private directory with a short path.
+	SocketDir string
+	// ColdWait bounds how long readers wait for a cold remote.
+	ColdWait time.Duration
+	Log      *slog.Logger
+}
+
+// Registry shares mirrors and stores between all the configs that name them.
+type Registry struct {
+	Options
+	ctx        context.Context
+	cancel     context.CancelFunc
+	readers    *worker.Pool
+	cache      *snapshot.Cache
+	fetchSlots chan struct{}
+	running    sync.WaitGroup
+
+	mu      sync.Mutex
+	repos   map[string]*Repo
+	mirrors map[mirrorKey]*Mirror
+}
+
+// mirrorKey is finer than a store's key: a config with a wrong password shares
+// the store, but fails and backs off by itself.
+type mirrorKey struct {
+	store   string
+	secrets config.Secrets
+	timeout time.Duration
+}
+
+// NewRegistry returns an empty Registry. Close it to end all workers.
+func NewRegistry(options Options) *Registry {
+	ctx, cancel := context.WithCancel(context.Background())
+	return &Registry{
+		Options: options, ctx: ctx, cancel: cancel,
+		readers:    worker.NewPool(options.SocketDir),
+		cache:      snapshot.NewCache(),
+		fetchSlots: make(chan struct{}, parallelFetches),
+		repos:      map[string]*Repo{},
+		mirrors:    map[mirrorKey]*Mirror{},
+	}
+}
+
+// Close abandons the fetches in flight and waits for their workers to be gone.
+func (r *Registry) Close() {
+	r.mu.Lock()
+	r.cancel()
+	r.mu.Unlock()
+	r.readers.Close()
+	r.running.Wait()
+}
+
+// Acquire returns the remote's mirror, which lives until each acquirer has
+// called Release. It does not touch the network.
+func (r *Registry) Acquire(remote *config.Remote) (*Mirror, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err := r.ctx.Err(); err != nil {
+		return nil, err
+	}
+	source := remote.Source
+	key := mirrorKey{source.StoreKey(), source.Secrets, source.Timeout}
+	repo, err := r.repo(key.store)
+	if err != nil {
+		return nil, fmt.Errorf("remote %s: %w", source.URL, err)
+	}
+	if err := repo.store.Retain(remote.Policy, remote.NamedRefs); err != nil {
+		r.Log.Error(fmt.Sprintf("remote %s: cannot write to the cache: %v", source.URL, err))
+	}
+	mirror := r.mirrors[key]
+	if mirror == nil {
+		mirror = newMirror(r, key, repo, source)
+		r.mirrors[key] = mirror
+		r.running.Go(mirror.run)
+	}
+	mirror.users++
+	return mirror, nil
+}
+
+// Release undoes Acquire and Poll.
+func (r *Registry) Release(mirror *Mirror, remote *config.Remote) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	mirror.stopPolling(remote)
+	if mirror.users--; mirror.users == 0 {
+		delete(r.mirrors, mirror.key)
+		mirror.cancel()
+	}
+}
+
+// repo opens a store once for the daemon's life, because opening clears away unfinished work.
+func (r *Registry) repo(key string) (*Repo, error) {
+	if repo := r.repos[key]; repo != nil {
+		return repo, nil
+	}
+	opened, err := store.Open(store.Dir(filepath.Join(r.StoresDir, key)))
+	if err != nil {
+		return nil, err
+	}
+	if opened.Discarded != nil {
+		r.Log.Warn(fmt.Sprintf("%v; fetching that remote afresh", opened.Discarded))
+	}
+	r.repos[key] = newRepo(r, key, opened)
+	return r.repos[key], nil
+}
+
+func (r *Registry) wakeMirrorsOf(repo *Repo) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, mirror := range r.mirrors {
+		if mirror.Repo == repo {
+			mirror.wakeUp()
+		}
+	}
+}
+
+// takeFetchSlot spreads out a burst of fetches. A slot frees itself after a
+// moment, so that remotes that hang cannot hold up the others.
+func (r *Registry) takeFetchSlot(ctx context.Context) (release func(), err error) {
+	select {
+	case r.fetchSlots <- struct{}{}:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	free := sync.OnceFunc(func() { <-r.fetchSlots })
+	timer := time.AfterFunc(time.Second, free)
+	return func() { timer.Stop(); free() }, nil
+}

@@ -1,0 +1,144 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"strings"
+
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp/sideband"
+	"github.com/go-git/go-git/v5/plumbing/transport"
+	"github.com/go-git/go-git/v5/plumbing/transport/git"
+
+	"gitsnap/internal/config"
+	"gitsnap/internal/store"
+)
+
+// session is the part of go-git's UploadPackSession that a fetch needs. It is
+// never closed or cancelled: the daemon kills the process instead.
+type session interface {
+	AdvertisedReferences() (*packp.AdvRefs, error)
+	UploadPack(context.Context, *packp.UploadPackRequest) (*packp.UploadPackResponse, error)
+}
+
+// fetcher speaks upload-pack itself, since go-git's Fetch writes refs in
+// place and moves them to commits that never arrived.
+type fetcher struct {
+	source       config.Source
+	session      session
+	capabilities *capability.List
+}
+
+func connect(source config.Source) (session, error) {
+	switch source.Address.Transport {
+	case config.HTTP:
+		return connectHTTP(source)
+	case config.SSH:
+		return connectSSH(source)
+	case config.Local:
+		return connectLocal(source.Address.Path)
+	case config.Git:
+		endpoint, err := transport.NewEndpoint(source.URL)
+		if err != nil {
+			return nil, err
+		}
+		return git.DefaultClient.NewUploadPackSession(endpoint, nil)
+	}
+	return nil, fmt.Errorf("unknown transport %q", source.Address.Transport)
+}
+
+func (f *fetcher) list(source config.Source) (Advertisement, error) {
+	f.source = source
+	var err error
+	if f.session, err = connect(source); err != nil {
+		return Advertisement{}, explain(err)
+	}
+	advertised, err := f.session.AdvertisedReferences()
+	if errors.Is(err, transport.ErrEmptyRemoteRepository) || errors.Is(err, packp.ErrEmptyAdvRefs) {
+		return Advertisement{}, nil
+	}
+	if err != nil {
+		return Advertisement{}, explain(err)
+	}
+	transport.FilterUnsupportedCapabilities(advertised.Capabilities)
+	f.capabilities = advertised.Capabilities
+
+	advertisement := Advertisement{Refs: make(map[string]store.ID, len(advertised.References))}
+	for name, hash := range advertised.References {
+		advertisement.Refs[name] = store.ID(hash)
+	}
+	for _, symref := range advertised.Capabilities.Get(capability.SymRef) {
+		if target, isHead := strings.CutPrefix(symref, "HEAD:"); isHead {
+			advertisement.Head = target
+		}
+	}
+	return advertisement, nil
+}
+
+func (f *fetcher) pack(request PackRequest, cache *packCache) (PackResult, error) {
+	stream, err := f.requestPack(request)
+	if err != nil {
+		return PackResult{}, explain(err)
+	}
+	var result PackResult
+	var staged []string
+	path := filepath.Join(request.Staging, "fetched")
+	hasObjects, err := stagePack(path, stream)
+	if err != nil {
+		return PackResult{}, err
+	}
+	if hasObjects {
+		result.Staged, staged = path, []string{path}
+	}
+
+	objects, err := cache.open(request.Packs, staged...)
+	if err != nil {
+		return PackResult{}, err
+	}
+	inspector := newInspector(objects)
+	for _, id := range request.Wants {
+		tip, err := inspector.tip(id)
+		if errors.Is(err, errMissing) {
+			return PackResult{}, &Failure{
+				Reason: Incomplete,
+				Cause:  fmt.Sprintf("the remote sent %s incomplete (%v)", id.Short(), err),
+				Fix:    "Run git fsck on the remote.",
+			}
+		}
+		if err != nil {
+			return PackResult{}, err
+		}
+		result.Tips = append(result.Tips, tip)
+	}
+	return result, nil
+}
+
+func (f *fetcher) requestPack(request PackRequest) (io.Reader, error) {
+	upload := packp.NewUploadPackRequestFromCapabilities(f.capabilities)
+	if f.capabilities.Supports(capability.NoProgress) {
+		if err := upload.Capabilities.Set(capability.NoProgress); err != nil {
+			return nil, err
+		}
+	}
+	for _, id := range request.Wants {
+		upload.Wants = append(upload.Wants, plumbing.Hash(id))
+	}
+	for _, id := range request.Haves {
+		upload.Haves = append(upload.Haves, plumbing.Hash(id))
+	}
+	response, err := f.session.UploadPack(context.Background(), upload)
+	switch {
+	case err != nil:
+		return nil, err
+	case upload.Capabilities.Supports(capability.Sideband64k):
+		return sideband.NewDemuxer(sideband.Sideband64k, response), nil
+	case upload.Capabilities.Supports(capability.Sideband):
+		return sideband.NewDemuxer(sideband.Sideband, response), nil
+	}
+	return response, nil
+}

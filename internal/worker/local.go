@@ -1,0 +1,63 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+
+	"github.com/go-git/go-billy/v5/osfs"
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/cache"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
+	"github.com/go-git/go-git/v5/plumbing/transport"
+	"github.com/go-git/go-git/v5/plumbing/transport/server"
+	"github.com/go-git/go-git/v5/storage/filesystem"
+)
+
+const fixPath = "Check that the path is a git repository that the master's user may read."
+
+// connectLocal prefers git's upload-pack, which is ten times faster than go-git's server.
+func connectLocal(path string) (session, error) {
+	if _, err := exec.LookPath("git"); err != nil {
+		return connectInProcess(path)
+	}
+	// The config names this repository, so another owner is no reason to refuse
+	// it. Without lazy fetches, upload-pack runs nothing that the owner chose.
+	cmd := exec.Command("git", "-c", "safe.directory=*", "upload-pack", "--", path)
+	cmd.Env = append(os.Environ(), "GIT_NO_LAZY_FETCH=1")
+	return startPipe(cmd, func(stderr string) error { return &Failure{Transient, stderr, fixPath} })
+}
+
+func connectInProcess(path string) (session, error) {
+	for _, gitDir := range []string{filepath.Join(path, ".git"), path, path + ".git"} {
+		_, err := os.Stat(filepath.Join(gitDir, "objects"))
+		if errors.Is(err, fs.ErrPermission) {
+			return nil, &Failure{Transient, err.Error(), fixPath}
+		}
+		if err != nil {
+			continue
+		}
+		storage := filesystem.NewStorage(osfs.New(gitDir), cache.NewObjectLRUDefault())
+		endpoint := &transport.Endpoint{Protocol: "file", Path: gitDir}
+		inner, err := server.NewServer(server.MapLoader{endpoint.String(): storage}).NewUploadPackSession(endpoint, nil)
+		return inProcessSession{inner, storage}, err
+	}
+	return nil, &Failure{Transient, "repository not found", fixPath}
+}
+
+type inProcessSession struct {
+	session
+	storage *filesystem.Storage
+}
+
+// UploadPack drops the haves that the repository has lost to a force-push, which go-git's server rejects.
+func (s inProcessSession) UploadPack(ctx context.Context, request *packp.UploadPackRequest) (*packp.UploadPackResponse, error) {
+	request.Haves = slices.DeleteFunc(request.Haves, func(have plumbing.Hash) bool {
+		return s.storage.HasEncodedObject(have) != nil
+	})
+	return s.session.UploadPack(ctx, request)
+}

@@ -1,0 +1,102 @@
+package worker
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"os/exec"
+	"runtime"
+	"syscall"
+	"time"
+
+	"github.com/go-git/go-git/v5/plumbing/format/pktline"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
+)
+
+// pipeSession speaks to a git-upload-pack on a child's standard streams.
+type pipeSession struct {
+	stdin  io.WriteCloser
+	stdout *bufio.Reader
+	stderr firstBytes
+	exited chan struct{}
+	// diagnose explains a failure from the child's error output.
+	diagnose func(stderr string) error
+}
+
+func startPipe(cmd *exec.Cmd, diagnose func(stderr string) error) (session, error) {
+	s := &pipeSession{diagnose: diagnose, exited: make(chan struct{})}
+	stdout, stdoutWriter := io.Pipe()
+	s.stdout = bufio.NewReaderSize(stdout, 64<<10)
+	cmd.Stdout, cmd.Stderr = stdoutWriter, &s.stderr
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	var err error
+	if s.stdin, err = cmd.StdinPipe(); err != nil {
+		return nil, err
+	}
+
+	started := make(chan error)
+	go func() {
+		runtime.LockOSThread() // for Pdeathsig, as in Start
+		defer runtime.UnlockOSThread()
+		started <- cmd.Start()
+		_ = cmd.Wait() // the streams tell what went wrong
+		close(s.exited)
+		_ = stdoutWriter.Close()
+	}()
+	return s, <-started
+}
+
+func (s *pipeSession) AdvertisedReferences() (*packp.AdvRefs, error) {
+	advertised := packp.NewAdvRefs()
+	err := advertised.Decode(s.stdout)
+	if err != nil && !errors.Is(err, packp.ErrEmptyAdvRefs) {
+		return nil, s.failure(err)
+	}
+	return advertised, err
+}
+
+func (s *pipeSession) UploadPack(_ context.Context, request *packp.UploadPackRequest) (*packp.UploadPackResponse, error) {
+	var message bytes.Buffer
+	err := errors.Join(
+		request.UploadRequest.Encode(&message),
+		request.UploadHaves.Encode(&message, false),
+		pktline.NewEncoder(&message).EncodeString("done\n"),
+	)
+	if err != nil {
+		return nil, err
+	}
+	// The server answers while it reads, so writing first could fill both pipes.
+	go func() {
+		_, _ = message.WriteTo(s.stdin) // a failed write shows as a failed read
+		_ = s.stdin.Close()
+	}()
+	response := packp.NewUploadPackResponse(request)
+	if err := response.Decode(io.NopCloser(s.stdout)); err != nil {
+		return nil, s.failure(err)
+	}
+	return response, nil
+}
+
+// hangUp ends the conversation as git does when it wants nothing, so that the server logs no error.
+func (s *pipeSession) hangUp() {
+	_, _ = s.stdin.Write(pktline.FlushPkt)
+	_ = s.stdin.Close()
+	select {
+	case <-s.exited:
+	case <-time.After(time.Second):
+	}
+}
+
+// failure prefers what a child that has exited says to the read error that followed.
+func (s *pipeSession) failure(err error) error {
+	select {
+	case <-s.exited:
+		if stderr := s.stderr.String(); stderr != "" {
+			return s.diagnose(stderr)
+		}
+	default:
+	}
+	return err
+}

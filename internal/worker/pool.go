@@ -1,0 +1,127 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"gitsnap/internal/store"
+)
+
+const (
+	maxReaders     = 4
+	readerIdleTime = 15 * time.Second
+	readTimeout    = 10 * time.Minute
+)
+
+// Pool holds the workers that read packs for requests. Fetches never use
+// them, so no request queues behind the network.
+type Pool struct {
+	socketDir string
+	slots     chan struct{}
+
+	mu     sync.Mutex
+	idle   []*idleReader
+	closed bool
+}
+
+type idleReader struct {
+	process *Process
+	expiry  *time.Timer
+}
+
+// NewPool returns a Pool that starts workers as they are needed.
+func NewPool(socketDir string) *Pool {
+	return &Pool{socketDir: socketDir, slots: make(chan struct{}, maxReaders)}
+}
+
+// Extract writes objects to their files.
+func (p *Pool) Extract(ctx context.Context, request ExtractRequest) error {
+	_, err := read[bool](ctx, p, "Extract", request)
+	return err
+}
+
+// FindCommit returns a zero Tip if there is no such commit.
+func (p *Pool) FindCommit(ctx context.Context, request CommitRequest) (store.Tip, error) {
+	return read[store.Tip](ctx, p, "FindCommit", request)
+}
+
+// Close kills the idle workers, and each busy one when its call ends.
+func (p *Pool) Close() {
+	p.mu.Lock()
+	idle := p.idle
+	p.idle, p.closed = nil, true
+	p.mu.Unlock()
+	for _, reader := range idle {
+		reader.expiry.Stop()
+		reader.process.Kill()
+	}
+}
+
+func read[T any](ctx context.Context, p *Pool, method string, args any) (value T, err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, readTimeout, errors.New("reading the cache timed out"))
+	defer cancel()
+	select {
+	case p.slots <- struct{}{}:
+		defer func() { <-p.slots }()
+	case <-ctx.Done():
+		return value, context.Cause(ctx)
+	}
+	for {
+		process := p.takeIdle()
+		isNew := process == nil
+		if isNew {
+			if process, err = Start(p.socketDir); err != nil {
+				return value, err
+			}
+		}
+		if value, err = call[T](ctx, process, method, args); err == nil {
+			p.putIdle(process)
+			return value, nil
+		}
+		process.Kill()
+		// An idle worker may have been killed while it waited.
+		if isNew || !errors.Is(err, errCrashed) {
+			return value, err
+		}
+	}
+}
+
+// takeIdle returns the worker used last, whose packs are likeliest to be open.
+func (p *Pool) takeIdle() *Process {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.idle) == 0 {
+		return nil
+	}
+	reader := p.idle[len(p.idle)-1]
+	p.idle = p.idle[:len(p.idle)-1]
+	reader.expiry.Stop()
+	return reader.process
+}
+
+func (p *Pool) putIdle(process *Process) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		process.Kill()
+		return
+	}
+	reader := &idleReader{process: process}
+	reader.expiry = time.AfterFunc(readerIdleTime, func() { p.expire(reader) })
+	p.idle = append(p.idle, reader)
+}
+
+func (p *Pool) expire(reader *idleReader) {
+	p.mu.Lock()
+	i := slices.Index(p.idle, reader)
+	if i >= 0 {
+		p.idle = slices.Delete(p.idle, i, i+1)
+	}
+	p.mu.Unlock()
+	if i >= 0 {
+		reader.process.Kill()
+	}
+}

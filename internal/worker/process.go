@@ -1,0 +1,145 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/rpc"
+	"os"
+	"os/exec"
+	"runtime"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/go-plugin"
+
+	"gitsnap/internal/config"
+)
+
+// Process is the daemon's handle on one worker. It takes one call at a time.
+type Process struct {
+	cmd    *exec.Cmd
+	plugin *plugin.Client
+	rpc    *rpc.Client
+	stderr *firstBytes
+
+	kill   sync.Once
+	killed chan struct{}
+}
+
+// Start runs a worker. go-plugin's socket lives in socketDir until it is connected.
+func Start(socketDir string) (*Process, error) {
+	// Not os.Executable: after an upgrade that path holds another version.
+	cmd := exec.Command("/proc/self/exe", Verb)
+	cmd.Args[0] = "gitsnap"
+	cmd.Env = append(os.Environ(), plugin.EnvUnixSocketDir+"="+socketDir)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	p := &Process{cmd: cmd, stderr: &firstBytes{}, killed: make(chan struct{})}
+	p.plugin = plugin.NewClient(&plugin.ClientConfig{
+		HandshakeConfig: handshake,
+		Plugins:         plugin.PluginSet{pluginName: gitPlugin{}},
+		Cmd:             cmd,
+		SkipHostEnv:     true,
+		StartTimeout:    30 * time.Second,
+		Stderr:          p.stderr,
+		Logger:          hclog.NewNullLogger(),
+	})
+
+	connected := make(chan error)
+	go func() {
+		// Pdeathsig fires when the starting thread ends, so that thread waits here.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		connected <- p.connect()
+		<-p.killed
+	}()
+	if err := <-connected; err != nil {
+		p.Kill()
+		return nil, fmt.Errorf("start git worker: %w", err)
+	}
+	return p, nil
+}
+
+func (p *Process) connect() error {
+	address, err := p.plugin.Start()
+	if err != nil {
+		return err
+	}
+	defer os.Remove(address.String())
+	protocol, err := p.plugin.Client()
+	if err != nil {
+		return err
+	}
+	dispensed, err := protocol.Dispense(pluginName)
+	p.rpc, _ = dispensed.(*rpc.Client)
+	return err
+}
+
+// Kill ends the worker and whatever it started, such as ssh.
+func (p *Process) Kill() {
+	p.kill.Do(func() {
+		// go-plugin's own Kill asks politely first, and blocks on a stopped child.
+		if p.cmd.Process != nil && !p.plugin.Exited() {
+			_ = syscall.Kill(-p.cmd.Process.Pid, syscall.SIGKILL)
+		}
+		p.plugin.Kill()
+		close(p.killed)
+	})
+}
+
+// List connects to the remote and reads its refs.
+func (p *Process) List(ctx context.Context, source config.Source) (Advertisement, error) {
+	return call[Advertisement](ctx, p, "List", source)
+}
+
+// Pack fetches from the remote of List. It can be called once.
+func (p *Process) Pack(ctx context.Context, request PackRequest) (PackResult, error) {
+	return call[PackResult](ctx, p, "Pack", request)
+}
+
+// HangUp takes the place of Pack when nothing is wanted. It is only a courtesy to the server.
+func (p *Process) HangUp(ctx context.Context) { _, _ = call[bool](ctx, p, "HangUp", true) }
+
+var errCrashed = errors.New("the git worker died")
+
+// call kills the worker if ctx ends first, and then returns the context's cause.
+func call[T any](ctx context.Context, p *Process, method string, args any) (T, error) {
+	stop := context.AfterFunc(ctx, p.Kill)
+	var result Result[T]
+	err := p.rpc.Call("Plugin."+method, args, &result)
+	switch {
+	case !stop():
+		return result.Value, context.Cause(ctx)
+	case err != nil:
+		p.Kill()
+		if firstLine, _, _ := strings.Cut(p.stderr.String(), "\n"); firstLine != "" {
+			return result.Value, fmt.Errorf("%w: %s", errCrashed, firstLine)
+		}
+		return result.Value, fmt.Errorf("%w: %w", errCrashed, err)
+	case result.Failure != nil:
+		return result.Value, result.Failure
+	}
+	return result.Value, nil
+}
+
+// firstBytes keeps the start of a child's error output.
+type firstBytes struct {
+	mu   sync.Mutex
+	data []byte
+}
+
+func (b *firstBytes) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.data = append(b.data, p[:min(len(p), 8192-len(b.data))]...)
+	return len(p), nil
+}
+
+func (b *firstBytes) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return strings.TrimSpace(string(b.data))
+}
