@@ -1,0 +1,174 @@
+package view
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+
+	"gitsnap/internal/config"
+)
+
+// FileRemote is an entry of gitfs_remotes and the state of its repository.
+type FileRemote struct {
+	*config.FileRemote
+	Repo Repo
+}
+
+// Fileserver maps environments to layers as stock gitfs does. It never changes.
+type Fileserver struct {
+	remotes []FileRemote
+	envs    []string
+}
+
+// NewFileserver takes the remotes in config order.
+func NewFileserver(remotes []FileRemote) *Fileserver {
+	envs := map[string]bool{}
+	for _, remote := range remotes {
+		for _, env := range remote.listedEnvs() {
+			if remote.Filter.Allows(env) {
+				envs[env] = true
+			}
+		}
+	}
+	return &Fileserver{remotes: remotes, envs: slices.Sorted(maps.Keys(envs))}
+}
+
+// Envs returns the sorted environments. The caller must not change them.
+func (f *Fileserver) Envs() []string { return f.envs }
+
+var hexDigits = regexp.MustCompile(`^[0-9a-fA-F]+$`)
+
+func (r FileRemote) listedEnvs() []string {
+	var envs []string
+	mapped := map[string]bool{}
+	for name, env := range r.Envs {
+		if env.Ref != "" {
+			envs = append(envs, name)
+			mapped[env.Ref] = true
+		}
+	}
+	if r.Repo.Refs == nil && !r.Optional {
+		// A highstate asks only listed environments for a top file, so a remote
+		// fails it only if one of its own is listed. A glob matches itself.
+		return slices.Concat(envs, []string{config.BaseEnv}, r.Filter.Whitelist)
+	}
+	if hexDigits.MatchString(r.Base) {
+		envs = append(envs, config.BaseEnv)
+	}
+	_, baseIsConfigured := r.Envs[config.BaseEnv]
+	for _, name := range r.Repo.names(r.RefTypes) {
+		switch {
+		case name == r.Base && (baseIsConfigured || !mapped[name]):
+			envs = append(envs, config.BaseEnv)
+		case !mapped[name] && !r.DisableMapping && r.hasCommit(name):
+			envs = append(envs, name)
+		}
+	}
+	return envs
+}
+
+// hasCommit keeps a stray refused branch off the list, where it would fail
+// every highstate. Asking for it by name still fails.
+func (r FileRemote) hasCommit(name string) bool {
+	found, _ := r.Repo.lookup(&r.Remote, r.namedRefTypes(), name)
+	return !found.Commit.IsZero()
+}
+
+func (r FileRemote) namedRefTypes() []string {
+	return slices.DeleteFunc(slices.Clone(r.RefTypes), func(refType string) bool { return refType == config.RefSHA })
+}
+
+// refsFor returns the names to try for env, in order.
+func (r FileRemote) refsFor(env string) []string {
+	var ref string
+	switch {
+	case r.AllSaltenvs != "":
+		ref = r.AllSaltenvs
+	case env == config.BaseEnv:
+		ref = r.Base
+	case r.DisableMapping:
+		ref = r.Env(env).Ref
+	default:
+		ref = cmp.Or(r.Env(env).Ref, env)
+	}
+	if ref == "" {
+		return nil
+	}
+	return []string{ref, r.Fallback}
+}
+
+// resolve returns nil if the remote gives env nothing.
+func (f *Fileserver) resolve(remote FileRemote, env string) (*target, error) {
+	refs := remote.refsFor(env)
+	if len(refs) == 0 || !remote.Filter.Allows(env) {
+		return nil, nil
+	}
+	found, err := remote.Repo.resolve(&remote.Remote, remote.RefTypes, refs...)
+	if _, isListed := slices.BinarySearch(f.envs, env); isListed || err != nil ||
+		hexDigits.MatchString(env) || remote.Fallback != "" || remote.AllSaltenvs != "" {
+		return found, err
+	}
+	// A ref that serves under another name, such as master as base, is hidden under its own.
+	return nil, nil
+}
+
+// Env returns what an environment holds. It fails if any remote that could
+// have a part in it has nothing to serve.
+func (f *Fileserver) Env(name string) (Env, error) {
+	var env Env
+	for _, remote := range f.remotes {
+		found, err := f.resolve(remote, name)
+		if err != nil {
+			return nil, err
+		}
+		if found != nil {
+			settings := remote.Env(name)
+			env = append(env, Layer{&remote.Remote, remote.Repo, found, settings.Root, settings.Mountpoint})
+		}
+	}
+	return env, nil
+}
+
+// Summary tells what the remote at an index serves, by environment.
+func (f *Fileserver) Summary(index int) Summary {
+	remote := f.remotes[index]
+	summary := newSummary()
+	if remote.Repo.Refs == nil {
+		return summary
+	}
+	envs := slices.Concat(f.envs, []string{config.BaseEnv})
+	for _, name := range remote.Repo.names(remote.RefTypes) {
+		if !remote.hasCommit(name) {
+			envs = append(envs, name)
+		}
+	}
+	for _, env := range envs {
+		found, err := f.resolve(remote, env)
+		summary.add(&remote.Remote, env, found, err)
+	}
+	summary.Advice = f.advice(remote)
+	return summary
+}
+
+func (f *Fileserver) advice(remote FileRemote) string {
+	if remote.Optional || !remote.Filter.Allows(config.BaseEnv) {
+		return ""
+	}
+	if found, err := f.resolve(remote, config.BaseEnv); found != nil || err != nil {
+		return ""
+	}
+	ref, option := remote.Base, "gitfs_base, or base on this remote"
+	if remote.AllSaltenvs != "" {
+		ref, option = remote.AllSaltenvs, "its all_saltenvs"
+	} else if remote.isRemapped(ref) {
+		return ""
+	}
+	return fmt.Sprintf("remote %s: it has no branch or tag %q%s, so it adds nothing to the base environment. Set %s",
+		remote.Source.URL, ref, remote.Repo.headHint(), option)
+}
+
+func (r FileRemote) isRemapped(ref string) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(r.Envs)), func(env config.Env) bool { return env.Ref == ref })
+}

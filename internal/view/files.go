@@ -1,0 +1,81 @@
+package view
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"slices"
+	"strings"
+
+	"gitsnap/internal/snapshot"
+)
+
+// Env is an environment's layers. The first that has a file serves it.
+type Env []Layer
+
+// Hit is a file and the layer that serves it.
+type Hit struct {
+	snapshot.File
+	Layer Layer
+}
+
+// Listing is the union of an environment's layers, sorted.
+type Listing struct {
+	Files, Dirs []string
+	Links       map[string]string
+}
+
+// ID is the same for two environments only if their content is.
+func (e Env) ID() string {
+	sum := sha256.New()
+	for _, layer := range e {
+		sum.Write([]byte(layer.ID() + "\n"))
+	}
+	return hex.EncodeToString(sum.Sum(nil)[:16])
+}
+
+// Find returns nil for a miss. path comes from a minion and may be anything.
+func (e Env) Find(path string) (*Hit, error) {
+	names := strings.Split(path, "/")
+	if names[0] == "" || names[len(names)-1] == "" || slices.Contains(names, "..") {
+		return nil, nil
+	}
+	path = strings.Join(slices.DeleteFunc(names, func(name string) bool { return name == "" || name == "." }), "/")
+	for _, layer := range e {
+		found, err := layer.find(path)
+		if err != nil {
+			return nil, err
+		}
+		if found.isFile() {
+			return &Hit{snapshot.File{Path: path, Mode: found.mode, Blob: found.id}, layer}, nil
+		}
+	}
+	return nil, nil
+}
+
+// List walks every layer.
+func (e Env) List(warn Warn) (Listing, error) {
+	listing := Listing{Links: map[string]string{}}
+	served := map[string]bool{}
+	for _, layer := range e {
+		content, err := layer.Content(warn)
+		if err != nil {
+			return Listing{}, err
+		}
+		for path, text := range content.Links {
+			if _, isLink := listing.Links[path]; !isLink && !served[path] {
+				listing.Links[path] = text
+			}
+		}
+		for _, file := range content.Files {
+			served[file.Path] = true
+			listing.Files = append(listing.Files, file.Path)
+		}
+		// As in stock, a dangling link is listed, so that file.recurse reports it.
+		listing.Files = append(listing.Files, content.Dangling...)
+		listing.Dirs = append(listing.Dirs, content.Dirs...)
+	}
+	slices.Sort(listing.Files)
+	slices.Sort(listing.Dirs)
+	listing.Files, listing.Dirs = slices.Compact(listing.Files), slices.Compact(listing.Dirs)
+	return listing, nil
+}

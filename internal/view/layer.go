@@ -1,0 +1,160 @@
+package view
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"gitsnap/internal/config"
+	"gitsnap/internal/snapshot"
+	"gitsnap/internal/store"
+)
+
+// Layer is one directory of one commit, placed at a mountpoint.
+type Layer struct {
+	remote           *config.Remote
+	repo             Repo
+	target           *target
+	root, mountpoint string
+}
+
+// Content is all that a layer holds, under its mounted paths.
+type Content struct {
+	Files []snapshot.File
+	Dirs  []string
+	// Links maps each symlink to its text. One that leads to a file or directory is also listed as that.
+	Links map[string]string
+	// Dangling lists the links that lead to nothing in the commit.
+	Dangling []string
+}
+
+// Store names the store that holds the layer's blobs.
+func (l Layer) Store() string { return l.repo.Key }
+
+// ID is the same for two layers only if their content is.
+func (l Layer) ID() string {
+	return fmt.Sprintf("%s %s %d %q %q", l.repo.Key, l.target.Tree, l.remote.Policy.MaxEntries, l.root, l.mountpoint)
+}
+
+func (l Layer) rootDir() (place, error) {
+	root, err := follow(l.repo.Objects, top(l.target.Tree), l.root)
+	return root, l.Wrap(err)
+}
+
+// Wrap says in which remote and commit an error arose.
+func (l Layer) Wrap(err error) error {
+	if err == nil {
+		return nil
+	}
+	return remoteError(l.remote, fmt.Errorf("%q at %s: %w", l.target.name, l.target.Commit.Short(), err))
+}
+
+// find takes a clean path, and returns a place that may be no file.
+func (l Layer) find(path string) (place, error) {
+	if l.mountpoint != "" {
+		var isUnder bool
+		if path, isUnder = strings.CutPrefix(path, l.mountpoint+"/"); !isUnder {
+			return place{mode: nowhere}, nil
+		}
+	}
+	found, err := follow(l.repo.Objects, top(l.target.Tree), l.root+"/"+path)
+	return found, l.Wrap(err)
+}
+
+// Content walks the layer, through the links that lead to directories too.
+func (l Layer) Content(warn Warn) (Content, error) {
+	w := &walker{Layer: l, warn: warn, content: Content{Links: map[string]string{}}}
+	root, err := l.rootDir()
+	if err != nil {
+		return Content{}, err
+	}
+	if !root.isDir() {
+		w.warnf("root %q is not a directory there, so it serves no files", l.root)
+		return w.content, nil
+	}
+	for dir := l.mountpoint; dir != "" && dir != "."; dir = path.Dir(dir) {
+		w.content.Dirs = append(w.content.Dirs, dir)
+	}
+	if err := w.walk(root, l.mountpoint, false); err != nil {
+		return Content{}, l.Wrap(err)
+	}
+	return w.content, nil
+}
+
+type walker struct {
+	Layer
+	warn    Warn
+	content Content
+	// open holds the directories being walked. Entering one again would never end.
+	open    []store.ID
+	entries int64
+}
+
+func (w *walker) warnf(format string, args ...any) {
+	w.warn(remoteError(w.remote, fmt.Errorf("%q: %s", w.target.name, fmt.Sprintf(format, args...))).Error())
+}
+
+func (w *walker) walk(dir place, prefix string, throughLink bool) error {
+	tree, err := w.repo.Objects.Tree(dir.id)
+	if err != nil {
+		return err
+	}
+	if w.entries += int64(len(tree)); w.entries > w.remote.Policy.MaxEntries {
+		return fmt.Errorf("its directory links expand to more than %d paths. Remove some or raise gitsnap_max_entries",
+			w.remote.Policy.MaxEntries)
+	}
+	if len(w.open) > snapshot.MaxDepth {
+		return fmt.Errorf("its directory links nest more than %d deep. Remove some", snapshot.MaxDepth)
+	}
+	w.open = append(w.open, dir.id)
+	for _, entry := range tree {
+		if err := w.visit(dir, entry, path.Join(prefix, entry.Name), throughLink); err != nil {
+			return err
+		}
+	}
+	w.open = w.open[:len(w.open)-1]
+	return nil
+}
+
+func (w *walker) visit(dir place, entry snapshot.Entry, path string, throughLink bool) (err error) {
+	if !utf8.ValidString(entry.Name) {
+		w.warnf("leaving out %q, since Salt cannot carry a name that is not UTF-8", path)
+		return nil
+	}
+	at := dir.child(entry)
+	if entry.Mode == snapshot.ModeLink {
+		if at, err = w.visitLink(dir, entry, path, throughLink); err != nil {
+			return err
+		}
+		throughLink = true
+	}
+	switch {
+	case at.isFile():
+		w.content.Files = append(w.content.Files, snapshot.File{Path: path, Mode: at.mode, Blob: at.id})
+	case at.isDir():
+		w.content.Dirs = append(w.content.Dirs, path)
+		if entry.Mode != snapshot.ModeLink || !slices.Contains(w.open, at.id) {
+			return w.walk(at, path, throughLink)
+		}
+	case at.mode == outside:
+		w.warnf("not following the symlink %q, which leads out of the repository", path)
+	default:
+		w.warnf("the symlink %q leads to nothing", path)
+		w.content.Dangling = append(w.content.Dangling, path)
+	}
+	return nil
+}
+
+func (w *walker) visitLink(dir place, entry snapshot.Entry, path string, throughLink bool) (place, error) {
+	text, err := w.repo.Objects.LinkTarget(entry.ID)
+	if err != nil {
+		return place{}, err
+	}
+	// A minion that keeps the outer link gets this one through it.
+	if !throughLink && text != "" && utf8.ValidString(text) {
+		w.content.Links[path] = text
+	}
+	return follow(w.repo.Objects, dir, entry.Name)
+}

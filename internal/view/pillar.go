@@ -1,0 +1,167 @@
+package view
+
+import (
+	"cmp"
+	"fmt"
+
+	"gitsnap/internal/config"
+)
+
+var pillarRefTypes = []string{config.RefBranch, config.RefTag}
+
+// PillarRemote is an entry of a pillar block and the state of its repository.
+type PillarRemote struct {
+	*config.PillarRemote
+	Repo Repo
+}
+
+// PillarRequest holds the options of one compile that select environments.
+type PillarRequest struct {
+	PillarEnv, SaltEnv string
+	// EnvFromSaltEnv is pillarenv_from_saltenv.
+	EnvFromSaltEnv bool
+}
+
+// Render is one pass of Salt's pillar compiler, over roots in order of precedence.
+type Render struct {
+	Env   string
+	Roots []Layer
+}
+
+func (q PillarRequest) asked() string { return cmp.Or(q.PillarEnv, q.SaltEnv, config.BaseEnv) }
+
+// ref returns the branch or tag that an entry serves to this request.
+func (q PillarRequest) ref(remote *config.PillarRemote) string {
+	switch {
+	case remote.Ref != config.DynamicEnv:
+		return remote.Ref
+	case remote.AllSaltenvs != "":
+		return remote.AllSaltenvs
+	case q.asked() == config.BaseEnv:
+		return remote.Base
+	}
+	return q.asked()
+}
+
+// env returns an entry's environment, which may be config.DynamicEnv.
+func (q PillarRequest) env(remote *config.PillarRemote) string {
+	switch {
+	case remote.Ref == config.DynamicEnv && remote.AllSaltenvs != "":
+		return q.asked()
+	case remote.Env != "":
+		return remote.Env
+	case q.ref(remote) == remote.Base:
+		return config.BaseEnv
+	}
+	return q.ref(remote)
+}
+
+// Needs reports whether an entry can have a part in the request.
+func (q PillarRequest) Needs(remote *config.PillarRemote) bool {
+	env := q.env(remote)
+	return q.PillarEnv == "" || env == q.PillarEnv || env == config.DynamicEnv
+}
+
+// PlanPillar returns the renders of one block in the order of their merge, as stock git_pillar makes them.
+func PlanPillar(block config.PillarBlock, remotes []PillarRemote, request PillarRequest) ([]Render, error) {
+	type source struct {
+		Layer
+		env string
+	}
+	var sources []source
+	for _, remote := range remotes {
+		if !request.Needs(remote.PillarRemote) {
+			continue
+		}
+		layer, err := remote.layer(request.ref(remote.PillarRemote))
+		if err != nil {
+			return nil, err
+		}
+		if layer != nil {
+			sources = append(sources, source{*layer, request.env(remote.PillarRemote)})
+		}
+	}
+
+	var renders []Render
+	only := request.PillarEnv
+	for i, own := range sources {
+		env := own.env
+		if env == config.DynamicEnv {
+			env = cmp.Or(only, request.SaltEnv, block.GlobalBase)
+		}
+		// A mounted entry is only ever another's extra root.
+		if only != "" && env != only || own.mountpoint != "" {
+			continue
+		}
+		render := Render{Env: env, Roots: []Layer{own.Layer}}
+		for j, other := range sources {
+			if block.Includes && j != i && other.env == env {
+				render.Roots = append(render.Roots, other.Layer)
+			}
+		}
+		renders = append(renders, render)
+		if request.EnvFromSaltEnv {
+			// Stock then keeps to the first environment. Merging the rest would
+			// hand minions data that they did not get before the switch.
+			only = env
+		}
+	}
+	return renders, nil
+}
+
+// layer returns nil if the entry is to be skipped.
+func (r PillarRemote) layer(ref string) (*Layer, error) {
+	found, err := r.Repo.resolve(&r.Remote, pillarRefTypes, ref, r.Fallback)
+	if err != nil {
+		return nil, err
+	}
+	if found == nil {
+		if r.Optional || r.followsEnv() {
+			return nil, nil
+		}
+		return nil, remoteError(&r.Remote, fmt.Errorf("it has no branch or tag %q%s. "+
+			"Correct the pillar entry, or give it optional: true", ref, r.Repo.headHint()))
+	}
+	layer := &Layer{&r.Remote, r.Repo, found, r.Root, r.Mountpoint}
+	switch root, err := layer.rootDir(); {
+	case err != nil:
+		return nil, err
+	case root.isDir():
+		return layer, nil
+	case r.Optional:
+		return nil, nil
+	}
+	return nil, layer.Wrap(fmt.Errorf("root %q is not a directory there. Correct the pillar entry, or give it optional: true", r.Root))
+}
+
+// followsEnv reports whether the minion chooses the ref, which may therefore be missing.
+func (r PillarRemote) followsEnv() bool { return r.Ref == config.DynamicEnv && r.AllSaltenvs == "" }
+
+// Summary tells what the entry serves, by branch or tag.
+func (r PillarRemote) Summary() Summary {
+	summary := newSummary()
+	switch {
+	case r.Repo.Refs == nil:
+	case r.followsEnv():
+		for _, name := range r.Repo.names(pillarRefTypes) {
+			found, err := r.Repo.lookup(&r.Remote, pillarRefTypes, name)
+			summary.add(&r.Remote, name, found, err)
+		}
+		summary.Advice = r.advice()
+	default:
+		if layer, err := r.layer(PillarRequest{}.ref(r.PillarRemote)); layer != nil {
+			summary.add(&r.Remote, layer.target.name, layer.target, nil)
+		} else {
+			summary.add(&r.Remote, "", nil, err)
+		}
+	}
+	return summary
+}
+
+func (r PillarRemote) advice() string {
+	if found, _ := r.Repo.lookup(&r.Remote, pillarRefTypes, r.Base, r.Fallback); found != nil || r.Optional {
+		return ""
+	}
+	return fmt.Sprintf("remote %s: it has no branch or tag %q%s, so it adds nothing to the base pillar. "+
+		"Set git_pillar_base, or base on this entry", r.Source.URL, r.Base, r.Repo.headHint())
+}
