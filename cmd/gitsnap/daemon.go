@@ -1,0 +1,37 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"gitsnap/internal/daemon"
+	"gitsnap/internal/launch"
+)
+
+func runDaemon(args []string) error {
+	options := daemon.Options{WorkerSocketDir: ".", IdleExit: 10 * time.Second, ColdWait: 20 * time.Second}
+	flags := flag.NewFlagSet("gitsnap daemon", flag.ExitOnError)
+	flags.StringVar(&options.CacheDir, "cache", "", "the daemon's own cache directory")
+	flags.StringVar(&options.Socket, "socket", "", "where to listen")
+	masterPID := flags.Int("master-pid", 0, "exit with this process; without it, exit after the last client")
+	_ = flags.Parse(args) // exits on an error
+	if !filepath.IsAbs(options.CacheDir) || !filepath.IsAbs(options.Socket) {
+		return errors.New("--cache and --socket must be absolute paths")
+	}
+	options.Identity = launch.Identify(version, *masterPID)
+
+	syscall.Umask(0o077)
+	// Workers' sockets go here, where "." keeps their paths short enough.
+	if err := os.Chdir(filepath.Dir(options.Socket)); err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
+	defer stop()
+	return daemon.Run(ctx, options)
+}

@@ -1,0 +1,29 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"flag"
+	"os"
+	"path/filepath"
+
+	"gitsnap/internal/launch"
+)
+
+func runStart(args []string) error {
+	options := launch.Options{Version: version}
+	flags := flag.NewFlagSet("gitsnap start", flag.ExitOnError)
+	flags.StringVar(&options.CacheDir, "cachedir", "", "Salt's cachedir")
+	flags.StringVar(&options.SockDir, "sock-dir", "", "Salt's sock_dir")
+	flags.StringVar(&options.ClusterMember, "cluster-member", "", "the master's id, if it is in a cluster")
+	flags.IntVar(&options.MasterPID, "master-pid", 0, "the process that Salt's pidfile names")
+	_ = flags.Parse(args) // exits on an error
+	if !filepath.IsAbs(options.CacheDir) || !filepath.IsAbs(options.SockDir) {
+		return errors.New("--cachedir and --sock-dir must be absolute paths")
+	}
+	result, err := launch.Ensure(options)
+	if err != nil {
+		return err
+	}
+	return json.NewEncoder(os.Stdout).Encode(result)
+}

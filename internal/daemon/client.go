@@ -1,0 +1,105 @@
+package daemon
+
+import (
+	"errors"
+	"fmt"
+
+	"gitsnap/bridge"
+)
+
+// client is the daemon's side of one connection.
+type client struct {
+	*daemon
+	// ofMaster is set for the processes of the salt-master that the daemon lives beside.
+	ofMaster bool
+	session  *session
+}
+
+// Handle hangs up rather than report an error that only the daemon's own exit caused.
+func (c *client) Handle(request bridge.Request) (any, error) {
+	if c.isStopping() {
+		return nil, bridge.ErrHangUp
+	}
+	result, err := c.dispatch(request)
+	if c.ctx.Err() != nil || err != nil && c.isStopping() {
+		return nil, bridge.ErrHangUp
+	}
+	if err != nil {
+		return nil, errors.New(printable(err.Error()))
+	}
+	return result, nil
+}
+
+// DrainLog saves the lines for the master if there is one. A hello may come from the launcher, which has no log.
+func (c *client) DrainLog(op string) []bridge.LogLine {
+	if op == bridge.OpHello || c.Identity.MasterPID != 0 && !c.ofMaster {
+		return nil
+	}
+	return c.logQueue.drain()
+}
+
+func (c *client) dispatch(request bridge.Request) (any, error) {
+	switch request.Op {
+	case bridge.OpHello:
+		return c.Identity, nil
+	case bridge.OpConfigure:
+		return bridge.Dispatch(request, c.configure)
+	}
+	s := c.session
+	if s == nil {
+		return nil, fmt.Errorf("%q must follow %q", request.Op, bridge.OpConfigure)
+	}
+	if err := s.acquireMirrors(); err != nil {
+		return nil, err
+	}
+	if request.Op == bridge.OpUpdate {
+		return bridge.Dispatch(request, s.update)
+	}
+	s.startPolling()
+	switch request.Op {
+	case bridge.OpPing:
+		s.current()
+		return true, nil
+	case bridge.OpEnvs:
+		return s.envs()
+	case bridge.OpFind:
+		return bridge.Dispatch(request, s.find)
+	case bridge.OpRead:
+		return bridge.Dispatch(request, s.read)
+	case bridge.OpList:
+		return bridge.Dispatch(request, s.list)
+	case bridge.OpPillar:
+		return bridge.Dispatch(request, s.pillar)
+	case bridge.OpStatus:
+		return s.status(), nil
+	}
+	return nil, fmt.Errorf("unknown operation %q", request.Op)
+}
+
+// configure fetches nothing, so that starting a salt-run costs no remote a request.
+func (c *client) configure(args bridge.Configure) (bridge.Configured, error) {
+	session, err := c.sessions.join(c.daemon, args.Options)
+	if err != nil {
+		return bridge.Configured{}, err
+	}
+	c.leaveSession()
+	c.session = session
+	return bridge.Configured{
+		FileserverError: errorText(session.config.FileserverErr),
+		PillarError:     errorText(session.config.PillarErr),
+	}, nil
+}
+
+func (c *client) leaveSession() {
+	if c.session != nil {
+		c.sessions.leave(c.session)
+		c.session = nil
+	}
+}
+
+func errorText(err error) string {
+	if err == nil {
+		return ""
+	}
+	return printable(err.Error())
+}

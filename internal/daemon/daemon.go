@@ -1,0 +1,205 @@
+// Package daemon owns the serving process: its lifetime, its socket and the
+// request handlers. It wires config, mirrors, snapshots and views together,
+// and never opens a pack or talks to a remote.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"gitsnap/bridge"
+	"gitsnap/internal/mirror"
+	"gitsnap/internal/process"
+	"gitsnap/internal/store"
+	"gitsnap/internal/view"
+)
+
+const (
+	watchInterval = 250 * time.Millisecond
+	// lockPatience gives a predecessor time to stop.
+	lockPatience = 5 * time.Second
+)
+
+// Options configures a daemon.
+type Options struct {
+	// Identity is what the daemon tells clients. It lives as long as Identity.MasterPID, if that is set.
+	Identity bridge.Identity
+	// CacheDir and the directory of Socket must exist and be private.
+	CacheDir, Socket string
+	// WorkerSocketDir is private too, and has a short path.
+	WorkerSocketDir string
+	// IdleExit is how long a daemon without a master outlives its last client.
+	IdleExit time.Duration
+	// ColdWait bounds how long readers wait for a remote's first fetch.
+	ColdWait time.Duration
+}
+
+type daemon struct {
+	Options
+	ctx      context.Context
+	stop     context.CancelFunc
+	lock     ownedFile
+	logQueue *logQueue
+	log      *slog.Logger
+	warned   *lru.Cache[string, struct{}]
+	listings *lru.Cache[string, view.Listing]
+	registry *mirror.Registry
+	sessions sessions
+
+	mu        sync.Mutex
+	clients   int
+	idleSince time.Time
+}
+
+// Run serves until ctx ends, the master exits, the last client has left, or
+// the cache or socket is taken away. It needs no network to start.
+func Run(ctx context.Context, options Options) error {
+	lockPath := filepath.Join(options.CacheDir, "daemon.lock")
+	lock, err := store.Lock(lockPath, lockPatience)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	// With the lock held, any socket there is a dead daemon's.
+	if err := os.Remove(options.Socket); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	listener, err := bridge.Listen(options.Socket)
+	if err != nil {
+		return err
+	}
+	socket := own(options.Socket)
+
+	d := &daemon{Options: options, lock: own(lockPath), logQueue: &logQueue{}, idleSince: time.Now()}
+	d.ctx, d.stop = context.WithCancel(ctx)
+	d.log = slog.New(d.logQueue)
+	d.warned, _ = lru.New[string, struct{}](1024) // New fails only for a size below one
+	d.listings, _ = lru.New[string, view.Listing](64)
+	d.registry = mirror.NewRegistry(mirror.Options{
+		StoresDir: filepath.Join(options.CacheDir, "stores"),
+		SocketDir: options.WorkerSocketDir,
+		ColdWait:  options.ColdWait,
+		Log:       d.log,
+	})
+	d.log.Info(fmt.Sprintf("daemon %s started with pid %d", options.Identity.Version, options.Identity.PID))
+
+	var connections sync.WaitGroup
+	connections.Go(func() { d.accept(listener, &connections) })
+	d.watch(socket)
+
+	d.stop()
+	if socket.intact() {
+		_ = os.Remove(options.Socket)
+	}
+	_ = listener.Close()
+	d.registry.Close()
+	connections.Wait()
+	return nil
+}
+
+// watch returns when the daemon has no more reason or right to run.
+func (d *daemon) watch(socket ownedFile) {
+	master, _ := process.Find(d.Identity.MasterPID)
+	isNeeded := master.Running
+	if d.Identity.MasterPID == 0 {
+		isNeeded = d.recentlyUsed
+	}
+	ticker := time.NewTicker(watchInterval)
+	defer ticker.Stop()
+	for isNeeded() && d.lock.intact() && socket.intact() {
+		select {
+		case <-ticker.C:
+		case <-d.ctx.Done():
+			return
+		}
+	}
+}
+
+func (d *daemon) recentlyUsed() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.clients > 0 || time.Since(d.idleSince) < d.IdleExit
+}
+
+func (d *daemon) countClient(delta int) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.clients += delta
+	d.idleSince = time.Now()
+}
+
+// isStopping also stops a daemon whose cache was deleted. Its successor starts
+// from what is on disk, and not from what this one remembers.
+func (d *daemon) isStopping() bool {
+	if !d.lock.intact() {
+		d.stop()
+	}
+	return d.ctx.Err() != nil
+}
+
+func (d *daemon) accept(listener *net.UnixListener, connections *sync.WaitGroup) {
+	for d.ctx.Err() == nil {
+		conn, err := listener.AcceptUnix()
+		if err != nil {
+			if !errors.Is(err, net.ErrClosed) {
+				d.warnOnce(fmt.Sprintf("cannot accept a connection: %v", err))
+				time.Sleep(watchInterval)
+			}
+			continue
+		}
+		connections.Go(func() { d.serve(conn) })
+	}
+}
+
+func (d *daemon) serve(conn *net.UnixConn) {
+	defer conn.Close()
+	peer, err := bridge.PeerOf(conn)
+	if err != nil || peer.UID != os.Geteuid() && peer.UID != 0 {
+		return
+	}
+	d.countClient(+1)
+	defer d.countClient(-1)
+	defer context.AfterFunc(d.ctx, func() { _ = conn.Close() })()
+
+	client := &client{daemon: d, ofMaster: d.Identity.MasterPID != 0 && process.Descends(peer.PID, d.Identity.MasterPID)}
+	defer client.leaveSession()
+	// A client that leaves in mid-call is no news.
+	if err := bridge.Serve(conn, client); err != nil {
+		if _, isNetwork := errors.AsType[*net.OpError](err); !isNetwork {
+			d.log.Warn(fmt.Sprintf("dropped a client: %v", err))
+		}
+	}
+}
+
+// warnOnce logs a warning unless it was logged lately.
+func (d *daemon) warnOnce(message string) {
+	if seen, _ := d.warned.ContainsOrAdd(message, struct{}{}); !seen {
+		d.log.Warn(message)
+	}
+}
+
+// ownedFile remembers which file a path led to.
+type ownedFile struct {
+	path string
+	info fs.FileInfo
+}
+
+func own(path string) ownedFile {
+	info, _ := os.Stat(path) // without it the file is never intact
+	return ownedFile{path, info}
+}
+
+func (f ownedFile) intact() bool {
+	now, err := os.Stat(f.path)
+	return err == nil && os.SameFile(f.info, now)
+}

@@ -1,0 +1,112 @@
+package daemon
+
+import (
+	"slices"
+
+	"gitsnap/internal/config"
+	"gitsnap/internal/store"
+	"gitsnap/internal/view"
+)
+
+// generation is every remote of one config at one instant. It never changes.
+// A request resolves one and uses it throughout.
+type generation struct {
+	// manifests is in the order of session.remotes.
+	manifests  []*store.Manifest
+	fileserver *view.Fileserver
+	// pillar has the remotes of each block.
+	pillar [][]view.PillarRemote
+}
+
+// current compares against the stores on every call, so a request that starts
+// after a fetch was published sees it.
+func (s *session) current() *generation {
+	if g := s.generation.Load(); s.isCurrent(g) {
+		return g
+	}
+	s.generationMu.Lock()
+	previous := s.generation.Load()
+	g := previous
+	if !s.isCurrent(previous) {
+		g = s.newGeneration()
+		s.generation.Store(g)
+	}
+	s.generationMu.Unlock()
+	if g != previous {
+		s.review(previous, g)
+	}
+	return g
+}
+
+func (s *session) isCurrent(g *generation) bool {
+	return g != nil && slices.EqualFunc(s.remotes, g.manifests, func(remote *config.Remote, manifest *store.Manifest) bool {
+		return s.mirrors[remote].Manifest() == manifest
+	})
+}
+
+func (s *session) newGeneration() *generation {
+	g := &generation{}
+	// Entries on one store must see one manifest, even if a fetch lands meanwhile.
+	byStore := map[string]*store.Manifest{}
+	repoOf := func(remote *config.Remote) view.Repo {
+		mirror := s.mirrors[remote]
+		manifest, seen := byStore[mirror.Key]
+		if !seen {
+			manifest = mirror.Manifest()
+			byStore[mirror.Key] = manifest
+		}
+		g.manifests = append(g.manifests, manifest)
+		repo := view.Repo{Key: mirror.Key, Objects: mirror.Objects, Unavailable: mirror.Unavailable}
+		if manifest != nil {
+			repo.Refs, repo.Head = manifest.Served(remote.Policy, remote.NamedRefs), manifest.Head
+			repo.FindCommit = func(prefix string, named bool) (store.Tip, error) {
+				return mirror.FindCommit(manifest, prefix, named)
+			}
+		}
+		return repo
+	}
+
+	var files []view.FileRemote
+	for _, remote := range s.config.Fileserver.Remotes {
+		files = append(files, view.FileRemote{FileRemote: remote, Repo: repoOf(&remote.Remote)})
+	}
+	g.fileserver = view.NewFileserver(files)
+	for _, block := range s.config.Pillar {
+		var remotes []view.PillarRemote
+		for _, remote := range block.Remotes {
+			remotes = append(remotes, view.PillarRemote{PillarRemote: remote, Repo: repoOf(&remote.Remote)})
+		}
+		g.pillar = append(g.pillar, remotes)
+	}
+	return g
+}
+
+// summary takes an index into session.remotes.
+func (g *generation) summary(index int) view.Summary {
+	pillar := slices.Concat(g.pillar...)
+	if files := len(g.manifests) - len(pillar); index >= files {
+		return pillar[index-files].Summary()
+	}
+	return g.fileserver.Summary(index)
+}
+
+// review logs what is newly wrong with the refs of the remotes that changed.
+func (s *session) review(previous, g *generation) {
+	s.reviewMu.Lock()
+	defer s.reviewMu.Unlock()
+	for i, remote := range s.remotes {
+		if previous != nil && previous.manifests[i] == g.manifests[i] {
+			continue
+		}
+		summary := g.summary(i)
+		for _, problem := range summary.Problems {
+			if !slices.Contains(s.reported[remote], problem) {
+				s.daemon.log.Error(problem)
+			}
+		}
+		s.reported[remote] = summary.Problems
+		if summary.Advice != "" {
+			s.daemon.warnOnce(summary.Advice)
+		}
+	}
+}

@@ -1,0 +1,119 @@
+package daemon
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/vmihailenco/msgpack/v5"
+
+	"gitsnap/internal/config"
+	"gitsnap/internal/mirror"
+)
+
+// session is one config and what it is served. Clients that send the same
+// options share it; clients with other options cannot affect it.
+type session struct {
+	daemon *daemon
+	key    string
+	users  int // guarded by the mutex of sessions
+	config *config.Config
+	// remotes holds the fileserver's entries and then each pillar block's.
+	remotes []*config.Remote
+
+	acquireMu sync.Mutex
+	acquired  atomic.Bool
+	mirrors   map[*config.Remote]*mirror.Mirror
+	polling   sync.Once
+
+	generationMu sync.Mutex
+	generation   atomic.Pointer[generation]
+
+	reviewMu sync.Mutex
+	// reported holds what was last logged of each remote's refs.
+	reported map[*config.Remote][]string
+}
+
+// sessions keeps each session for as long as a connection uses it.
+type sessions struct {
+	mu    sync.Mutex
+	byKey map[string]*session
+}
+
+func (all *sessions) join(d *daemon, encodedOptions []byte) (*session, error) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	s := all.byKey[string(encodedOptions)]
+	if s == nil {
+		var options map[string]any
+		if err := msgpack.Unmarshal(encodedOptions, &options); err != nil {
+			return nil, fmt.Errorf("malformed options: %w", err)
+		}
+		s = newSession(d, string(encodedOptions), config.Parse(options))
+		if all.byKey == nil {
+			all.byKey = map[string]*session{}
+		}
+		all.byKey[s.key] = s
+	}
+	s.users++
+	return s, nil
+}
+
+func (all *sessions) leave(s *session) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if s.users--; s.users == 0 {
+		delete(all.byKey, s.key)
+		for remote, mirror := range s.mirrors {
+			s.daemon.registry.Release(mirror, remote)
+		}
+	}
+}
+
+func newSession(d *daemon, key string, parsed *config.Config) *session {
+	s := &session{
+		daemon: d, key: key, config: parsed,
+		mirrors:  map[*config.Remote]*mirror.Mirror{},
+		reported: map[*config.Remote][]string{},
+	}
+	for _, remote := range parsed.Fileserver.Remotes {
+		s.remotes = append(s.remotes, &remote.Remote)
+	}
+	for _, block := range parsed.Pillar {
+		for _, remote := range block.Remotes {
+			s.remotes = append(s.remotes, &remote.Remote)
+		}
+	}
+	for _, warning := range parsed.Warnings {
+		d.warnOnce(warning)
+	}
+	return s
+}
+
+// acquireMirrors opens the stores. After a failure, the next request tries again.
+func (s *session) acquireMirrors() error {
+	if s.acquired.Load() {
+		return nil
+	}
+	s.acquireMu.Lock()
+	defer s.acquireMu.Unlock()
+	for _, remote := range s.remotes {
+		if s.mirrors[remote] == nil {
+			mirror, err := s.daemon.registry.Acquire(remote)
+			if err != nil {
+				return err
+			}
+			s.mirrors[remote] = mirror
+		}
+	}
+	s.acquired.Store(true)
+	return nil
+}
+
+func (s *session) startPolling() {
+	s.polling.Do(func() {
+		for _, remote := range s.remotes {
+			s.mirrors[remote].Poll(remote)
+		}
+	})
+}
