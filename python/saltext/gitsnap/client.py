@@ -1,0 +1,154 @@
+"""The thread- and fork-safe client that all shims share.
+
+Salt reloads the shims for every loader, so lasting state lives here.
+"""
+
+import contextlib
+import logging
+import os
+import threading
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import msgpack
+
+from saltext.gitsnap import launcher, options
+from saltext.gitsnap.connection import PROTOCOL, Connection
+from saltext.gitsnap.errors import GitsnapError
+
+log = logging.getLogger(__name__)
+
+#: Seconds between the calls that keep a master's daemon alive and collect its log.
+KEEP_ALIVE_INTERVAL = 2
+
+# Below the 60 s after which a minion gives up, so that it gets the refusal.
+_TIMEOUT = 50.0
+_ATTEMPTS = 4
+_CACHED_LISTINGS = 64
+
+
+class Client:
+    """Talks to one daemon on behalf of one config."""
+
+    def __init__(self, site: launcher.Site, encoded_options: bytes) -> None:
+        self._site = site
+        self._options = msgpack.unpackb(encoded_options, unicode_errors="surrogateescape")
+        self._listings: dict[str, dict[str, Any]] = {}
+        self._config_errors: dict[str, str] | None = None
+        self.master_pid = 0
+        self.reset_after_fork()
+
+    def reset_after_fork(self) -> None:
+        self._idle: list[Connection] = []
+        self._keeper: threading.Thread | None = None
+
+    def call(self, op: str, timeout: float | None = _TIMEOUT, **args: Any) -> Any:
+        """Make one call, to a new daemon if the old one is gone. Raise only GitsnapError."""
+        for _ in range(_ATTEMPTS):
+            connection = None
+            try:
+                connection = self._take_connection()
+                result = connection.call(op, args, timeout)
+            except GitsnapError:
+                if connection:
+                    self._idle.append(connection)
+                raise
+            except (OSError, ValueError, TypeError, OverflowError) as error:
+                if connection:
+                    connection.close()
+                self._drop_idle()
+                failure = error
+                if not isinstance(error, (ConnectionError, FileNotFoundError)):
+                    break
+            else:
+                self._idle.append(connection)
+                return result
+        raise GitsnapError(f"the {op} call to the daemon failed: {failure}")
+
+    def _take_connection(self) -> Connection:
+        with contextlib.suppress(IndexError):
+            return self._idle.pop()
+        daemon = launcher.ensure(self._site, self.master_pid)
+        self.master_pid = self.master_pid or daemon.master_pid
+        connection = Connection(daemon.socket)
+        try:
+            connection.call("hello", {"protocol": PROTOCOL}, _TIMEOUT)
+            self._config_errors = connection.call("configure", {"options": self._options}, _TIMEOUT)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _drop_idle(self) -> None:
+        with contextlib.suppress(IndexError):
+            while True:
+                self._idle.pop().close()
+
+    def config_errors(self) -> dict[str, str]:
+        """Return fileserver_error and pillar_error. Only the first call asks the daemon."""
+        if self._config_errors is None:
+            self.call("hello", protocol=PROTOCOL)
+        return self._config_errors or {}
+
+    def listing(self, env: str) -> dict[str, Any]:
+        """Return an environment's lists. The daemon confirms a cached copy on every call."""
+        cached = self._listings.get(env, {})
+        listing: dict[str, Any] = self.call("list", env=env, have=cached.get("tag", ""))
+        if listing["tag"] == cached.get("tag"):
+            return cached
+        if len(self._listings) >= _CACHED_LISTINGS:
+            self._listings.clear()
+        self._listings[env] = listing
+        return listing
+
+    def keep_alive(self) -> bool:
+        """Keep the daemon polling and relay its log. Return False once the master is gone."""
+        try:
+            if self.master_pid:
+                os.kill(self.master_pid, 0)
+        except OSError:
+            # Workers outlive a killed master, and must not bring its daemon back.
+            return False
+        try:
+            self.call("ping")
+        except GitsnapError as error:
+            log_error(str(error), quiet_for=600)
+        return True
+
+    def keep_alive_in_background(self) -> None:
+        """Stand in for Salt's update timer, which a master has only for fileserver backends."""
+
+        def loop() -> None:
+            while self.keep_alive():
+                time.sleep(KEEP_ALIVE_INTERVAL)
+
+        if self.master_pid and self._keeper is None:
+            self._keeper = threading.Thread(target=loop, name="gitsnap", daemon=True)
+            self._keeper.start()
+
+
+_clients: dict[tuple[launcher.Site, bytes], Client] = {}
+_last_logged = ("", 0.0)
+
+
+def for_opts(opts: Mapping[str, Any]) -> Client:
+    key = (launcher.Site.of(opts), options.encode(opts))
+    return _clients.get(key) or _clients.setdefault(key, Client(*key))
+
+
+def log_error(message: str, quiet_for: float = 2) -> None:
+    """Log an error, unless this process logged the same one moments ago."""
+    global _last_logged  # noqa: PLW0603
+    now = time.monotonic()
+    if message != _last_logged[0] or now - _last_logged[1] > quiet_for:
+        _last_logged = (message, now)
+        log.error("gitsnap: %s", message)
+
+
+def _reset_after_fork() -> None:
+    for client in _clients.values():
+        client.reset_after_fork()
+
+
+os.register_at_fork(after_in_child=_reset_after_fork)

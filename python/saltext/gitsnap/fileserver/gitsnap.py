@@ -1,0 +1,181 @@
+"""Serve files from git. Name ``gitsnap`` in ``fileserver_backend``; ``gitfs_*`` options apply."""
+
+import os
+from typing import TYPE_CHECKING, Any
+
+import salt.exceptions
+import salt.utils.gzip_util
+
+from saltext.gitsnap import client, options, refusal, report
+from saltext.gitsnap.errors import GitsnapError
+
+if TYPE_CHECKING:
+    __opts__: dict[str, Any]
+    __context__: dict[str, Any]
+    __salt_loader__: Any
+
+__virtualname__ = "gitsnap"
+
+_KEEP_ALIVE = "gitsnap keep-alive"
+
+
+def __virtual__() -> str | tuple[bool, str]:
+    # Salt drops a backend that does not load without a word, so nothing else may fail here.
+    if options.has_fileserver(__opts__):
+        return __virtualname__
+    return False, "gitsnap is not in fileserver_backend"
+
+
+def _opts() -> Any:
+    # All loaders of a process share this module, and __opts__ is the latest one's.
+    return __salt_loader__.loader().opts
+
+
+def _client() -> client.Client:
+    cached: client.Client | None = __context__.get("gitsnap.client")
+    if cached is None:
+        cached = __context__["gitsnap.client"] = client.for_opts(_opts())
+    return cached
+
+
+def _refuse(env: str, error: Exception) -> str:
+    client.log_error(f"refusing environment {env!r}: {error}")
+    _fail_runner(error)
+    return str(error)
+
+
+def _fail_runner(error: Exception) -> None:
+    """Raise in ``salt-run fileserver.*``, where a person and no minion reads the answer."""
+    if str(_opts().get("fun")).startswith("fileserver."):
+        raise GitsnapError(str(error)) from None
+
+
+def init() -> None:
+    """Stop a master whose config is wrong from starting. Every pillar compile calls this too."""
+    opts, daemon = _opts(), _client()
+    try:
+        errors = daemon.config_errors()
+    except GitsnapError as error:
+        client.log_error(str(error))
+        return
+    fault = opts.get("fileserver_verify_config", True) and errors["fileserver_error"]
+    if daemon.master_pid == os.getpid() and opts.get("git_pillar_verify_config", True):
+        fault = fault or errors["pillar_error"]
+    if fault:
+        raise salt.exceptions.FileserverConfigError(f"gitsnap: {fault}")
+
+
+def update_intervals() -> dict[str, int]:
+    """The daemon polls each remote by itself, so Salt's timer only keeps it alive."""
+    return {_KEEP_ALIVE: client.KEEP_ALIVE_INTERVAL}
+
+
+def update(remotes: Any = None) -> None:
+    """Fetch all of ``gitfs_remotes`` now, or those with these names or URLs."""
+    if remotes == [_KEEP_ALIVE]:
+        _client().keep_alive()
+        return
+    if not isinstance(remotes, list):
+        remotes = [] if remotes is None else str(remotes).split(",")
+    names = [str(name).strip() for name in remotes if name != ""]
+    try:
+        failures = report.failures(_client().call("update", None, fileserver=True, names=names))
+    except GitsnapError as error:
+        client.log_error(str(error))
+        failures = [str(error)]
+    # The runner reports True unless this raises. Masterless runs and salt-ssh
+    # also come here, without __fs_update, and go on with the last commits.
+    if failures and _opts().get("__role") == "master" and _opts().get("__fs_update"):
+        raise GitsnapError("; ".join(failures))
+
+
+def envs() -> list[str]:
+    try:
+        names: list[str] = _client().call("envs")
+    except GitsnapError as error:
+        _refuse("base", error)
+        # Every highstate then asks base for its top file, and is refused.
+        return ["base"]
+    return names
+
+
+def find_file(path: str, tgt_env: str = "base", /, **_query: str) -> dict[str, Any]:
+    try:
+        found = _client().call("find", env=tgt_env, path=path)
+    except GitsnapError as error:
+        return refusal.found_file(path, _refuse(tgt_env, error))
+    if found is None:
+        return {"path": "", "rel": ""}
+    return {"path": path, "rel": path, "stat": [found["mode"]], "gitsnap": found}
+
+
+def file_hash(_load: dict[str, Any], fnd: dict[str, Any]) -> dict[str, str]:
+    if refusal.is_refused(fnd):
+        return refusal.file_hash(_opts()["hash_type"])
+    return {"hsum": fnd["gitsnap"]["hash"], "hash_type": fnd["gitsnap"]["hash_type"]}
+
+
+def serve_file(load: dict[str, Any], fnd: dict[str, Any]) -> dict[str, Any]:
+    """Serve one chunk. What is served comes from fnd alone, since the minion controls load."""
+    if refusal.is_refused(fnd):
+        return refusal.chunk(fnd)
+    found = fnd["gitsnap"]
+    reply = {"data": b"", "dest": fnd["rel"]}
+    try:
+        if load["loc"] < found["size"]:
+            data = _client().call("read", store=found["store"], blob=found["blob"], offset=load["loc"])
+            if load.get("gzip"):
+                data = salt.utils.gzip_util.compress(data, load["gzip"])
+                reply["gzip"] = load["gzip"]
+            reply["data"] = data
+    except Exception as error:  # any that escapes would end the minion's file early
+        _refuse(load["saltenv"], error)
+        return refusal.chunk(fnd)
+    return reply
+
+
+def _paths(load: dict[str, Any], kind: str) -> list[Any]:
+    try:
+        return list(_client().listing(load["saltenv"]).get(kind, ()))
+    except GitsnapError as error:
+        return refusal.path_list(_refuse(load["saltenv"], error))
+
+
+def file_list(load: dict[str, Any]) -> list[Any]:
+    return _paths(load, "files")
+
+
+def dir_list(load: dict[str, Any]) -> list[Any]:
+    return _paths(load, "dirs")
+
+
+def file_list_emptydirs(load: dict[str, Any]) -> list[Any]:
+    """Git has no empty directories, so this is empty or a refusal."""
+    return _paths(load, "empty_dirs")
+
+
+def symlink_list(load: dict[str, Any]) -> dict[str, str]:
+    try:
+        return dict(_client().listing(load["saltenv"]).get("links", {}))
+    except GitsnapError as error:
+        _refuse(load["saltenv"], error)
+        # Here raising does fail closed: the minion expects a dict and gets a string.
+        raise
+
+
+def clear_cache() -> list[str]:
+    """Fetch instead. A snapshot cannot be stale, and deleting it would lose the last good commit."""
+    try:
+        return report.failures(_client().call("update", None, fileserver=True))
+    except GitsnapError as error:
+        return [str(error)]
+
+
+def lock(remote: str | None = None) -> tuple[list[str], list[str]]:
+    """Say that there is nothing to lock, so that nobody relies on a freeze."""
+    return [], [f"gitsnap has no update locks, and goes on fetching {remote or 'all remotes'}"]
+
+
+def clear_lock(remote: str | None = None, lock_type: str = "update") -> tuple[list[str], list[str]]:  # noqa: ARG001
+    """gitsnap's locks end with their process, so none is ever left to clear."""
+    return [], []

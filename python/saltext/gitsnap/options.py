@@ -1,0 +1,47 @@
+"""Picks from Salt's options what the daemon needs. Go interprets them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgpack
+
+BACKEND = "gitsnap"
+
+_PREFIXES = ("gitfs_", "git_pillar_", "gitsnap_")
+_NAMES = ("file_buffer_size", "fileserver_backend", "hash_type", "on_demand_ext_pillar")
+
+
+def plain(value: Any) -> Any:
+    """Return built-in types only. Salt 3008 hands out proxies that look empty to C code."""
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [plain(item) for item in value]
+    if value is None or isinstance(value, (bool, float)):
+        return value
+    if isinstance(value, int) and abs(value) < 2**63:
+        return value
+    return str(value)
+
+
+def pillar_blocks(opts: Mapping[str, Any]) -> list[list[Any]]:
+    """Return the entries of each gitsnap block of ext_pillar."""
+    sources = opts.get("ext_pillar") or []
+    blocks = [plain(s[BACKEND]) for s in sources if isinstance(s, Mapping) and BACKEND in s]
+    return [block if isinstance(block, list) else [block] for block in blocks]
+
+
+def has_fileserver(opts: Mapping[str, Any]) -> bool:
+    return BACKEND in opts["fileserver_backend"]
+
+
+def encode(opts: Mapping[str, Any]) -> bytes:
+    """Return the same bytes in every process that has the same git config.
+
+    Pillar's options also hold each minion's grains, so they are never sent whole.
+    """
+    names = sorted(k for k in opts if k in _NAMES or str(k).startswith(_PREFIXES))
+    chosen = {name: plain(opts[name]) for name in names}
+    chosen["ext_pillar"] = pillar_blocks(opts)
+    encoded: bytes = msgpack.packb(chosen, unicode_errors="surrogateescape")
+    return encoded
