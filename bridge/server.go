@@ -9,7 +9,7 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 )
 
-// ErrHangUp, returned by a Handler, closes the connection without a reply.
+// ErrHangUp from a Handler closes the connection without a reply.
 // Clients take that as the sign to start a new daemon and ask again.
 var ErrHangUp = errors.New("the daemon is stopping")
 

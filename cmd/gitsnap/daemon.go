@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"log"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -31,6 +32,16 @@ func runDaemon(args []string) error {
 	if err := os.Chdir(filepath.Dir(options.Socket)); err != nil {
 		return err
 	}
+	// The launcher reads the real stderr for the cause of a crash. go-plugin's
+	// transport would fill it with a line for each worker that is killed.
+	discard, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	defer func(stderr *os.File) { os.Stderr = stderr }(os.Stderr)
+	os.Stderr = discard
+	log.SetOutput(discard)
+
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
 	return daemon.Run(ctx, options)

@@ -61,7 +61,11 @@ func splitEntry(r role, entry any) (heading string, own map[string]any, err erro
 	if heading == "" {
 		return "", nil, errors.New("the entry is empty. Give it a repository URL or remove it")
 	}
-	if name, _, _ := strings.Cut(heading, ":"); slices.Contains(r.entryNames(), name) {
+	name, _, _ := strings.Cut(heading, ":")
+	if word, rest, _ := strings.Cut(name, " "); name == heading && !strings.HasPrefix(rest, "/") {
+		name = word // and not a branch of that name before a URL
+	}
+	if slices.Contains(r.entryNames(), name) {
 		return "", nil, fmt.Errorf("%q is an option, not a repository. End the URL above it with a colon "+
 			"and indent the option beneath that", name)
 	}

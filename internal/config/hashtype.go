@@ -8,7 +8,7 @@ import (
 	_ "crypto/sha3"
 	_ "crypto/sha512"
 
-	_ "golang.org/x/crypto/blake2b"
+	_ "golang.org/x/crypto/blake2b" // likewise
 	_ "golang.org/x/crypto/blake2s"
 )
 

@@ -20,6 +20,8 @@ var (
 	scpPattern     = regexp.MustCompile(`^([^/:\[]*@)?(?:\[([^\]/]+)\]|([^/:]+)):(.*)$`)
 	// A URL whose "://" lost a character would otherwise pass for host:path.
 	brokenScheme = regexp.MustCompile(`(?i)^(https?|ssh|file)(:|/)`)
+	// What YAML makes of options under a URL that lacks its colon, and git_pillar's old "root=x".
+	inlineOption = regexp.MustCompile(`\s(- |\w+=)`)
 	// Everything between the scheme, or else the start, and the last @.
 	credentials = regexp.MustCompile(`(?s)^((?:[^\s:@]+\s+)?(?:[A-Za-z+]+://)?)(.*)@`)
 )
@@ -28,6 +30,9 @@ var (
 func parseURL(raw string) (shown string, address Address, login *url.Userinfo, err error) {
 	if strings.ContainsFunc(raw, unicode.IsControl) {
 		return "", address, nil, errors.New("the URL holds a control character. Retype it on one line")
+	}
+	if inlineOption.MatchString(raw) {
+		return "", address, nil, errors.New("options go beneath the URL. End it with a colon and write each as " + optionForm)
 	}
 	match := schemePattern.FindStringSubmatch(raw)
 	if match == nil {
@@ -112,8 +117,6 @@ func checkSSH(address Address) error {
 		return errors.New("the ssh user or host is malformed. " + urlForms)
 	case address.Path == "" || address.Path[0] == '-':
 		return errors.New("the URL names no repository after the host. " + urlForms)
-	case strings.Contains(address.Path, " - "):
-		return errors.New("options have run into the URL. End the URL with a colon and list them beneath it")
 	}
 	return nil
 }
@@ -126,11 +129,12 @@ func Redact(heading string) string {
 			heading = match[1] + "***@" + heading[len(match[0]):]
 		}
 	}
-	// A query may hold a token, and after " - " come options that lost their colon.
-	for _, start := range []string{"?", "#", " - "} {
-		if before, _, found := strings.Cut(heading, start); found {
-			heading = before + start + "..."
-		}
+	if span := inlineOption.FindStringIndex(heading); span != nil {
+		heading = heading[:span[1]] + "..."
+	}
+	// A query may hold a token.
+	if i := strings.IndexAny(heading, "?#"); i >= 0 {
+		heading = heading[:i+1] + "..."
 	}
 	return heading
 }

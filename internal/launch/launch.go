@@ -153,8 +153,11 @@ func spawn(options Options, self bridge.Identity) (socket string, err error) {
 	if err := cmd.Start(); err != nil {
 		return "", err
 	}
-	exited := make(chan error, 1)
-	go func() { exited <- cmd.Wait() }()
+	exited := make(chan struct{})
+	go func() {
+		_ = cmd.Wait()
+		close(exited)
+	}()
 
 	for deadline := time.Now().Add(startTimeout); time.Now().Before(deadline); {
 		if running, err := greet(socket); err == nil && running.PID == cmd.Process.Pid {

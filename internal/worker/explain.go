@@ -3,6 +3,7 @@ package worker
 import (
 	"crypto/tls"
 	"errors"
+	"io"
 	"net"
 	"net/url"
 	"strings"
@@ -42,6 +43,8 @@ func explain(err error) error {
 		return &Failure{Transient, "repository not found", fixURL}
 	case errors.Is(err, transport.ErrEmptyUploadPackRequest), errors.Is(err, packp.ErrEmptyInput):
 		return &Failure{Transient, "the server's answer was empty", fixNetwork}
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return &Failure{Transient, "the server's answer was cut short", fixNetwork}
 	case isGarbled, errors.Is(err, pktline.ErrInvalidPktLen):
 		return &Failure{Transient, "the server's answer is not git's smart protocol for a SHA-1 repository (" + err.Error() + ")",
 			"Check that the URL is the one for git clone, and that no login page or shell greeting is in the way."}

@@ -1,0 +1,135 @@
+package daemon_test
+
+import (
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"gitsnap/bridge"
+	"gitsnap/internal/gittest"
+)
+
+func overwrite(t *testing.T, content string, paths ...string) {
+	require.NotEmpty(t, paths)
+	for _, path := range paths {
+		require.NoError(t, os.Chmod(path, 0o600))
+		require.NoError(t, os.WriteFile(path, []byte(content), 0o600))
+	}
+}
+
+func TestAKillAtAnyInstantLeavesTheOldCommitOrTheNew(t *testing.T) {
+	repo := gittest.NewRepo(t, files{"a": "0", "dir/b": "0"})
+	site := newSite(t)
+	start := func() (*exec.Cmd, *master) {
+		cmd := exec.Command(os.Args[0], "daemon", filepath.Dir(site.Socket))
+		cmd.Stderr = os.Stderr
+		require.NoError(t, cmd.Start())
+		t.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
+		return cmd, site.connect("{gitfs_remotes: [%q], gitfs_update_interval: 3600}", repo.Path)
+	}
+	cmd, m := start()
+	began := time.Now()
+	m.update()
+	fetchTime := time.Since(began)
+	random := rand.New(rand.NewPCG(1, 1))
+
+	for round := range 25 {
+		old, pushed := strconv.Itoa(round), strconv.Itoa(round+1)
+		repo.Commit("master", files{"a": pushed, "dir/b": pushed})
+		victim := cmd.Process
+		time.AfterFunc(time.Duration(random.Float64()*1.3*float64(fetchTime)), func() { _ = victim.Kill() })
+		_, interrupted := bridge.Call[any](m.Client, bridge.OpUpdate, bridge.Update{Fileserver: true})
+		require.Error(t, cmd.Wait())
+
+		cmd, m = start()
+
+		served := m.read("base", "a")
+		require.Equal(t, served, m.read("base", "dir/b"))
+		if interrupted == nil || served != old {
+			require.Equal(t, pushed, served)
+		}
+		require.Empty(t, m.update().Error)
+		require.Equal(t, pushed, m.read("base", "a"))
+	}
+}
+
+func TestADamagedSnapshotIsExtractedAgain(t *testing.T) {
+	t.Parallel()
+	repo := gittest.NewRepo(t, files{"dir/f": "right"})
+	site := newSite(t).start()
+	m := site.connect("gitfs_remotes: [%q]", repo.Path)
+	require.Equal(t, "right", m.read("base", "dir/f"))
+	require.NoError(t, os.RemoveAll(repo.Path))
+
+	overwrite(t, "wrong!", site.glob("objects/*/*")...)
+	assert.Equal(t, "right", m.read("base", "dir/f"))
+
+	// A power cut leaves unsynced files empty.
+	overwrite(t, "", site.glob("objects/*/*")...)
+	site.restart()
+	assert.Equal(t, "right", site.connect("gitfs_remotes: [%q]", repo.Path).read("base", "dir/f"))
+}
+
+func TestADamagedStoreIsFetchedAgain(t *testing.T) {
+	t.Parallel()
+	for _, pattern := range []string{"packs/*.pack", "packs/*.idx", "manifest.json"} {
+		repo := gittest.NewRepo(t, files{"f": "right"})
+		const config = "{gitfs_remotes: [%q], gitfs_update_interval: 3600}"
+		site := newSite(t).start()
+		site.connect(config, repo.Path).update()
+
+		overwrite(t, "garbage", site.glob(pattern)...)
+		site.restart()
+
+		m := site.connect(config, repo.Path)
+		gittest.Eventually(t, "the repair of "+pattern, func() bool {
+			content, err := m.tryRead("base", "f")
+			require.True(t, err != nil || content == "right", content)
+			return err == nil
+		})
+	}
+}
+
+func TestANewerFormatIsRefusedAndLeftAlone(t *testing.T) {
+	t.Parallel()
+	repo := gittest.NewRepo(t, files{"f": "1"})
+	site := newSite(t).start()
+	site.connect("gitfs_remotes: [%q]", repo.Path).update()
+	overwrite(t, `{"format": 2, "refs": []}`, site.glob("manifest.json")...)
+	site.restart()
+
+	assert.Contains(t, site.connect("gitfs_remotes: [%q]", repo.Path).refusal("base"), "has format 2")
+	assert.Len(t, site.glob("packs/*.pack"), 1)
+}
+
+func TestTheDaemonHangsUpAndExitsWhenItsCacheIsDeleted(t *testing.T) {
+	t.Parallel()
+	site := newSite(t).start()
+	m := site.connect("gitfs_remotes: [%q]", gittest.NewRepo(t, files{"f": "1"}).Path)
+	m.read("base", "f")
+
+	require.NoError(t, os.RemoveAll(site.CacheDir))
+
+	_, err := bridge.Call[[]string](m.Client, bridge.OpEnvs, nil)
+	require.Error(t, err)
+	assert.NotErrorAs(t, err, new(*bridge.RefusedError))
+	<-site.exited
+}
+
+func TestWithoutAMasterTheDaemonExitsAfterItsLastClient(t *testing.T) {
+	t.Parallel()
+	site := newSite(t)
+	site.IdleExit = 2 * time.Second
+
+	require.NoError(t, site.start().connect("gitfs_remotes: []").Close())
+
+	<-site.exited
+	assert.NoFileExists(t, site.Socket)
+}
