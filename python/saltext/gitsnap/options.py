@@ -27,7 +27,7 @@ def plain(value: Any) -> Any:
 def pillar_blocks(opts: Mapping[str, Any]) -> list[list[Any]]:
     """Return the entries of each gitsnap block of ext_pillar."""
     sources = opts.get("ext_pillar") or []
-    blocks = [plain(s[BACKEND]) for s in sources if isinstance(s, Mapping) and BACKEND in s]
+    blocks = [plain(s[BACKEND] or []) for s in sources if isinstance(s, Mapping) and BACKEND in s]
     return [block if isinstance(block, list) else [block] for block in blocks]
 
 

@@ -123,7 +123,9 @@ def serve_file(load: dict[str, Any], fnd: dict[str, Any]) -> dict[str, Any]:
     reply = {"data": b"", "dest": fnd["rel"]}
     try:
         if load["loc"] < found["size"]:
-            data = _client().call("read", store=found["store"], blob=found["blob"], offset=load["loc"])
+            data = _client().call(
+                "read", store=found["store"], blob=found["blob"], offset=load["loc"]
+            )
             if load.get("gzip"):
                 data = salt.utils.gzip_util.compress(data, load["gzip"])
                 reply["gzip"] = load["gzip"]
@@ -164,7 +166,7 @@ def symlink_list(load: dict[str, Any]) -> dict[str, str]:
 
 
 def clear_cache() -> list[str]:
-    """Fetch instead. A snapshot cannot be stale, and deleting it would lose the last good commit."""
+    """Fetch instead. No snapshot is ever stale, and deleting one would lose a last good commit."""
     try:
         return report.failures(_client().call("update", None, fileserver=True))
     except GitsnapError as error:

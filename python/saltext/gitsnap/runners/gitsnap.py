@@ -47,7 +47,9 @@ def status() -> dict[str, Any]:
 
 def _call(op: str, **args: Any) -> dict[str, Any]:
     try:
-        answer: dict[str, Any] = client.for_opts(__salt_loader__.loader().opts).call(op, None, **args)
+        answer: dict[str, Any] = client.for_opts(__salt_loader__.loader().opts).call(
+            op, None, **args
+        )
     except GitsnapError as error:
         return {"errors": [str(error)]}
     return answer

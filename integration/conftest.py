@@ -1,0 +1,69 @@
+import contextlib
+import itertools
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness.daemons import Master, Minion
+from harness.fleet import Fleet
+from harness.local import LocalSalt
+from harness.repo import Repo
+
+
+@contextlib.contextmanager
+def scratch():
+    # pytest's own paths are too long for Salt's sockets.
+    path = Path(tempfile.mkdtemp(prefix="gitsnap-", dir="/tmp")).resolve()
+    try:
+        yield path
+    finally:
+        shutil.rmtree(path)
+
+
+@pytest.fixture
+def root():
+    with scratch() as path:
+        yield path
+
+
+@pytest.fixture
+def make_repo(root):
+    numbers = itertools.count()
+
+    def make(files, branch="master"):
+        repo = Repo(root / f"repo{next(numbers)}.git")
+        repo.push(files, branch)
+        return repo
+
+    return make
+
+
+@pytest.fixture
+def closing(root):
+    """Registers a Salt node whose processes end with the test."""
+    with contextlib.ExitStack() as stack:
+        yield lambda node: stack.enter_context(contextlib.closing(node))
+
+
+@pytest.fixture
+def local_salt(root, closing):
+    """Makes an in-process Salt. All of one test share a cache."""
+    return lambda **config: closing(LocalSalt(root / "master", config))
+
+
+@pytest.fixture
+def make_master(root, closing):
+    return lambda env=None, **config: closing(Master(root / "master", config, env))
+
+
+@pytest.fixture
+def make_minion(root, closing):
+    return lambda master: closing(Minion(root / "minion", master))
+
+
+@pytest.fixture(scope="session")
+def fleet():
+    with scratch() as path, contextlib.ExitStack() as stack:
+        yield Fleet(path, stack)

@@ -1,0 +1,181 @@
+"""A salt-master and a salt-minion, each under a directory of its own."""
+
+import contextlib
+import getpass
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+import yaml
+
+from harness import system
+
+
+@dataclass
+class Result:
+    code: int
+    stdout: str
+    stderr: str
+
+    @property
+    def data(self):
+        try:
+            return json.loads(self.stdout)
+        except ValueError:
+            raise AssertionError(f"not JSON:\n{self.stdout}\n{self.stderr}") from None
+
+
+class _Node:
+    role: str
+
+    def __init__(self, root, config, env):
+        self.root = Path(root)
+        self.config_dir = self.root / "etc"
+        self.env = {**os.environ, **{name: str(value) for name, value in (env or {}).items()}}
+        self.process = None
+        self.config = {
+            "root_dir": str(self.root),
+            "user": getpass.getuser(),
+            "cachedir": "cache",
+            "sock_dir": "sock",
+            "pki_dir": "pki",
+            "log_file": "log",
+            "pidfile": "pid",
+            "enable_fqdns_grains": False,
+            **config,
+        }
+        self.write_config(self.config_dir)
+
+    def write_config(self, directory, **changes):
+        directory.mkdir(parents=True, exist_ok=True)
+        (directory / self.role).write_text(yaml.safe_dump(self.config | changes))
+        return directory
+
+    def _command(self, program, config_dir=None):
+        return [Path(sys.executable).with_name(program), "-c", config_dir or self.config_dir]
+
+    def cli(self, program, *args, config_dir=None):
+        done = subprocess.run(
+            [*self._command(program, config_dir), *args],
+            env=self.env,
+            cwd=self.root,
+            capture_output=True,
+            text=True,
+            timeout=180,
+            check=False,
+        )
+        return Result(done.returncode, done.stdout, done.stderr)
+
+    def launch(self, *args):
+        with (self.root / "console").open("a") as console:
+            self.process = psutil.Popen(
+                [*self._command(f"salt-{self.role}"), *args],
+                env=self.env,
+                cwd=self.root,
+                stdin=subprocess.DEVNULL,
+                stdout=console,
+                stderr=console,
+                start_new_session=True,
+            )
+
+    def wait_for(self, condition, what):
+        def check():
+            assert self.process.poll() is None, (self.root / "console").read_text()
+            return condition()
+
+        return system.wait_for(check, what)
+
+    def log(self):
+        path = self.root / "log"
+        return path.read_text() if path.exists() else ""
+
+    def stop(self):
+        """Stop it as an init system would, and leave gitsnap to notice."""
+        if self.process is None or self.process.poll() is not None:
+            return
+        children = self.process.children(recursive=True)
+        self.process.terminate()
+        with contextlib.suppress(psutil.TimeoutExpired):
+            self.process.wait(20)
+        system.kill(self.process, *children)
+
+    def close(self):
+        self.stop()
+        system.kill(*system.gitsnap_processes(self.root))
+
+
+class Master(_Node):
+    role = "master"
+
+    def __init__(self, root, config, env=None):
+        defaults = {
+            "interface": "127.0.0.1",
+            "publish_port": system.free_port(),
+            "ret_port": system.free_port(),
+            "worker_threads": 3,
+            "auto_accept": True,
+            "file_roots": {"base": []},
+            "pillar_roots": {"base": []},
+        }
+        super().__init__(root, defaults | config, env)
+        self.cache = self.root / "cache" / "gitsnap"
+
+    def start(self):
+        self.launch()
+        self.wait_for(lambda: system.is_listening(self.config["ret_port"]), "the master")
+
+    def run(self, *args, config_dir=None):
+        return self.cli("salt-run", "--out=json", *args, config_dir=config_dir)
+
+    def daemon(self):
+        return system.gitsnap_daemon(self.root)
+
+
+class Minion(_Node):
+    role = "minion"
+
+    def __init__(self, root, master, name="minion"):
+        config = {
+            "id": name,
+            "master": "127.0.0.1",
+            "master_port": master.config["ret_port"],
+            "acceptance_wait_time": 1,
+            "random_reauth_delay": 0,
+        }
+        super().__init__(root, config, None)
+        self.master = master
+
+    def start(self):
+        self.launch()
+        self.wait_for(lambda: "true" in self._salt("-t2", "test.ping").stdout, "the minion")
+
+    def _salt(self, timeout, *args):
+        return self.master.cli("salt", "--out=json", timeout, self.config["id"], *args)
+
+    def call(self, *args):
+        """Publish a job from the master, and return what this minion answers."""
+        return self._salt("-t120", *args).data[self.config["id"]]
+
+
+class Masterless(_Node):
+    role = "minion"
+
+    def __init__(self, root, config):
+        defaults = {"id": "solo", "master": "127.0.0.1", "file_client": "local"}
+        super().__init__(root, defaults | config, None)
+
+    def call(self, *args):
+        return self.cli("salt-call", "--local", "--out=json", *args).data["local"]
+
+
+def succeeded(state_run):
+    """Report whether a state function ran states, and all of them succeeded."""
+    return (
+        isinstance(state_run, dict)
+        and bool(state_run)
+        and all(isinstance(state, dict) and state["result"] for state in state_run.values())
+    )

@@ -1,0 +1,48 @@
+"""Salt's own Fileserver, Pillar and runners in this process, which need no salt-master."""
+
+import copy
+
+import salt._logging
+import salt.config
+import salt.fileserver
+import salt.pillar
+import salt.runner
+
+from harness.daemons import Master
+
+# Salt would hold all log lines back and print them at exit, after pytest has closed the stream.
+salt._logging.shutdown_temp_handler()
+
+
+class LocalSalt(Master):
+    def __init__(self, root, config):
+        super().__init__(root, config)
+        self.opts = salt.config.master_config(str(self.config_dir / "master"))
+        self.fileserver = salt.fileserver.Fileserver(self.opts)
+        self._runners = None
+
+    def envs(self):
+        return sorted(self.fileserver.envs())
+
+    def files(self, env="base"):
+        return self.fileserver.file_list({"saltenv": env})
+
+    def read(self, path, env="base"):
+        """Return a file as a minion would put it together, or None."""
+        content = b""
+        while True:
+            reply = self.fileserver.serve_file({"path": path, "saltenv": env, "loc": len(content)})
+            assert "gzip" not in reply, "refused"
+            if not reply["data"]:
+                return content if reply["dest"] else None
+            content += reply["data"]
+
+    def pillar(self, pillarenv=None, saltenv=None):
+        compiler = salt.pillar.Pillar(
+            copy.deepcopy(self.opts), {"os": "Plan9"}, "web1", saltenv, pillarenv=pillarenv
+        )
+        return compiler.compile_pillar()
+
+    def runner(self, name):
+        self._runners = self._runners or salt.runner.RunnerClient(self.opts).functions
+        return self._runners[name]()

@@ -1,0 +1,77 @@
+"""Git repositories built by the real git."""
+
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+GIT_ENV = {
+    "PATH": os.environ["PATH"],
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_AUTHOR_NAME": "test",
+    "GIT_AUTHOR_EMAIL": "test@example.com",
+    "GIT_COMMITTER_NAME": "test",
+    "GIT_COMMITTER_EMAIL": "test@example.com",
+}
+
+
+@dataclass
+class Link:
+    target: str
+
+
+@dataclass
+class Executable:
+    content: str
+
+
+class Repo:
+    """A bare repository at path, and a clone beside it that pushes to it."""
+
+    def __init__(self, path):
+        self.path = Path(path)
+        self.url = f"file://{self.path}"
+        self._clone = self.path.with_suffix(".clone")
+        self._clone.mkdir(parents=True)
+        self.git("init", "-q", "--bare", "-b", "master", str(self.path))
+        self.git("init", "-q", "-b", "master")
+        self.git("remote", "add", "origin", str(self.path))
+
+    def git(self, *args):
+        return subprocess.check_output(
+            ["git", *args], cwd=self._clone, env=GIT_ENV, text=True
+        ).strip()
+
+    def push(self, files, branch="master"):
+        """Commit files on top of branch, or of master if it is new, and return the commit."""
+        branches = self.git("branch", "--format=%(refname:short)").split()
+        if branch in branches:
+            self.git("checkout", "-q", branch)
+        else:
+            self.git("checkout", "-q", "-b", branch, *(["master"] if "master" in branches else []))
+        for name, content in files.items():
+            self._write(self._clone / name, content)
+        self.git("add", "-A")
+        self.git("commit", "-q", "--allow-empty", "-m", "change")
+        self.git("push", "-q", "--force", "origin", branch)
+        return self.git("rev-parse", "HEAD")
+
+    def tag(self, name, branch="master"):
+        self.git("tag", "-a", "-m", name, name, branch)
+        self.git("push", "-q", "origin", name)
+
+    def delete(self, branch):
+        self.git("--git-dir", str(self.path), "update-ref", "-d", f"refs/heads/{branch}")
+
+    @staticmethod
+    def _write(path, content):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.unlink(missing_ok=True)
+        if isinstance(content, Link):
+            path.symlink_to(content.target)
+        elif isinstance(content, Executable):
+            path.write_text(content.content)
+            path.chmod(0o755)
+        elif content is not None:
+            path.write_bytes(content.encode() if isinstance(content, str) else content)

@@ -1,0 +1,63 @@
+"""Ports, processes and waiting."""
+
+import contextlib
+import socket
+import time
+from pathlib import Path
+
+import psutil
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def wait_for(condition, what, timeout=120):
+    """Return the condition's first true value."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {timeout} s for {what}")
+        time.sleep(0.1)
+    return value
+
+
+def gitsnap_processes(root):
+    """Return the daemons and workers of the Salt config under root, which they work in."""
+    return [
+        process
+        for process in psutil.process_iter(["name", "cwd"])
+        if process.info["name"] == "gitsnap"
+        and process.info["cwd"]
+        and Path(process.info["cwd"]).is_relative_to(root)
+    ]
+
+
+def gitsnap_daemon(root):
+    """Return the running daemon, or None."""
+    for process in gitsnap_processes(root):
+        with contextlib.suppress(psutil.Error):
+            if process.cmdline()[1:2] == ["daemon"]:
+                return process
+    return None
+
+
+def is_gone(process):
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def kill(*processes):
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
+    wait_for(lambda: all(map(is_gone, processes)), "killed processes to end")

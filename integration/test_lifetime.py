@@ -1,0 +1,162 @@
+"""Nobody manages the daemon: it comes and goes with Salt."""
+
+import os
+import pwd
+
+import pytest
+
+from harness import system
+from harness.daemons import Masterless, succeeded
+from harness.repo import Link
+from saltext.gitsnap import launcher
+
+
+def wait_until_gitsnap_is_gone(node):
+    system.wait_for(lambda: not system.gitsnap_processes(node.root), "gitsnap to exit", timeout=60)
+
+
+def test_life_beside_a_master(make_repo, make_master):
+    repo = make_repo({"a": "1"})
+    master = make_master(
+        fileserver_backend=["gitsnap"], gitfs_remotes=[repo.url], gitfs_update_interval=1
+    )
+
+    def served():
+        return master.run("gitsnap.status").data["fileserver"][repo.url]["commits"]["base"]
+
+    master.launch()
+    master.wait_for(master.daemon, "the daemon")
+    assert master.daemon().cmdline()[-2:] == ["--master-pid", str(master.process.pid)]
+    master.wait_for(lambda: system.is_listening(master.config["ret_port"]), "the master")
+
+    # With no request at all, a crashed daemon is restarted, polls, and logs to the master's log.
+    system.kill(master.daemon())
+    repo.path.rename(repo.path.with_suffix(".away"))
+    master.wait_for(lambda: "does not appear to be a git repository" in master.log(), "the error")
+    repo.path.with_suffix(".away").rename(repo.path)
+    commit = repo.push({"a": "2"})
+    master.wait_for(lambda: served() == commit, "the poll")
+
+    assert master.daemon()
+    master.stop()
+    wait_until_gitsnap_is_gone(master)
+
+
+def test_a_master_replaces_a_shells_daemon_and_takes_it_along_when_killed(
+    make_repo, make_master, local_salt
+):
+    config = {"fileserver_backend": ["gitsnap"], "gitfs_remotes": [make_repo({"a": "1"}).url]}
+    shell = local_salt(**config)
+    assert shell.read("a") == b"1"
+    shells_daemon = shell.daemon()
+    master = make_master(**config)
+
+    master.start()
+
+    master.wait_for(lambda: system.is_gone(shells_daemon), "the replacement")
+    assert master.daemon().cmdline()[-1] == str(master.process.pid)
+    assert shell.read("a") == b"1"
+
+    orphans = master.process.children(recursive=True)
+    try:
+        master.process.kill()
+        master.process.wait()
+        wait_until_gitsnap_is_gone(master)
+    finally:
+        system.kill(*orphans)
+
+
+def test_a_master_with_only_pillar_polls_and_logs(make_repo, make_master, make_minion):
+    repo = make_repo({"top.sls": "base:\n  '*': [a]\n", "a.sls": "v: 1\n"})
+    master = make_master(
+        ext_pillar=[{"gitsnap": [f"master {repo.url}"]}], git_pillar_update_interval=1
+    )
+    minion = make_minion(master)
+    master.start()
+    minion.start()
+
+    repo.push({"a.sls": "v: 2\n"})
+    master.wait_for(lambda: minion.call("pillar.items", "unmask=True") == {"v": 2}, "the poll")
+    minion.stop()
+    repo.push({}, "other")
+    repo.delete("master")
+
+    master.wait_for(lambda: "it is gone from the remote" in master.log(), "the error")
+    master.stop()
+    wait_until_gitsnap_is_gone(master)
+
+
+@pytest.mark.parametrize(
+    ("config", "error"),
+    [
+        (
+            {"gitfs_remotes": [{"https://u:hunter2@127.0.0.1/a.git": [{"mountpont": "x"}]}]},
+            'gitfs_remotes entry 1 (https://***@127.0.0.1/a.git): unknown option "mountpont". '
+            'Did you mean "mountpoint"?',
+        ),
+        (
+            {"ext_pillar": [{"gitsnap": ["master"]}]},
+            "ext_pillar gitsnap entry 1 (master): this is not a repository URL",
+        ),
+    ],
+)
+def test_a_bad_entry_stops_the_master_with_one_clear_error(make_master, config, error):
+    master = make_master(fileserver_backend=["gitsnap"], **config)
+
+    master.launch()
+
+    assert master.process.wait(120) != 0
+    assert master.log().count(error) == 1
+    assert "hunter2" not in master.log()
+    update = master.run("gitsnap.update")
+    assert update.code == 1
+    assert update.data["errors"][0].startswith(error)
+
+
+def test_masterless_fetches_for_each_run_and_leaves_no_process(root, closing, make_repo):
+    repo = make_repo({"kit/a": "1", "kit/b": Link("a"), "top.sls": "base:\n  '*': [p]\n"})
+    config = {
+        "fileserver_backend": ["gitsnap"],
+        "gitfs_remotes": [repo.url],
+        "ext_pillar": [{"gitsnap": [repo.url]}],
+    }
+    solo = closing(Masterless(root / "solo", config))
+    for version in ("1", "2"):
+        repo.push({"kit/a": "{{ pillar['v'] }}" + version, "p.sls": f"v: v{version}-"})
+
+        run = solo.call(
+            "state.single",
+            "file.recurse",
+            str(root / "kit"),
+            "source=salt://kit",
+            "keep_symlinks=True",
+            "template=jinja",
+        )
+
+        assert succeeded(run)
+        assert (root / "kit" / "b").read_text() == f"v{version}-{version}"
+    assert os.readlink(root / "kit" / "b") == "a"
+    wait_until_gitsnap_is_gone(solo)
+
+
+def test_the_daemon_runs_as_salts_user(root, make_repo, local_salt, monkeypatch):
+    """Root starts it as that user. For anyone else, that user is themselves."""
+
+    account = pwd.getpwnam("nobody") if os.geteuid() == 0 else pwd.getpwuid(os.geteuid())
+    binary = root / "gitsnap"  # the checkout may be closed to that user
+    binary.write_bytes(launcher.BINARY.read_bytes())
+    binary.chmod(0o755)
+    monkeypatch.setattr(launcher, "BINARY", binary)
+    root.chmod(0o755)
+    (root / "master").mkdir()
+    os.chown(root / "master", account.pw_uid, account.pw_gid)
+
+    salt = local_salt(
+        user=account.pw_name,
+        fileserver_backend=["gitsnap"],
+        gitfs_remotes=[make_repo({"a": "1"}).url],
+    )
+
+    assert salt.read("a") == b"1"
+    assert salt.daemon().uids().effective == account.pw_uid
+    assert {path.stat().st_uid for path in salt.cache.rglob("*")} == {account.pw_uid}

@@ -1,0 +1,120 @@
+"""Each way to install gives a working backend. This needs a Salt without gitsnap."""
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from harness.repo import GIT_ENV
+
+CHECKOUT = Path(__file__).parent.parent
+PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
+
+
+def without_go():
+    directories = os.environ["PATH"].split(os.pathsep)
+    return os.pathsep.join(d for d in directories if not shutil.which("go", path=d))
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    """A repository of the checkout as it is now, committed or not."""
+    path = tmp_path_factory.mktemp("source") / "gitsnap"
+    shutil.copytree(CHECKOUT, path, ignore=shutil.ignore_patterns(".git", ".tox", ".venv", "dist"))
+    for command in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "source"]):
+        subprocess.run(["git", *command], cwd=path, env=GIT_ENV, check=True)
+    return path
+
+
+@pytest.fixture(scope="module")
+def wheel(source, tmp_path_factory):
+    """Built from the sdist, which must therefore be complete."""
+    dist = tmp_path_factory.mktemp("dist")
+    subprocess.run([sys.executable, "-m", "build", "--outdir", dist, source], check=True)
+    (path,) = dist.glob("*.whl")
+    return path
+
+
+@pytest.fixture
+def serves_from(make_repo, make_master):
+    """Checks that Salt serves files and pillar with an install directory on its path."""
+
+    def check(site_packages):
+        repo = make_repo({"top.sls": "base:\n  '*': [data]\n", "data.sls": "from: git\n"})
+        master = make_master(
+            env={"PYTHONPATH": site_packages, "PATH": without_go()},
+            fileserver_backend=["gitsnap"],
+            gitfs_remotes=[repo.url],
+            ext_pillar=[{"gitsnap": [repo.url]}],
+        )
+        assert master.run("fileserver.file_list").data == ["data.sls", "top.sls"]
+        assert "from" in master.run("pillar.show_pillar", "web1").data
+        assert Path(master.daemon().exe()).is_relative_to(site_packages)
+
+    return check
+
+
+@pytest.mark.parametrize("requirement", [".", "git+file://{source}"])
+def test_install_from_source(root, source, serves_from, requirement):
+    venv = root / "venv"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
+    install = ["--python", venv / "bin" / "python", "install", requirement.format(source=source)]
+
+    subprocess.run([*PIP, *install], cwd=source, check=True)
+
+    serves_from(sysconfig.get_path("platlib", vars={"platbase": venv}))
+
+
+def test_install_a_wheel_as_salt_pip_does_and_without_go(root, wheel, serves_from):
+    extras = root / "extras"
+
+    subprocess.run(
+        [*PIP, "install", "--target", extras, wheel],
+        env={**os.environ, "PATH": without_go()},
+        check=True,
+    )
+
+    assert sorted(path.name.split("-")[0] for path in extras.iterdir()) == [
+        "saltext",
+        "saltext_gitsnap",
+    ]
+    serves_from(extras)
+
+
+def test_the_wheel_suits_any_python_and_shares_its_namespace(wheel):
+    names = zipfile.ZipFile(wheel).namelist()
+
+    assert "-py3-none-manylinux" in wheel.name
+    assert "saltext/__init__.py" not in names
+    assert [name for name in names if name.endswith("/LICENSE")]
+
+
+def test_building_without_go_says_so(root, source):
+    done = subprocess.run(
+        [*PIP, "wheel", "--wheel-dir", root, source],
+        env={**os.environ, "PATH": without_go()},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+
+    assert done.returncode != 0
+    assert "building from source needs Go" in done.stdout + done.stderr
+
+
+def test_the_demo(root, wheel):
+    subprocess.run([*PIP, "install", "--target", root, wheel], check=True)
+
+    output = subprocess.check_output(
+        [sys.executable, CHECKOUT / "integration" / "demo.py"],
+        env={**os.environ, "PYTHONPATH": str(root)},
+        text=True,
+    )
+
+    assert "Good morning from web1, one commit later." in output
+    assert not Path(output.split("; cat ")[1].split()[0]).parent.exists()
