@@ -116,8 +116,14 @@ type Pillar struct {
 
 // Render is one pillar compile: Roots are the pillar_roots of Env.
 type Render struct {
-	Env   string   `msgpack:"env"`
-	Roots []string `msgpack:"roots"`
+	Env   string `msgpack:"env"`
+	Roots []Root `msgpack:"roots"`
+}
+
+// Root is a pillar directory, and the number of files in it.
+type Root struct {
+	Path  string `msgpack:"path"`
+	Files int    `msgpack:"files"`
 }
 
 // Update selects the remotes to fetch.

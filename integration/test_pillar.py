@@ -141,3 +141,24 @@ def test_a_damaged_pillar_directory_is_rebuilt(pillar_repo, serve):
     data.write_text("a: 666")
 
     assert salt.pillar() == {"a": 1}
+
+
+@pytest.mark.parametrize("loss", ["rm {{ root }}/later/a.sls", "rm -r {{ root }}"])
+def test_a_cache_deleted_during_a_render_is_an_error(make_repo, serve, loss):
+    first = make_repo(
+        {
+            "top.sls": TOP,
+            "data.sls": "{% set root = opts['pillar_roots']['base'][1] %}"
+            + "{% set command %}"
+            + loss
+            + "{% endset %}{% do salt['cmd.run'](command) %}first: 1",
+        }
+    )
+    # Salt takes a glob that matches less, like a missing top file, for less pillar.
+    second = make_repo(
+        {"top.sls": "base:\n  '*': ['later.*']", "later/a.sls": "", "later/b.sls": ""}
+    )
+
+    errors = serve(first.url, second.url).pillar().get("_errors")
+
+    assert "was deleted while pillar was being rendered" in str(errors)

@@ -30,12 +30,12 @@ func (s *session) pillar(args bridge.Pillar) ([]bridge.Render, error) {
 	}
 
 	renders := make([]bridge.Render, len(plan))
-	exported := map[string]string{}
+	exported := map[string]bridge.Root{}
 	for i, render := range plan {
 		renders[i].Env = render.Env
 		for _, layer := range render.Roots {
 			id := layer.ID()
-			if exported[id] == "" {
+			if _, done := exported[id]; !done {
 				if exported[id], err = s.export(layer, objects[layer.Store()]); err != nil {
 					return nil, err
 				}
@@ -46,11 +46,11 @@ func (s *session) pillar(args bridge.Pillar) ([]bridge.Render, error) {
 	return renders, nil
 }
 
-func (s *session) export(layer view.Layer, objects *snapshot.Objects) (string, error) {
+func (s *session) export(layer view.Layer, objects *snapshot.Objects) (bridge.Root, error) {
 	content, err := layer.Content(s.daemon.warnOnce)
 	if err != nil {
-		return "", err
+		return bridge.Root{}, err
 	}
 	dir, err := objects.Export(content.Files)
-	return dir, layer.Wrap(err)
+	return bridge.Root{Path: dir, Files: len(content.Files)}, layer.Wrap(err)
 }

@@ -21,7 +21,7 @@ func TestWhatWasHandedOutNeverChanges(t *testing.T) {
 	repo := gittest.NewRepo(t, files{"f": "old"})
 	m := serve(t, "{gitfs_remotes: [%[1]q], ext_pillar: [[%[1]q]]}", repo.Path)
 	pillarFile := func() string {
-		return filepath.Join(call[[]bridge.Render](m, bridge.OpPillar, bridge.Pillar{})[0].Roots[0], "f")
+		return filepath.Join(call[[]bridge.Render](m, bridge.OpPillar, bridge.Pillar{})[0].Roots[0].Path, "f")
 	}
 	file, oldPillar := call[bridge.File](m, bridge.OpFind, bridge.Find{Env: "base", Path: "f"}), pillarFile()
 

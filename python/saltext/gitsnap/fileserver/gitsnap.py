@@ -1,4 +1,7 @@
-"""Serve files from git. Name ``gitsnap`` in ``fileserver_backend``; ``gitfs_*`` options apply."""
+"""Serve files from git. Name ``gitsnap`` in ``fileserver_backend``; ``gitfs_*`` options apply.
+
+The functions that answer minions catch every exception; ``refusal`` says why.
+"""
 
 import os
 from typing import TYPE_CHECKING, Any
@@ -92,7 +95,7 @@ def update(remotes: Any = None) -> None:
 def envs() -> list[str]:
     try:
         names: list[str] = _client().call("envs")
-    except GitsnapError as error:
+    except Exception as error:
         _refuse("base", error)
         # Every highstate then asks base for its top file, and is refused.
         return ["base"]
@@ -102,7 +105,7 @@ def envs() -> list[str]:
 def find_file(path: str, tgt_env: str = "base", /, **_query: str) -> dict[str, Any]:
     try:
         found = _client().call("find", env=tgt_env, path=path)
-    except GitsnapError as error:
+    except Exception as error:
         return refusal.found_file(path, _refuse(tgt_env, error))
     if found is None:
         return {"path": "", "rel": ""}
@@ -130,7 +133,7 @@ def serve_file(load: dict[str, Any], fnd: dict[str, Any]) -> dict[str, Any]:
                 data = salt.utils.gzip_util.compress(data, load["gzip"])
                 reply["gzip"] = load["gzip"]
             reply["data"] = data
-    except Exception as error:  # any that escapes would end the minion's file early
+    except Exception as error:
         _refuse(load["saltenv"], error)
         return refusal.chunk(fnd)
     return reply
@@ -139,7 +142,7 @@ def serve_file(load: dict[str, Any], fnd: dict[str, Any]) -> dict[str, Any]:
 def _paths(load: dict[str, Any], kind: str) -> list[Any]:
     try:
         return list(_client().listing(load["saltenv"]).get(kind, ()))
-    except GitsnapError as error:
+    except Exception as error:
         return refusal.path_list(_refuse(load["saltenv"], error))
 
 

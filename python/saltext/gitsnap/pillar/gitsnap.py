@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import salt.pillar
 import salt.utils.dictupdate
 
-from saltext.gitsnap import client, options
+from saltext.gitsnap import client, options, pillar_dirs
 from saltext.gitsnap.errors import GitsnapError
 
 if TYPE_CHECKING:
@@ -24,14 +24,15 @@ def ext_pillar(
     opts = __salt_loader__.loader().opts
     try:
         renders = _plan(opts, options.plain(entries or [unlisted]))
+        with pillar_dirs.held(root for render in renders for root in render["roots"]):
+            rendered = [_render(opts, minion_id, render) for render in renders]
     except GitsnapError as error:
         client.log_error(f"refusing pillar to {minion_id!r}: {error}")
         raise
 
     merged: dict[str, Any] = {}
     errors: list[str] = []
-    for render in renders:
-        data = _render(opts, minion_id, render["env"], render["roots"])
+    for data in rendered:
         # Merged like any key, a later remote's errors would replace these.
         errors.extend(data.pop("_errors", ()))
         merged = salt.utils.dictupdate.merge(
@@ -65,9 +66,10 @@ def _plan(opts: Any, block: list[Any]) -> list[dict[str, Any]]:
     return renders
 
 
-def _render(opts: Any, minion_id: str, env: str, roots: list[str]) -> dict[str, Any]:
+def _render(opts: Any, minion_id: str, render: dict[str, Any]) -> dict[str, Any]:
+    env = render["env"]
     own = copy.deepcopy(opts)
-    own["pillar_roots"] = {env: roots}
+    own["pillar_roots"] = {env: [root["path"] for root in render["roots"]]}
     own["__git_pillar"] = True
     if own.get("pillarenv"):
         own["pillarenv"] = env  # the same name, but text even if the minion sent a number
