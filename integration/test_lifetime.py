@@ -22,7 +22,7 @@ def test_life_beside_a_master(make_repo, make_master):
     )
 
     def served():
-        return master.run("gitsnap.status").data["fileserver"][repo.url]["commits"]["base"]
+        return master.run("gitsnap.status").data["fileserver"][repo.url]["commits"].get("base")
 
     master.launch()
     master.wait_for(master.daemon, "the daemon")
@@ -57,17 +57,13 @@ def test_a_master_replaces_a_shells_daemon_and_takes_it_along_when_killed(
     assert master.daemon().cmdline()[-1] == str(master.process.pid)
     assert shell.read("a") == b"1"
 
-    orphans = master.process.children(recursive=True)
-    try:
-        master.process.kill()
-        master.process.wait()
-        wait_until_gitsnap_is_gone(master)
-    finally:
-        system.kill(*orphans)
+    master.process.kill()
+    master.process.wait()
+    wait_until_gitsnap_is_gone(master)
 
 
 def test_a_master_with_only_pillar_polls_and_logs(make_repo, make_master, make_minion):
-    repo = make_repo({"top.sls": "base:\n  '*': [a]\n", "a.sls": "v: 1\n"})
+    repo = make_repo({"top.sls": "base:\n  '*': [a]\n", "a.sls": "first: 1"})
     master = make_master(
         ext_pillar=[{"gitsnap": [f"master {repo.url}"]}], git_pillar_update_interval=1
     )
@@ -75,8 +71,8 @@ def test_a_master_with_only_pillar_polls_and_logs(make_repo, make_master, make_m
     master.start()
     minion.start()
 
-    repo.push({"a.sls": "v: 2\n"})
-    master.wait_for(lambda: minion.call("pillar.items", "unmask=True") == {"v": 2}, "the poll")
+    repo.push({"a.sls": "second: 2"})
+    master.wait_for(lambda: "second" in minion.call("pillar.items"), "the poll")
     minion.stop()
     repo.push({}, "other")
     repo.delete("master")

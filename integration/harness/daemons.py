@@ -4,6 +4,7 @@ import contextlib
 import getpass
 import json
 import os
+import signal
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -31,6 +32,8 @@ class Result:
 
 class _Node:
     role: str
+    #: Seconds that it gets to stop by itself. Nothing depends on how a minion ends.
+    grace = 0
 
     def __init__(self, root, config, env):
         self.root = Path(root)
@@ -95,13 +98,17 @@ class _Node:
 
     def stop(self):
         """Stop it as an init system would, and leave gitsnap to notice."""
-        if self.process is None or self.process.poll() is not None:
+        if self.process is None:
             return
-        children = self.process.children(recursive=True)
-        self.process.terminate()
-        with contextlib.suppress(psutil.TimeoutExpired):
-            self.process.wait(20)
-        system.kill(self.process, *children)
+        process, self.process = self.process, None
+        if process.poll() is None:
+            process.terminate()
+            with contextlib.suppress(psutil.TimeoutExpired):
+                process.wait(self.grace)
+        # Salt's stragglers. The daemon is in no such group.
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
 
     def close(self):
         self.stop()
@@ -110,6 +117,7 @@ class _Node:
 
 class Master(_Node):
     role = "master"
+    grace = 20
 
     def __init__(self, root, config, env=None):
         defaults = {
@@ -129,6 +137,8 @@ class Master(_Node):
         self.wait_for(lambda: system.is_listening(self.config["ret_port"]), "the master")
 
     def run(self, *args, config_dir=None):
+        # salt-run counts on a master to have made this.
+        (self.root / "cache" / "proc").mkdir(parents=True, exist_ok=True)
         return self.cli("salt-run", "--out=json", *args, config_dir=config_dir)
 
     def daemon(self):
