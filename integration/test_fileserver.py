@@ -10,6 +10,7 @@ import pytest
 from salt import payload
 from salt.exceptions import FileserverConfigError
 
+from harness import system
 from harness.repo import Executable, Link
 from harness.sshd import SshServer, make_key
 from saltext.gitsnap import launcher
@@ -191,6 +192,18 @@ def test_a_stopped_daemon_is_replaced(make_repo, serve):
     assert serve(repo.url, gitfs_update_interval=99).read("a") == b"1"
 
 
+def test_a_crash_is_logged_with_its_cause(make_repo, serve, caplog):
+    salt = serve(make_repo({"a": "1"}).url)
+    assert salt.read("a") == b"1"
+    daemon = salt.daemon()
+
+    daemon.send_signal(signal.SIGABRT)
+    system.wait_for(lambda: system.is_gone(daemon), "the crash")
+
+    assert salt.read("a") == b"1"
+    assert "the daemon had died and was restarted: SIGABRT" in caplog.text
+
+
 def test_awkward_directories(root, make_repo, serve):
     (root / "real cache").mkdir()
     (root / "linked").symlink_to(root / "real cache")
@@ -199,6 +212,12 @@ def test_awkward_directories(root, make_repo, serve):
     salt = serve(make_repo({"a": "1"}).url, cachedir=str(root / "linked"), sock_dir=str(long_path))
 
     assert salt.read("a") == b"1"
+
+
+def test_a_sock_dir_that_cannot_be_made(root, make_repo, serve):
+    (root / "file").touch()
+
+    assert serve(make_repo({"a": "1"}).url, sock_dir=str(root / "file" / "sock")).read("a") == b"1"
 
 
 def test_threads_and_forks_never_get_each_others_answers(make_repo, serve):

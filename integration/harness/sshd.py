@@ -29,11 +29,13 @@ class SshServer:
         (self.home / ".ssh" / "known_hosts").write_text(
             f"[127.0.0.1]:{self.port} {host_key.with_suffix('.pub').read_text()}"
         )
+        (root / "banner").write_text("A long legal notice, which must not bury an error.\n" * 200)
         (root / "sshd_config").write_text(
             f"ListenAddress 127.0.0.1:{self.port}\n"
             f"HostKey {host_key}\n"
             f"AuthorizedKeysFile {root}/authorized_keys\n"
             f"SetEnv HOME={self.home}\n"  # keeps the user's own shell start-up files out
+            f"Banner {root}/banner\n"
             "PidFile none\nStrictModes no\nUsePAM no\nPasswordAuthentication no\n"
         )
         self.start()

@@ -24,6 +24,7 @@ type files = gittest.Files
 func TestEveryWayThatRefsMove(t *testing.T) {
 	transports := map[string]func(*gittest.Repo) string{
 		"http":             func(repo *gittest.Repo) string { return repo.Serve(httptest.NewServer).URL },
+		"git":              (*gittest.Repo).ServeGit,
 		"file":             func(repo *gittest.Repo) string { return "file://" + repo.Path },
 		"path without git": func(repo *gittest.Repo) string { return repo.Path },
 	}
@@ -258,6 +259,29 @@ func TestOneURLIsFetchedOnceForStatesAndPillar(t *testing.T) {
 	assert.Len(t, report.Pillar, 2)
 	assert.EqualValues(t, 1, server.Listings.Load())
 	assert.Len(t, site.glob("manifest.json"), 1)
+}
+
+func TestAProxyWithALogin(t *testing.T) {
+	t.Parallel()
+	repo := gittest.NewRepo(t, files{"f": "1"})
+	origin, proxy := repo.Serve(httptest.NewServer), repo.Serve(httptest.NewServer)
+	proxy.Use(func(w http.ResponseWriter, r *http.Request, git http.Handler) {
+		r.Header.Set("Authorization", r.Header.Get("Proxy-Authorization"))
+		gittest.RequireLogin("u", "hunter2")(w, r, git)
+	})
+	address := strings.TrimSuffix(strings.TrimPrefix(proxy.URL, "http://"), "/repo.git")
+
+	m := serve(t, "{gitfs_remotes: [%q], gitfs_proxy: 'u:hunter2@%s'}", origin.URL, address)
+
+	assert.Equal(t, "1", m.read("base", "f"))
+	assert.Zero(t, origin.Listings.Load())
+}
+
+func TestAHelperThatOutlivesSSHDoesNotHideItsError(t *testing.T) {
+	// A jump host's ssh does so under ControlPersist. This one ends with the worker.
+	t.Setenv("GIT_SSH_COMMAND", `(while kill -0 $PPID; do sleep 0.1; done) >/dev/null & echo 'no such repository' >&2; false`)
+
+	assert.Contains(t, serve(t, "gitfs_remotes: ['git@127.0.0.1:a']").refusal("base"), "no such repository")
 }
 
 func TestRefspecs(t *testing.T) {

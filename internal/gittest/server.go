@@ -2,6 +2,7 @@ package gittest
 
 import (
 	"io"
+	"net"
 	"net/http"
 	"net/http/cgi"
 	"net/http/httptest"
@@ -53,6 +54,29 @@ func (r *Repo) Serve(start func(http.Handler) *httptest.Server) *Server {
 	})
 	server.URL = listener.URL + "/" + filepath.Base(r.Path)
 	return server
+}
+
+// ServeGit serves the repository over git's own protocol until the test ends, and returns its URL.
+func (r *Repo) ServeGit() string {
+	r.t.Helper()
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	r.t.Cleanup(func() { _ = listener.Close() })
+	go func() {
+		for {
+			conn, err := listener.AcceptTCP()
+			if err != nil {
+				return
+			}
+			socket, _ := conn.File()
+			cmd := exec.Command("git", "daemon", "--inetd", "--export-all", "--log-destination=none")
+			cmd.Env, cmd.Stdin, cmd.Stdout = gitEnv, socket, socket
+			_, _, _ = cmd.Run(), socket.Close(), conn.Close()
+		}
+	}()
+	return "git://" + listener.Addr().String() + r.Path
 }
 
 // Use replaces the middleware. With nil the server behaves again.

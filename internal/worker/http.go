@@ -21,7 +21,7 @@ func connectHTTP(source config.Source) (session, error) {
 	}
 	network := &http.Transport{
 		Proxy:           http.ProxyFromEnvironment,
-		TLSClientConfig: &tls.Config{InsecureSkipVerify: source.SkipTLSVerify}, //nolint:gosec // only with ssl_verify: false
+		TLSClientConfig: &tls.Config{InsecureSkipVerify: source.SkipTLSVerify},
 	}
 	if source.Secrets.ProxyURL != "" {
 		network.Proxy = func(*http.Request) (*url.URL, error) { return url.Parse(source.Secrets.ProxyURL) }

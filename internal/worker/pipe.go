@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
 	"os/exec"
 	"runtime"
 	"syscall"
@@ -27,11 +28,17 @@ type pipeSession struct {
 
 func startPipe(cmd *exec.Cmd, diagnose func(stderr string) error) (session, error) {
 	s := &pipeSession{diagnose: diagnose, exited: make(chan struct{})}
-	stdout, stdoutWriter := io.Pipe()
+	// Not StdoutPipe, which Wait would close before all is read.
+	stdout, childStdout, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer childStdout.Close()
 	s.stdout = bufio.NewReaderSize(stdout, 64<<10)
-	cmd.Stdout, cmd.Stderr = stdoutWriter, &s.stderr
+	cmd.Stdout, cmd.Stderr = childStdout, &s.stderr
+	// A jump host's ssh may outlive the child and keep its stderr open.
+	cmd.WaitDelay = 100 * time.Millisecond
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	var err error
 	if s.stdin, err = cmd.StdinPipe(); err != nil {
 		return nil, err
 	}
@@ -43,7 +50,6 @@ func startPipe(cmd *exec.Cmd, diagnose func(stderr string) error) (session, erro
 		started <- cmd.Start()
 		_ = cmd.Wait() // the streams tell what went wrong
 		close(s.exited)
-		_ = stdoutWriter.Close()
 	}()
 	return s, <-started
 }
@@ -83,20 +89,22 @@ func (s *pipeSession) UploadPack(_ context.Context, request *packp.UploadPackReq
 func (s *pipeSession) hangUp() {
 	_, _ = s.stdin.Write(pktline.FlushPkt)
 	_ = s.stdin.Close()
-	select {
-	case <-s.exited:
-	case <-time.After(time.Second):
-	}
+	s.exitsWithin(time.Second)
 }
 
 // failure prefers what a child that has exited says to the read error that followed.
 func (s *pipeSession) failure(err error) error {
-	select {
-	case <-s.exited:
-		if stderr := s.stderr.String(); stderr != "" {
-			return s.diagnose(stderr)
-		}
-	default:
+	if s.exitsWithin(3*time.Second) && s.stderr.String() != "" {
+		return s.diagnose(s.stderr.String())
 	}
 	return err
+}
+
+func (s *pipeSession) exitsWithin(patience time.Duration) bool {
+	select {
+	case <-s.exited:
+		return true
+	case <-time.After(patience):
+		return false
+	}
 }

@@ -14,7 +14,7 @@ import (
 )
 
 // passphraseVariable carries a key's passphrase from a worker, through ssh, to AnswerAskpass.
-const passphraseVariable = "GITSNAP_ASKPASS" //nolint:gosec // a name, not a secret
+const passphraseVariable = "GITSNAP_ASKPASS"
 
 // connectSSH runs the system's client, so that its config, agent and host keys apply as they do for git.
 func connectSSH(source config.Source) (session, error) {
@@ -24,8 +24,10 @@ func connectSSH(source config.Source) (session, error) {
 	} else if _, err := exec.LookPath("ssh"); err != nil {
 		return nil, &Failure{Transient, "the ssh program is not on the master's PATH", "Install the OpenSSH client."}
 	}
-	options := []string{"StrictHostKeyChecking=yes", "ClearAllForwardings=yes", "RequestTTY=no", "ServerAliveInterval=15"}
-	options = append(options, knownHostsOptions()...)
+	options := append(knownHostsOptions(),
+		"StrictHostKeyChecking=yes", "ClearAllForwardings=yes", "RequestTTY=no", "ServerAliveInterval=15",
+		"LogLevel=ERROR", // or a server's banner would bury the cause of a failure
+	)
 	if source.PrivateKey != "" {
 		key, err := findKey(source.PrivateKey)
 		if err != nil {
