@@ -26,6 +26,7 @@ func overwrite(t *testing.T, content string, paths ...string) {
 
 func TestAKillAtAnyInstantLeavesTheOldCommitOrTheNew(t *testing.T) {
 	repo := gittest.NewRepo(t, files{"a": "0", "dir/b": "0"})
+	hidden := filepath.Join(t.TempDir(), "hidden")
 	site := newSite(t)
 	start := func() (*exec.Cmd, *master) {
 		cmd := exec.Command(os.Args[0], "daemon", filepath.Dir(site.Socket))
@@ -48,6 +49,8 @@ func TestAKillAtAnyInstantLeavesTheOldCommitOrTheNew(t *testing.T) {
 		_, interrupted := bridge.Call[any](m.Client, bridge.OpUpdate, bridge.Update{Fileserver: true})
 		require.Error(t, cmd.Wait())
 
+		// Without the remote, no repair can cover up a torn store.
+		require.NoError(t, os.Rename(repo.Path, hidden))
 		cmd, m = start()
 
 		served := m.read("base", "a")
@@ -55,6 +58,7 @@ func TestAKillAtAnyInstantLeavesTheOldCommitOrTheNew(t *testing.T) {
 		if interrupted == nil || served != old {
 			require.Equal(t, pushed, served)
 		}
+		require.NoError(t, os.Rename(hidden, repo.Path))
 		require.Empty(t, m.update().Error)
 		require.Equal(t, pushed, m.read("base", "a"))
 	}
