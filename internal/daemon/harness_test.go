@@ -18,11 +18,16 @@ import (
 	"gitsnap/internal/worker"
 )
 
+// killNextWorker is a variable that names a file. The worker that finds the file removes it and dies.
+const killNextWorker = "GITSNAP_TEST_KILL_NEXT_WORKER"
+
 // TestMain lets the test binary stand in for gitsnap as a worker, and as a daemon that can be killed.
 func TestMain(m *testing.M) {
 	switch {
 	case len(os.Args) > 1 && os.Args[1] == worker.Verb:
-		worker.Serve()
+		if os.Remove(os.Getenv(killNextWorker)) != nil {
+			worker.Serve()
+		}
 	case len(os.Args) > 2 && os.Args[1] == "daemon":
 		if err := daemon.Run(context.Background(), optionsIn(os.Args[2])); err != nil {
 			panic(err)

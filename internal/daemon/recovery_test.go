@@ -64,6 +64,17 @@ func TestAKillAtAnyInstantLeavesTheOldCommitOrTheNew(t *testing.T) {
 	}
 }
 
+func TestAReadOutlivesItsWorker(t *testing.T) {
+	m := serve(t, "gitfs_remotes: [%q]", gittest.NewRepo(t, files{"f": "1"}).Path)
+	m.update()
+	trigger := filepath.Join(t.TempDir(), "trigger")
+	require.NoError(t, os.WriteFile(trigger, nil, 0o600))
+	t.Setenv(killNextWorker, trigger)
+
+	assert.Equal(t, "1", m.read("base", "f"))
+	assert.NoFileExists(t, trigger)
+}
+
 func TestADamagedSnapshotIsExtractedAgain(t *testing.T) {
 	t.Parallel()
 	repo := gittest.NewRepo(t, files{"dir/f": "right"})

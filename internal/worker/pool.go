@@ -12,6 +12,7 @@ import (
 
 const (
 	maxReaders     = 4
+	maxStarts      = 2
 	readerIdleTime = 15 * time.Second
 	readTimeout    = 10 * time.Minute
 )
@@ -69,24 +70,24 @@ func read[T any](ctx context.Context, p *Pool, method string, args any) (value T
 	case <-ctx.Done():
 		return value, context.Cause(ctx)
 	}
-	for {
+	// Reads are safe to repeat, and a worker may be killed at any time, idle or not.
+	for started := 0; started < maxStarts; {
 		process := p.takeIdle()
-		isNew := process == nil
-		if isNew {
+		if process == nil {
+			started++
 			if process, err = Start(p.socketDir); err != nil {
-				return value, err
+				continue
 			}
 		}
 		if value, err = call[T](ctx, process, method, args); err == nil {
 			p.putIdle(process)
-			return value, nil
+			break
 		}
-		process.Kill()
-		// An idle worker may have been killed while it waited.
-		if isNew || !errors.Is(err, errCrashed) {
-			return value, err
+		if process.Kill(); !errors.Is(err, errCrashed) {
+			break
 		}
 	}
+	return value, err
 }
 
 // takeIdle returns the worker used last, whose packs are likeliest to be open.
