@@ -2,6 +2,7 @@ package daemon_test
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -25,9 +26,11 @@ const killNextWorker = "GITSNAP_TEST_KILL_NEXT_WORKER"
 func TestMain(m *testing.M) {
 	switch {
 	case len(os.Args) > 1 && os.Args[1] == worker.Verb:
-		if os.Remove(os.Getenv(killNextWorker)) != nil {
-			worker.Serve()
+		if os.Remove(os.Getenv(killNextWorker)) == nil {
+			fmt.Fprintln(os.Stderr, "out of luck")
+			return
 		}
+		worker.Serve()
 	case len(os.Args) > 2 && os.Args[1] == "daemon":
 		if err := daemon.Run(context.Background(), optionsIn(os.Args[2])); err != nil {
 			panic(err)

@@ -64,15 +64,28 @@ func TestAKillAtAnyInstantLeavesTheOldCommitOrTheNew(t *testing.T) {
 	}
 }
 
+func doomNextWorker(t *testing.T) (trigger string) {
+	trigger = filepath.Join(t.TempDir(), "trigger")
+	require.NoError(t, os.WriteFile(trigger, nil, 0o600))
+	t.Setenv(killNextWorker, trigger)
+	return trigger
+}
+
 func TestAReadOutlivesItsWorker(t *testing.T) {
 	m := serve(t, "gitfs_remotes: [%q]", gittest.NewRepo(t, files{"f": "1"}).Path)
 	m.update()
-	trigger := filepath.Join(t.TempDir(), "trigger")
-	require.NoError(t, os.WriteFile(trigger, nil, 0o600))
-	t.Setenv(killNextWorker, trigger)
+	trigger := doomNextWorker(t)
 
 	assert.Equal(t, "1", m.read("base", "f"))
 	assert.NoFileExists(t, trigger)
+}
+
+func TestAWorkerThatDiesAtItsStartIsReportedByItsLastWords(t *testing.T) {
+	m := serve(t, "gitfs_remotes: [%q]", gittest.NewRepo(t, files{"f": "1"}).Path)
+	m.update()
+	doomNextWorker(t)
+
+	assert.Contains(t, m.update().Error, ": the git worker died: out of luck; still serving")
 }
 
 func TestADamagedSnapshotIsExtractedAgain(t *testing.T) {

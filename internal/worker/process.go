@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -57,8 +58,7 @@ func Start(socketDir string) (*Process, error) {
 		<-p.killed
 	}()
 	if err := <-connected; err != nil {
-		p.Kill()
-		return nil, fmt.Errorf("start git worker: %w", err)
+		return nil, p.crashed(err)
 	}
 	return p, nil
 }
@@ -105,6 +105,14 @@ func (p *Process) HangUp(ctx context.Context) { _, _ = call[bool](ctx, p, "HangU
 
 var errCrashed = errors.New("the git worker died")
 
+// crashed ends the worker and prefers its last words to err. Only the first
+// line counts: the rest is a stack trace, or go-plugin's guesses about the binary.
+func (p *Process) crashed(err error) error {
+	p.Kill()
+	cause, _, _ := strings.Cut(cmp.Or(p.stderr.String(), err.Error()), "\n")
+	return fmt.Errorf("%w: %s", errCrashed, cause)
+}
+
 // call kills the worker if ctx ends first, and then returns the context's cause.
 func call[T any](ctx context.Context, p *Process, method string, args any) (T, error) {
 	stop := context.AfterFunc(ctx, p.Kill)
@@ -114,11 +122,7 @@ func call[T any](ctx context.Context, p *Process, method string, args any) (T, e
 	case !stop():
 		return result.Value, context.Cause(ctx)
 	case err != nil:
-		p.Kill()
-		if firstLine, _, _ := strings.Cut(p.stderr.String(), "\n"); firstLine != "" {
-			return result.Value, fmt.Errorf("%w: %s", errCrashed, firstLine)
-		}
-		return result.Value, fmt.Errorf("%w: %w", errCrashed, err)
+		return result.Value, p.crashed(err)
 	case result.Failure != nil:
 		return result.Value, result.Failure
 	}
