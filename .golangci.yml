@@ -18,7 +18,7 @@ linters:
         - os.RemoveAll
     depguard:
       rules:
-        # Imports point one way: cmd, launch and daemon, view, mirror, worker, snapshot, store, config, bridge.
+        # Imports point one way: cmd, launch and daemon, doctor, lease, view, mirror, worker, snapshot, store, config, bridge.
         go-git-only-in-workers:
           files: ["!**/internal/worker/**"]
           deny:
@@ -58,6 +58,16 @@ linters:
           files: ["**/internal/mirror/**", "!$test"]
           allow:
             [gitsnap/internal/config, gitsnap/internal/store, gitsnap/internal/snapshot, gitsnap/internal/worker]
+          deny: *upwards
+        lease:
+          list-mode: lax
+          files: ["**/internal/lease/**", "!$test"]
+          allow: [gitsnap/bridge, gitsnap/internal/store]
+          deny: *upwards
+        doctor:
+          list-mode: lax
+          files: ["**/internal/doctor/**", "!$test"]
+          allow: [gitsnap/bridge, gitsnap/internal/config, gitsnap/internal/store, gitsnap/internal/view]
           deny: *upwards
         daemon:
           files: ["**/internal/daemon/**", "!$test"]

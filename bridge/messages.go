@@ -11,13 +11,18 @@ const (
 	OpHello     = "hello"     // Hello -> Identity
 	OpConfigure = "configure" // Configure -> Configured; needed by all below
 	OpPing      = "ping"      // keeps the remotes polled and collects log lines
-	OpEnvs      = "envs"      // -> []string
+	OpEnvs      = "envs"      // Envs -> []string
 	OpFind      = "find"      // Find -> *File, nil for a miss
 	OpRead      = "read"      // Read -> []byte, empty at the end of the file
 	OpList      = "list"      // List -> Listing
 	OpPillar    = "pillar"    // Pillar -> []Render
 	OpUpdate    = "update"    // Update -> Report[Outcome]
 	OpStatus    = "status"    // -> Report[Status]
+	OpExplain   = "explain"   // Explain -> Explanation
+	OpDoctor    = "doctor"    // Doctor -> []Finding
+	OpNews      = "news"      // News
+	OpWatch     = "watch"     // -> Work; waits a moment for some
+	OpModules   = "modules"   // Synced -> Modules; waits a moment for a difference
 )
 
 // Request is a frame from client to server.
@@ -66,10 +71,37 @@ type Configured struct {
 	PillarError     string `msgpack:"pillar_error"`
 }
 
+// Caller is the minion that a request is made for. Without one, a request gets the newest commits.
+type Caller struct {
+	Minion string `msgpack:"minion"`
+	Step   string `msgpack:"step"`
+	// Clock is the minion's own time in Unix seconds, or 0.
+	Clock int64 `msgpack:"clock"`
+}
+
+// The values of Caller.Step.
+const (
+	// StepStart is Salt's _master_opts, with which a state run or a sync begins.
+	StepStart  = "start"
+	StepEnvs   = "envs"
+	StepPillar = "pillar"
+	StepFiles  = "files"
+)
+
+// Envs asks for the names of all environments.
+type Envs struct {
+	Caller Caller `msgpack:"caller,omitempty"`
+}
+
 // Find asks for one file of an environment.
 type Find struct {
-	Env  string `msgpack:"env"`
-	Path string `msgpack:"path"`
+	Env    string `msgpack:"env"`
+	Path   string `msgpack:"path"`
+	Caller Caller `msgpack:"caller,omitempty"`
+	// Reader names whoever downloads the file, and gets one version from its hash to its last chunk.
+	Reader string `msgpack:"reader,omitempty"`
+	// Offset is where the Reader's next chunk starts. It is nil when the Reader asks for the hash.
+	Offset *int64 `msgpack:"offset,omitempty"`
 }
 
 // File names immutable content. Minions may see all of it.
@@ -94,7 +126,8 @@ type Read struct {
 type List struct {
 	Env string `msgpack:"env"`
 	// Have is the Tag of a Listing that the client still holds.
-	Have string `msgpack:"have"`
+	Have   string `msgpack:"have"`
+	Caller Caller `msgpack:"caller,omitempty"`
 }
 
 // Listing holds an environment's paths. If Tag equals List.Have, it holds only the Tag.
@@ -111,13 +144,18 @@ type Pillar struct {
 	PillarEnv string `msgpack:"pillarenv"`
 	SaltEnv   string `msgpack:"saltenv"`
 	// EnvFromSaltEnv is Salt's pillarenv_from_saltenv.
-	EnvFromSaltEnv bool `msgpack:"pillarenv_from_saltenv"`
+	EnvFromSaltEnv bool   `msgpack:"pillarenv_from_saltenv"`
+	Caller         Caller `msgpack:"caller,omitempty"`
+	// Generation comes from a Render of an earlier block of the same compile.
+	Generation string `msgpack:"generation,omitempty"`
 }
 
 // Render is one pillar compile: Roots are the pillar_roots of Env.
 type Render struct {
 	Env   string `msgpack:"env"`
 	Roots []Root `msgpack:"roots"`
+	// Generation names the commits that were used. It is set if ext_pillar has several blocks.
+	Generation string `msgpack:"generation,omitempty"`
 }
 
 // Root is a pillar directory, and the number of files in it.
@@ -140,6 +178,8 @@ type Report[T any] struct {
 	Pillar     map[string]T `msgpack:"pillar,omitempty"`
 	// Errors are faults of the configuration, which belong to no remote.
 	Errors []string `msgpack:"errors,omitempty"`
+	// Runs is part of a status. It holds the state runs in flight, by minion.
+	Runs map[string]Run `msgpack:"runs,omitempty"`
 }
 
 // The values of Outcome.Result.

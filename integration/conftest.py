@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from harness.bus import Bus
 from harness.daemons import Master, Minion
 from harness.fleet import Fleet
+from harness.live import Live
 from harness.local import LocalSalt
 from harness.repo import Repo
 
@@ -67,3 +69,15 @@ def make_minion(root, closing):
 def fleet():
     with scratch() as path, contextlib.ExitStack() as stack:
         yield Fleet(path, stack)
+
+
+@pytest.fixture(scope="session")
+def fleet_bus(fleet):
+    with contextlib.closing(Bus(fleet.master)) as bus:
+        yield bus
+
+
+@pytest.fixture(scope="session")
+def live():
+    with scratch() as path, contextlib.ExitStack() as stack:
+        yield Live(path, stack)

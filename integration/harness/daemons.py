@@ -150,6 +150,7 @@ class Minion(_Node):
 
     def __init__(self, root, master, name="minion"):
         config = {
+            "pillar_mask_output": False,
             "id": name,
             "master": "127.0.0.1",
             "master_port": master.config["ret_port"],

@@ -58,6 +58,7 @@ class Fleet:
             "gitfs_update_interval": 3600,
             "git_pillar_update_interval": 3600,
             "file_buffer_size": 65536,
+            "reactor": [{"test/react": ["salt://reactor.sls"]}],
         }
         env = {"HOME": self.ssh.home, "SSL_CERT_FILE": self.https.ca_file}
         self.master = stack.enter_context(contextlib.closing(Master(root / "master", config, env)))

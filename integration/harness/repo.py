@@ -33,6 +33,7 @@ class Repo:
         self.path = Path(path)
         self.url = f"file://{self.path}"
         self._clone = self.path.with_suffix(".clone")
+        self._replaced = set()
         self._clone.mkdir(parents=True)
         self.git("init", "-q", "--bare", "-b", "master", str(self.path))
         self.git("init", "-q", "-b", "master")
@@ -56,6 +57,20 @@ class Repo:
         self.git("commit", "-q", "--allow-empty", "-m", "change")
         self.git("push", "-q", "--force", "origin", branch)
         return self.git("rev-parse", "HEAD")
+
+    def replace(self, files, branch="master"):
+        """Commit exactly these text files, in one quick process. Do not mix this with push."""
+        parent = f"from refs/heads/{branch}^0\n" if branch in self._replaced else ""
+        script = f"commit refs/heads/{branch}\ncommitter test <test@example.com> 1 +0000\n"
+        script += f"data 0\n{parent}deleteall\n"
+        for name, content in files.items():
+            script += f"M 100644 inline {name}\ndata {len(content.encode())}\n{content}\n"
+        command = ["git", "--git-dir", self.path, "fast-import", "--quiet"]
+        subprocess.run(command, input=script, env=GIT_ENV, text=True, check=True)
+        self._replaced.add(branch)
+
+    def tip(self, branch="master"):
+        return self.git("--git-dir", str(self.path), "rev-parse", branch)
 
     def tag(self, name, branch="master"):
         self.git("tag", "-a", "-m", name, name, branch)

@@ -13,6 +13,10 @@ import (
 // Backend is gitsnap's name in fileserver_backend and ext_pillar.
 const Backend = "gitsnap"
 
+// NoRemotes is the fault of a config that is valid and does not use gitsnap.
+const NoRemotes = "gitsnap has no remotes. Name it in fileserver_backend and list them in gitfs_remotes, " +
+	"or add a gitsnap block to ext_pillar"
+
 // Config is one process's git configuration. The halves fail apart: a fault
 // in ext_pillar leaves the fileserver usable, and the other way round.
 type Config struct {
@@ -21,6 +25,10 @@ type Config struct {
 	// Pillar has one element for each gitsnap block of ext_pillar.
 	Pillar    []PillarBlock
 	PillarErr error
+	// Engine says that engines names gitsnap.
+	Engine bool
+	// HoldTimeout is how long a run keeps its commits while its minion gives no sign of life.
+	HoldTimeout time.Duration
 	// Warnings name settings that are accepted but probably not meant.
 	Warnings []string
 }
@@ -31,6 +39,8 @@ type Fileserver struct {
 	HashType  string
 	NewHash   func() hash.Hash
 	ChunkSize int64
+	// AutoSync holds the environments from which the engine syncs the master's modules.
+	AutoSync []string
 }
 
 // Remote is what fileserver and pillar entries have in common.
@@ -54,20 +64,23 @@ type Policy struct {
 }
 
 // Parse validates the options that a shim sent. ext_pillar in them holds only
-// the values of the gitsnap blocks.
+// the values of the gitsnap blocks, and engines only the engines' names.
 func Parse(options map[string]any) *Config {
 	p := &parser{options: options}
-	config := &Config{}
-	unknown := p.checkGlobalNames()
+	global := &settings{parser: p, err: p.checkGlobalNames()}
+	config := &Config{
+		Engine:      slices.Contains(asList(options["engines"]), any(Backend)),
+		HoldTimeout: global.seconds("hold_timeout", time.Minute),
+	}
 	if slices.Contains(asList(options["fileserver_backend"]), any(Backend)) {
-		config.FileserverErr = unknown
-		if unknown == nil {
+		config.FileserverErr = global.err
+		if global.err == nil {
 			config.Fileserver, config.FileserverErr = p.fileserver()
 		}
 	}
 	if blocks := asList(options["ext_pillar"]); len(blocks) > 0 {
-		config.PillarErr = unknown
-		if unknown == nil {
+		config.PillarErr = global.err
+		if global.err == nil {
 			config.Pillar, config.PillarErr = p.pillar(blocks)
 		}
 	}

@@ -29,6 +29,8 @@ type FileRemote struct {
 	RefTypes                    []string
 	DisableMapping              bool
 	Filter                      EnvFilter
+	// SyncModules holds the types of module that are served at the top despite root and mountpoint.
+	SyncModules []string
 	// Default applies to an environment that Envs lacks.
 	Default Env
 	Envs    map[string]Env
@@ -53,6 +55,7 @@ func (p *parser) fileserver() (Fileserver, error) {
 	fileserver := Fileserver{
 		HashType:  cmp.Or(s.toText(p.options["hash_type"], "hash_type"), "sha256"),
 		ChunkSize: min(int64(math.Ceil(chunkSize)), maxChunkSize),
+		AutoSync:  s.autoSync(),
 	}
 	hashType, isKnown := hashTypes[strings.ToLower(fileserver.HashType)]
 	if !isKnown {
@@ -96,6 +99,7 @@ func (s *settings) fileRemote(url string) *FileRemote {
 		Filter:         newEnvFilter(s.list("saltenv_whitelist"), s.list("saltenv_blacklist")),
 		Default:        Env{Root: s.dir("root"), Mountpoint: s.dir("mountpoint")},
 		Envs:           map[string]Env{},
+		SyncModules:    s.syncModules(),
 	}
 	s.overlayEnvs(remote, s.options["gitfs_saltenv"], "gitfs_saltenv")
 	globalBaseRef := remote.Envs[BaseEnv].Ref

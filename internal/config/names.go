@@ -22,6 +22,8 @@ const ownPrefix = "gitsnap_"
 var (
 	// ownOptions are gitsnap_<name> globally and <name> on an entry of either role.
 	ownOptions = []string{"fetch_timeout", "max_entries", "optional"}
+	// ownGlobalOptions are gitsnap_<name> too, but on an entry only if its role says so.
+	ownGlobalOptions = []string{"auto_sync", "hold_timeout", "sync_modules"}
 
 	stockOptions = []string{
 		"base", "depth", "disable_saltenv_mapping", "fallback", "insecure_auth", "passphrase", "password",
@@ -31,7 +33,7 @@ var (
 	fileRole = role{
 		prefix:     "gitfs_",
 		shared:     slices.Concat(stockOptions, []string{"mountpoint", "saltenv", "saltenv_blacklist", "saltenv_whitelist"}),
-		entryOnly:  []string{"all_saltenvs", "name"},
+		entryOnly:  []string{"all_saltenvs", "name", "sync_modules"},
 		globalOnly: []string{"global_lock", "provider", "remotes"},
 	}
 	pillarRole = role{
@@ -47,7 +49,7 @@ func (r role) entryNames() []string { return slices.Concat(r.shared, r.entryOnly
 // globalName returns the global option behind name, or "" if there is none.
 func (r role) globalName(name string) string {
 	switch {
-	case slices.Contains(ownOptions, name):
+	case slices.Contains(ownOptions, name), slices.Contains(ownGlobalOptions, name):
 		return ownPrefix + name
 	case slices.Contains(r.entryOnly, name):
 		return ""
@@ -60,7 +62,7 @@ func (r role) globalName(name string) string {
 func (p *parser) checkGlobalNames() error {
 	var known []string
 	for _, r := range []role{fileRole, pillarRole} {
-		for _, name := range slices.Concat(r.shared, r.globalOnly, ownOptions) {
+		for _, name := range slices.Concat(r.shared, r.globalOnly, ownOptions, ownGlobalOptions) {
 			known = append(known, r.globalName(name))
 		}
 	}
@@ -74,6 +76,10 @@ func (p *parser) checkGlobalNames() error {
 			}
 			return unknownOption(name, known)
 		case strings.HasPrefix(name, fileRole.prefix), strings.HasPrefix(name, pillarRole.prefix):
+			if bare := strings.TrimPrefix(name, fileRole.prefix); slices.Contains(known, ownPrefix+bare) {
+				p.warn("ignoring unknown option %q. Did you mean %q?", name, ownPrefix+bare)
+				continue
+			}
 			p.warn("ignoring %v", unknownOption(name, known))
 		}
 	}
@@ -93,10 +99,15 @@ func unknownOption(name string, known []string) error {
 			bare = rest
 		}
 	}
-	distance := func(candidate string) int { return levenshtein.ComputeDistance(strings.ToLower(bare), candidate) }
+	return fmt.Errorf("unknown option %q. %s", name, suggest(bare, known))
+}
+
+// suggest names the known word that is nearest to a mistyped one, or else all of them.
+func suggest(word string, known []string) string {
+	distance := func(candidate string) int { return levenshtein.ComputeDistance(strings.ToLower(word), candidate) }
 	nearest := slices.MinFunc(known, func(a, b string) int { return distance(a) - distance(b) })
 	if distance(nearest) <= max(2, len(nearest)/4) {
-		return fmt.Errorf("unknown option %q. Did you mean %q?", name, nearest)
+		return fmt.Sprintf("Did you mean %q?", nearest)
 	}
-	return fmt.Errorf("unknown option %q. The known ones are %s", name, strings.Join(slices.Sorted(slices.Values(known)), ", "))
+	return "The known ones are " + strings.Join(slices.Compact(slices.Sorted(slices.Values(known))), ", ")
 }

@@ -86,14 +86,21 @@ func (s *settings) flag(name string, fallback bool) bool {
 	if value == nil {
 		return fallback
 	}
-	switch strings.ToLower(strings.TrimSpace(fmt.Sprint(value))) {
-	case "true", "yes", "on", "1":
-		return true
-	case "false", "no", "off", "0":
-		return false
+	if isOn, isFlag := parseFlag(fmt.Sprint(value)); isFlag {
+		return isOn
 	}
 	s.fail("%s must be true or false", setAs)
 	return fallback
+}
+
+func parseFlag(text string) (isOn, isFlag bool) {
+	switch strings.ToLower(strings.TrimSpace(text)) {
+	case "true", "yes", "on", "1":
+		return true, true
+	case "false", "no", "off", "0":
+		return false, true
+	}
+	return false, false
 }
 
 // toNumber reads a number that may be quoted. Zero selects the default, as it

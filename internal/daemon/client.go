@@ -61,7 +61,10 @@ func (c *client) dispatch(request bridge.Request) (any, error) {
 		s.current()
 		return true, nil
 	case bridge.OpEnvs:
-		return s.envs()
+		if len(request.Args) == 0 { // its arguments are optional
+			return s.envs(bridge.Envs{})
+		}
+		return bridge.Dispatch(request, s.envs)
 	case bridge.OpFind:
 		return bridge.Dispatch(request, s.find)
 	case bridge.OpRead:
@@ -72,6 +75,16 @@ func (c *client) dispatch(request bridge.Request) (any, error) {
 		return bridge.Dispatch(request, s.pillar)
 	case bridge.OpStatus:
 		return s.status(), nil
+	case bridge.OpExplain:
+		return bridge.Dispatch(request, s.explain)
+	case bridge.OpDoctor:
+		return bridge.Dispatch(request, s.doctor)
+	case bridge.OpNews:
+		return bridge.Dispatch(request, s.news)
+	case bridge.OpWatch:
+		return s.watch(), nil
+	case bridge.OpModules:
+		return bridge.Dispatch(request, s.modules)
 	}
 	return nil, fmt.Errorf("unknown operation %q", request.Op)
 }

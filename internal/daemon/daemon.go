@@ -56,6 +56,15 @@ type daemon struct {
 	registry *mirror.Registry
 	sessions sessions
 
+	holds     *holds
+	engine    engineLink
+	announcer announcer
+	autoSync  autoSync
+	// changed is raised by a fetch, by news from the engine and by work for it.
+	changed signal
+	// synced is raised when the engine reports on the master's modules.
+	synced signal
+
 	mu        sync.Mutex
 	clients   int
 	idleSince time.Time
@@ -90,7 +99,12 @@ func Run(ctx context.Context, options Options) error {
 		SocketDir: options.WorkerSocketDir,
 		ColdWait:  options.ColdWait,
 		Log:       d.log,
+		OnAttempt: d.changed.raise,
 	})
+	// Until the engine tells its timeout, no lease has had the time to run out.
+	d.holds, d.engine.heard, d.engine.timeout = openHolds(options.CacheDir), time.Now(), engineTimeout
+	defer d.holds.close()
+	d.sweepHolds()
 	d.log.Info(fmt.Sprintf("daemon %s started with pid %d", options.Identity.Version, options.Identity.PID))
 
 	var connections sync.WaitGroup
@@ -116,9 +130,15 @@ func (d *daemon) watch(socket ownedFile) {
 	}
 	ticker := time.NewTicker(watchInterval)
 	defer ticker.Stop()
+	sweeper := time.NewTicker(sweepInterval)
+	defer sweeper.Stop()
 	for isNeeded() && d.lock.intact() && socket.intact() {
 		select {
 		case <-ticker.C:
+		case <-sweeper.C:
+			if !d.isStopping() {
+				d.sweepHolds()
+			}
 		case <-d.ctx.Done():
 			return
 		}

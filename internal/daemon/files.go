@@ -3,34 +3,108 @@ package daemon
 import (
 	"errors"
 	"fmt"
+	"reflect"
+	"slices"
+	"time"
 
 	"gitsnap/bridge"
+	"gitsnap/internal/config"
+	"gitsnap/internal/lease"
 	"gitsnap/internal/snapshot"
 	"gitsnap/internal/store"
 	"gitsnap/internal/view"
 )
 
-func (s *session) envs() ([]string, error) {
-	for _, remote := range s.config.Fileserver.Remotes {
-		s.mirrors[&remote.Remote].AwaitWarm()
-	}
-	return append([]string{}, s.current().fileserver.Envs()...), s.config.FileserverErr
-}
-
-func (s *session) env(name string) (view.Env, error) {
+func (s *session) envs(args bridge.Envs) ([]string, error) {
 	if err := s.config.FileserverErr; err != nil {
 		return nil, err
 	}
+	for _, remote := range s.config.Fileserver.Remotes {
+		s.mirrors[&remote.Remote].AwaitWarm()
+	}
+	g, pending, err := s.generationFor(args.Caller, func(held, newest *generation) bool {
+		return args.Caller.Step == bridge.StepStart || !slices.Equal(held.fileserver.Envs(), newest.fileserver.Envs())
+	})
+	if err != nil {
+		return nil, err
+	}
+	envs := append([]string{}, g.fileserver.Envs()...)
+	if pending {
+		// The minion keeps this list for its run. One that the run's commits lack is merely empty.
+		envs = slices.Compact(slices.Sorted(slices.Values(append(envs, s.current().fileserver.Envs()...))))
+	}
+	return envs, nil
+}
+
+func (s *session) awaitEnv(name string) error {
 	for _, remote := range s.config.Fileserver.Remotes {
 		if remote.Filter.Allows(name) {
 			s.mirrors[&remote.Remote].AwaitWarm()
 		}
 	}
-	return s.current().fileserver.Env(name)
+	return s.config.FileserverErr
 }
 
+// envFor returns an environment as the caller is to see it. answer is what the request makes of one.
+func envFor[T any](s *session, caller bridge.Caller, name string, answer func(view.Env) (T, error)) (view.Env, error) {
+	if err := s.awaitEnv(name); err != nil {
+		return nil, err
+	}
+	g, _, err := s.generationFor(caller, func(held, newest *generation) bool {
+		heldEnv, heldErr := held.fileserver.Env(name)
+		newestEnv, newestErr := newest.fileserver.Env(name)
+		if heldErr != nil || newestErr != nil || heldEnv.ID() == newestEnv.ID() {
+			return heldErr != nil || newestErr != nil
+		}
+		heldAnswer, heldErr := answer(heldEnv)
+		newestAnswer, newestErr := answer(newestEnv)
+		return heldErr != nil || newestErr != nil || !reflect.DeepEqual(heldAnswer, newestAnswer)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return g.fileserver.Env(name)
+}
+
+// find keeps a download on one version of its file.
 func (s *session) find(args bridge.Find) (*bridge.File, error) {
-	env, err := s.env(args.Env)
+	if args.Reader == "" {
+		return s.lookUp(args)
+	}
+	transfers, chunkSize := s.daemon.holds.transfers, s.config.Fileserver.ChunkSize
+	download := lease.Download{Reader: args.Reader, Env: args.Env, Path: args.Path}
+	if args.Offset == nil {
+		file, err := s.lookUp(args)
+		transfers.Hashed(download, file, time.Now())
+		return file, err
+	}
+	file, err := transfers.Continue(download, *args.Offset, chunkSize, time.Now())
+	if err != nil {
+		return nil, fmt.Errorf("%q: %w", args.Path, err)
+	}
+	if file != nil {
+		s.daemon.holds.runs.Touch(args.Caller.Minion, time.Now())
+		return file, nil
+	}
+	if file, err = s.lookUp(args); file == nil {
+		return nil, err
+	}
+	// A program on the master may read from any offset, but a minion always begins at the top.
+	if *args.Offset != 0 && args.Caller.Minion != "" {
+		return nil, fmt.Errorf("%q: it is not known which version the earlier chunks came from. Run the job again", args.Path)
+	}
+	transfers.Begin(download, *file, *args.Offset, chunkSize, time.Now())
+	return file, nil
+}
+
+func (s *session) lookUp(args bridge.Find) (*bridge.File, error) {
+	env, err := envFor(s, args.Caller, args.Env, func(env view.Env) (snapshot.File, error) {
+		hit, err := env.Find(args.Path)
+		if hit == nil {
+			return snapshot.File{}, err
+		}
+		return hit.File, nil
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -38,6 +112,7 @@ func (s *session) find(args bridge.Find) (*bridge.File, error) {
 	if hit == nil {
 		return nil, err
 	}
+	s.noteUse(args.Caller, lease.Fileserver, args.Env, hit.Layer)
 	objects, err := s.fileObjects(hit.Layer.Store())
 	if err != nil {
 		return nil, err
@@ -79,7 +154,7 @@ func (s *session) fileObjects(key string) (*snapshot.Objects, error) {
 }
 
 func (s *session) list(args bridge.List) (bridge.Listing, error) {
-	env, err := s.env(args.Env)
+	env, err := envFor(s, args.Caller, args.Env, s.listing)
 	if err != nil {
 		return bridge.Listing{}, err
 	}
@@ -87,12 +162,29 @@ func (s *session) list(args bridge.List) (bridge.Listing, error) {
 	if tag == args.Have {
 		return bridge.Listing{Tag: tag}, nil
 	}
-	listing, cached := s.daemon.listings.Get(tag)
-	if !cached {
-		if listing, err = env.List(s.daemon.warnOnce); err != nil {
-			return bridge.Listing{}, err
-		}
-		s.daemon.listings.Add(tag, listing)
+	listing, err := s.listing(env)
+	return bridge.Listing{Tag: tag, Files: listing.Files, Dirs: listing.Dirs, Links: listing.Links}, err
+}
+
+func (s *session) listing(env view.Env) (view.Listing, error) {
+	tag := env.ID()
+	if listing, cached := s.daemon.listings.Get(tag); cached {
+		return listing, nil
 	}
-	return bridge.Listing{Tag: tag, Files: listing.Files, Dirs: listing.Dirs, Links: listing.Links}, nil
+	listing, err := env.List(s.daemon.warnOnce)
+	if err != nil {
+		return view.Listing{}, err
+	}
+	// Every sync begins with a list, so this is when a collision starts to matter.
+	modules, err := env.Modules(config.ModuleTypes)
+	if err != nil {
+		return view.Listing{}, err
+	}
+	for _, module := range modules {
+		for _, loser := range module.Shadows {
+			s.daemon.warnOnce(module.Collision(loser))
+		}
+	}
+	s.daemon.listings.Add(tag, listing)
+	return listing, nil
 }

@@ -1,9 +1,13 @@
 package daemon
 
 import (
+	"maps"
 	"slices"
+	"sync/atomic"
+	"time"
 
 	"gitsnap/internal/config"
+	"gitsnap/internal/lease"
 	"gitsnap/internal/store"
 	"gitsnap/internal/view"
 )
@@ -16,6 +20,8 @@ type generation struct {
 	fileserver *view.Fileserver
 	// pillar has the remotes of each block.
 	pillar [][]view.PillarRemote
+	// name is what the shelf calls it, once it is there.
+	name atomic.Pointer[string]
 }
 
 // current compares against the stores on every call, so a request that starts
@@ -28,7 +34,7 @@ func (s *session) current() *generation {
 	previous := s.generation.Load()
 	g := previous
 	if !s.isCurrent(previous) {
-		g = s.newGeneration()
+		g = s.newGeneration(nil)
 		s.generation.Store(g)
 	}
 	s.generationMu.Unlock()
@@ -44,10 +50,47 @@ func (s *session) isCurrent(g *generation) bool {
 	})
 }
 
-func (s *session) newGeneration() *generation {
+// nameOf puts a generation on the shelf, where a lease can refer to it.
+func (s *session) nameOf(g *generation) string {
+	shelf, now := s.daemon.holds.shelf, time.Now()
+	if name := g.name.Load(); name != nil && shelf.Get(*name, now) != nil {
+		return *name
+	}
+	manifests := lease.Generation{}
+	for i, remote := range s.remotes {
+		manifests[s.mirrors[remote].Key] = g.manifests[i]
+	}
+	name, err := shelf.Keep(manifests, now)
+	s.daemon.warnUnrecorded(err)
+	g.name.Store(&name)
+	s.shelved.Add(name, g)
+	return name
+}
+
+// named returns a generation from the shelf, or nil.
+func (s *session) named(name string) *generation {
+	if newest := s.current(); s.nameOf(newest) == name {
+		return newest
+	}
+	manifests := s.daemon.holds.shelf.Get(name, time.Now())
+	if manifests == nil {
+		return nil
+	}
+	g, cached := s.shelved.Get(name)
+	if !cached {
+		g = s.newGeneration(manifests)
+		g.name.Store(&name)
+		s.shelved.Add(name, g)
+	}
+	return g
+}
+
+// newGeneration takes the newest manifest of each store that held lacks.
+func (s *session) newGeneration(held lease.Generation) *generation {
 	g := &generation{}
 	// Entries on one store must see one manifest, even if a fetch lands meanwhile.
-	byStore := map[string]*store.Manifest{}
+	byStore := lease.Generation{}
+	maps.Copy(byStore, held)
 	repoOf := func(remote *config.Remote) view.Repo {
 		mirror := s.mirrors[remote]
 		manifest, seen := byStore[mirror.Key]

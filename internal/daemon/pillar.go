@@ -1,9 +1,11 @@
 package daemon
 
 import (
+	"errors"
 	"fmt"
 
 	"gitsnap/bridge"
+	"gitsnap/internal/lease"
 	"gitsnap/internal/snapshot"
 	"gitsnap/internal/view"
 )
@@ -18,13 +20,20 @@ func (s *session) pillar(args bridge.Pillar) ([]bridge.Render, error) {
 	block := s.config.Pillar[args.Block]
 	request := view.PillarRequest{PillarEnv: args.PillarEnv, SaltEnv: args.SaltEnv, EnvFromSaltEnv: args.EnvFromSaltEnv}
 	objects := map[string]*snapshot.Objects{}
-	for _, remote := range block.Remotes {
-		if mirror := s.mirrors[&remote.Remote]; request.Needs(remote) {
-			mirror.AwaitWarm()
-			objects[mirror.Key] = mirror.Objects
+	// The later blocks keep to this one's generation, so it must have their remotes too.
+	for _, block := range s.config.Pillar {
+		for _, remote := range block.Remotes {
+			if mirror := s.mirrors[&remote.Remote]; request.Needs(remote) {
+				mirror.AwaitWarm()
+				objects[mirror.Key] = mirror.Objects
+			}
 		}
 	}
-	plan, err := view.PlanPillar(block, s.current().pillar[args.Block], request)
+	g, err := s.pillarGeneration(args)
+	if err != nil {
+		return nil, err
+	}
+	plan, err := view.PlanPillar(block, g.pillar[args.Block], request)
 	if err != nil {
 		return nil, err
 	}
@@ -33,7 +42,11 @@ func (s *session) pillar(args bridge.Pillar) ([]bridge.Render, error) {
 	exported := map[string]bridge.Root{}
 	for i, render := range plan {
 		renders[i].Env = render.Env
+		if len(s.config.Pillar) > 1 {
+			renders[i].Generation = s.nameOf(g)
+		}
 		for _, layer := range render.Roots {
+			s.noteUse(args.Caller, lease.Pillar, layer.Ref(), layer)
 			id := layer.ID()
 			if _, done := exported[id]; !done {
 				if exported[id], err = s.export(layer, objects[layer.Store()]); err != nil {
@@ -44,6 +57,17 @@ func (s *session) pillar(args bridge.Pillar) ([]bridge.Render, error) {
 		}
 	}
 	return renders, nil
+}
+
+func (s *session) pillarGeneration(args bridge.Pillar) (*generation, error) {
+	if args.Generation == "" {
+		g, _, err := s.generationFor(args.Caller, func(_, _ *generation) bool { return true })
+		return g, err
+	}
+	if g := s.named(args.Generation); g != nil {
+		return g, nil
+	}
+	return nil, errors.New("the commits of an earlier block of ext_pillar are lost from the cache. Run the job again")
 }
 
 func (s *session) export(layer view.Layer, objects *snapshot.Objects) (bridge.Root, error) {

@@ -9,6 +9,7 @@ import (
 
 	"gitsnap/bridge"
 	"gitsnap/internal/config"
+	"gitsnap/internal/lease"
 	"gitsnap/internal/mirror"
 	"gitsnap/internal/store"
 )
@@ -48,6 +49,11 @@ func (s *session) update(args bridge.Update) (bridge.Report[bridge.Outcome], err
 			outcome.Result = bridge.Changed
 		}
 		addTo(&report, s, i, outcome)
+	}
+	if args.Fileserver {
+		if err := s.awaitAutoSync(); err != nil {
+			report.Errors = append(report.Errors, err.Error())
+		}
 	}
 	return report, nil
 }
@@ -94,9 +100,8 @@ func changes(before, after map[string]store.ID) map[string]bridge.Change {
 
 func (s *session) status() bridge.Report[bridge.Status] {
 	report := newReport[bridge.Status](s.config, bridge.Update{Fileserver: true, Pillar: true})
-	for _, m := range s.mirrors {
-		m.AwaitWarm()
-	}
+	s.awaitWarm()
+	report.Runs = s.daemon.holds.runs.InFlight()
 	g := s.current()
 	for i, remote := range s.remotes {
 		m, summary := s.mirrors[remote], g.summary(i)
@@ -125,6 +130,13 @@ func faultText(failure error, problems []string) string {
 
 func (s *session) isFileRemote(index int) bool { return index < len(s.config.Fileserver.Remotes) }
 
+func (s *session) half(index int) string {
+	if s.isFileRemote(index) {
+		return lease.Fileserver
+	}
+	return lease.Pillar
+}
+
 // newReport starts a report with the faults of the selected halves of the config.
 func newReport[T any](parsed *config.Config, halves bridge.Update) bridge.Report[T] {
 	report := bridge.Report[T]{Fileserver: map[string]T{}, Pillar: map[string]T{}}
@@ -135,8 +147,7 @@ func newReport[T any](parsed *config.Config, halves bridge.Update) bridge.Report
 		report.Errors = slices.Compact(append(report.Errors, errorText(parsed.PillarErr)))
 	}
 	if halves.Fileserver && halves.Pillar && len(report.Errors)+len(parsed.Fileserver.Remotes)+len(parsed.Pillar) == 0 {
-		report.Errors = []string{"gitsnap has no remotes. Name it in fileserver_backend and list them in gitfs_remotes, " +
-			"or add a gitsnap block to ext_pillar"}
+		report.Errors = []string{config.NoRemotes}
 	}
 	return report
 }

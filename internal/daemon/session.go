@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/vmihailenco/msgpack/v5"
 
 	"gitsnap/internal/config"
@@ -28,6 +29,8 @@ type session struct {
 
 	generationMu sync.Mutex
 	generation   atomic.Pointer[generation]
+	// shelved saves building the views of a held generation for each request.
+	shelved *lru.Cache[string, *generation]
 
 	reviewMu sync.Mutex
 	// reported holds what was last logged of each remote's refs.
@@ -76,6 +79,7 @@ func newSession(d *daemon, key string, parsed *config.Config) *session {
 		mirrors:  map[*config.Remote]*mirror.Mirror{},
 		reported: map[*config.Remote][]string{},
 	}
+	s.shelved, _ = lru.New[string, *generation](16) // New fails only for a size below one
 	for _, remote := range parsed.Fileserver.Remotes {
 		s.remotes = append(s.remotes, &remote.Remote)
 	}
@@ -116,4 +120,10 @@ func (s *session) startPolling() {
 			s.mirrors[remote].Poll(remote)
 		}
 	})
+}
+
+func (s *session) awaitWarm() {
+	for _, m := range s.mirrors {
+		m.AwaitWarm()
+	}
 }

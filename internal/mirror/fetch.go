@@ -78,19 +78,12 @@ func (m *Mirror) fetchOnce(ctx context.Context, scope scope) error {
 	}
 	defer process.Kill()
 
-	// Listing is quick for any repository, so a silent server need not use up the whole timeout.
-	listCtx, cancel := withTimeout(ctx, max(30*time.Second, m.source.Timeout/20), "the server did not list its refs")
-	defer cancel()
-	advertised, err := process.List(listCtx, m.source)
+	targets, head, err := m.list(ctx, process)
 	if err != nil {
 		return err
 	}
-	targets := mapRefs(advertised.Refs, m.source.Refspecs)
-	if len(targets) == 0 {
-		return errNoRefs
-	}
 
-	fetched := store.Fetched{URL: m.source.URL, Head: advertised.Head, Refs: map[string]store.Tip{}}
+	fetched := store.Fetched{URL: m.source.URL, Head: head, Refs: map[string]store.Tip{}}
 	var previous map[string]store.Tip
 	if scope != afresh {
 		manifest := m.Manifest()
@@ -121,6 +114,39 @@ func (m *Mirror) fetchOnce(ctx context.Context, scope scope) error {
 		fetched.Refs[name] = tips[id]
 	}
 	return m.publish(fetched, scope)
+}
+
+func (m *Mirror) list(ctx context.Context, process *worker.Process) (targets map[string]store.ID, head string, err error) {
+	// Listing is quick for any repository, so a silent server need not use up the whole timeout.
+	ctx, cancel := withTimeout(ctx, max(30*time.Second, m.source.Timeout/20), "the server did not list its refs")
+	defer cancel()
+	advertised, err := process.List(ctx, m.source)
+	if err != nil {
+		return nil, "", err
+	}
+	if targets = mapRefs(advertised.Refs, m.source.Refspecs); len(targets) == 0 {
+		return nil, "", errNoRefs
+	}
+	return targets, advertised.Head, nil
+}
+
+// Probe lists the remote's refs, and changes neither what is served nor the mirror's health.
+func (m *Mirror) Probe() error {
+	release, err := m.registry.takeFetchSlot(m.ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	process, err := worker.Start(m.registry.SocketDir)
+	if err == nil {
+		defer process.Kill()
+		ctx, cancel := withTimeout(m.ctx, m.source.Timeout, "the server did not list its refs")
+		defer cancel()
+		if _, _, err = m.list(ctx, process); err == nil {
+			process.HangUp(ctx)
+		}
+	}
+	return m.describe(worker.AsFailure(err))
 }
 
 func (m *Mirror) publish(fetched store.Fetched, scope scope) error {

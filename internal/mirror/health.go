@@ -30,6 +30,13 @@ func (m *Mirror) Failure() error {
 	return m.describe(m.health.failure)
 }
 
+// IsHealthKnown is false while a nil Failure only means that a failing remote has not been tried since a restart.
+func (m *Mirror) IsHealthKnown() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.health.attempts > 0 && m.health.failure == nil || m.Manifest() != nil && !m.store.LastCheck().Failed
+}
+
 // Unavailable says why a mirror without a manifest has nothing to serve.
 func (m *Mirror) Unavailable() error {
 	if err := m.Failure(); err != nil {

@@ -141,6 +141,7 @@ func (m *Mirror) run() {
 		attempt.err = m.record(worker.AsFailure(err))
 		m.markWarm()
 		close(attempt.done)
+		m.registry.OnAttempt()
 	}
 }
 

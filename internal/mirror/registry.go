@@ -28,6 +28,8 @@ type Options struct {
 	// ColdWait bounds how long readers wait for a cold remote.
 	ColdWait time.Duration
 	Log      *slog.Logger
+	// OnAttempt is called after each fetch, good or bad.
+	OnAttempt func()
 }
 
 // Registry shares mirrors and stores between all the configs that name them.

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"encoding/json"
 	"errors"
 	"io"
 	"io/fs"
@@ -42,6 +43,20 @@ func (d Dir) WriteFile(path string, durability Durability, write func(io.Writer)
 		return syncDirs(filepath.Dir(path))
 	}
 	return nil
+}
+
+// WriteJSON is WriteFile for a value.
+func (d Dir) WriteJSON(path string, durability Durability, value any) error {
+	return d.WriteFile(path, durability, func(w io.Writer) error { return json.NewEncoder(w).Encode(value) })
+}
+
+// ReadJSON reads what WriteJSON wrote.
+func ReadJSON(path string, value any) error {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(data, value)
 }
 
 // MakeTemp creates a directory for unfinished work. The caller removes it.

@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -72,9 +71,7 @@ func Open(dir Dir) (*Store, error) {
 		manifest = Manifest{}
 	default:
 		store.current.Store(&manifest)
-		if data, err := os.ReadFile(dir.lastCheck()); err == nil {
-			_ = json.Unmarshal(data, &store.check) // without it the remote is just overdue
-		}
+		_ = ReadJSON(dir.lastCheck(), &store.check) // without it the remote is just overdue
 	}
 	store.sweep(manifest.Packs)
 	return store, nil
@@ -168,11 +165,7 @@ func (s *Store) install(staged string) (string, error) {
 }
 
 func (s *Store) write(manifest *Manifest) error {
-	return s.writeJSON(s.Dir.manifest(), Durable, manifest)
-}
-
-func (s *Store) writeJSON(path string, durability Durability, value any) error {
-	return s.Dir.WriteFile(path, durability, func(w io.Writer) error { return json.NewEncoder(w).Encode(value) })
+	return s.Dir.WriteJSON(s.Dir.manifest(), Durable, manifest)
 }
 
 // LastCheck returns how the last attempt went, also under an earlier daemon.
@@ -191,6 +184,6 @@ func (s *Store) RecordCheck(succeeded bool) {
 	check := s.check
 	s.checkMu.Unlock()
 	if s.Current() != nil {
-		_ = s.writeJSON(s.Dir.lastCheck(), Disposable, check) // losing it costs one early fetch
+		_ = s.Dir.WriteJSON(s.Dir.lastCheck(), Disposable, check) // losing it costs one early fetch
 	}
 }

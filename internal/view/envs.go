@@ -124,11 +124,15 @@ func (f *Fileserver) Env(name string) (Env, error) {
 			return nil, err
 		}
 		if found != nil {
-			settings := remote.Env(name)
-			env = append(env, Layer{&remote.Remote, remote.Repo, found, settings.Root, settings.Mountpoint})
+			env = append(env, remote.layer(name, found))
 		}
 	}
 	return env, nil
+}
+
+func (r FileRemote) layer(env string, found *target) Layer {
+	settings := r.Env(env)
+	return Layer{&r.Remote, r.Repo, found, settings.Root, settings.Mountpoint, r.SyncModules}
 }
 
 // Summary tells what the remote at an index serves, by environment.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"gitsnap/internal/config"
 	"gitsnap/internal/snapshot"
 )
 
@@ -33,14 +34,25 @@ func (e Env) ID() string {
 	return hex.EncodeToString(sum.Sum(nil)[:16])
 }
 
-// Find returns nil for a miss. path comes from a minion and may be anything.
-func (e Env) Find(path string) (*Hit, error) {
+// cleanPath returns "" for a path that can name no file.
+func cleanPath(path string) string {
 	names := strings.Split(path, "/")
 	if names[0] == "" || names[len(names)-1] == "" || slices.Contains(names, "..") {
+		return ""
+	}
+	return strings.Join(slices.DeleteFunc(names, func(name string) bool { return name == "" || name == "." }), "/")
+}
+
+// Find returns nil for a miss. path comes from a minion and may be anything.
+func (e Env) Find(path string) (*Hit, error) {
+	if path = cleanPath(path); path == "" {
 		return nil, nil
 	}
-	path = strings.Join(slices.DeleteFunc(names, func(name string) bool { return name == "" || name == "." }), "/")
-	for _, layer := range e {
+	layers, err := e.withModules(moduleType(path))
+	if err != nil {
+		return nil, err
+	}
+	for _, layer := range layers {
 		found, err := layer.find(path)
 		if err != nil {
 			return nil, err
@@ -52,8 +64,15 @@ func (e Env) Find(path string) (*Hit, error) {
 	return nil, nil
 }
 
+// Source returns the file's path in its repository.
+func (h Hit) Source() string { return h.Layer.source(h.Path) }
+
 // List walks every layer.
 func (e Env) List(warn Warn) (Listing, error) {
+	e, err := e.withModules(config.ModuleTypes...)
+	if err != nil {
+		return Listing{}, err
+	}
 	listing := Listing{Links: map[string]string{}}
 	served := map[string]bool{}
 	for _, layer := range e {

@@ -18,6 +18,8 @@ type Layer struct {
 	repo             Repo
 	target           *target
 	root, mountpoint string
+	// modules holds the types of module that the layer also serves at the top.
+	modules []string
 }
 
 // Content is all that a layer holds, under its mounted paths.
@@ -33,9 +35,27 @@ type Content struct {
 // Store names the store that holds the layer's blobs.
 func (l Layer) Store() string { return l.repo.Key }
 
+// Remote returns the entry of the config that the layer comes from.
+func (l Layer) Remote() *config.Remote { return l.remote }
+
+// Ref returns the branch, tag or commit id that the layer was found under.
+func (l Layer) Ref() string { return l.target.name }
+
+// Commit returns the commit that holds the layer.
+func (l Layer) Commit() store.ID { return l.target.Commit }
+
 // ID is the same for two layers only if their content is.
 func (l Layer) ID() string {
-	return fmt.Sprintf("%s %s %d %q %q", l.repo.Key, l.target.Tree, l.remote.Policy.MaxEntries, l.root, l.mountpoint)
+	return fmt.Sprintf("%s %s %d %q %q %s", l.repo.Key, l.target.Tree, l.remote.Policy.MaxEntries, l.root, l.mountpoint, l.modules)
+}
+
+// moved returns another directory of the same commit as a layer, or nothing if it is no directory.
+func (l Layer) moved(root, mountpoint string) ([]Layer, error) {
+	l.root, l.mountpoint, l.modules = root, mountpoint, nil
+	if dir, err := l.rootDir(); !dir.isDir() {
+		return nil, err
+	}
+	return []Layer{l}, nil
 }
 
 func (l Layer) rootDir() (place, error) {
@@ -61,6 +81,11 @@ func (l Layer) find(path string) (place, error) {
 	}
 	found, err := follow(l.repo.Objects, top(l.target.Tree), l.root+"/"+path)
 	return found, l.Wrap(err)
+}
+
+// source takes a path under the mountpoint, and returns it as the repository has it.
+func (l Layer) source(served string) string {
+	return strings.TrimPrefix(path.Join(l.root, strings.TrimPrefix(served, l.mountpoint)), "/")
 }
 
 // Content walks the layer, through the links that lead to directories too.

@@ -3,6 +3,10 @@ package view
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
 
 	"gitsnap/internal/config"
 )
@@ -122,7 +126,7 @@ func (r PillarRemote) layer(ref string) (*Layer, error) {
 		return nil, remoteError(&r.Remote, fmt.Errorf("it has no branch or tag %q%s. "+
 			"Correct the pillar entry, or give it optional: true", ref, r.Repo.headHint()))
 	}
-	layer := &Layer{&r.Remote, r.Repo, found, r.Root, r.Mountpoint}
+	layer := &Layer{remote: &r.Remote, repo: r.Repo, target: found, root: r.Root, mountpoint: r.Mountpoint}
 	switch root, err := layer.rootDir(); {
 	case err != nil:
 		return nil, err
@@ -164,4 +168,30 @@ func (r PillarRemote) advice() string {
 	}
 	return fmt.Sprintf("remote %s: it has no branch or tag %q%s, so it adds nothing to the base pillar. "+
 		"Set git_pillar_base, or base on this entry", r.Source.URL, r.Base, r.Repo.headHint())
+}
+
+// Layers returns what the entry can give to any request.
+func (r PillarRemote) Layers() []Layer {
+	var layers []Layer
+	for _, ref := range slices.Sorted(maps.Keys(r.Summary().Commits)) {
+		if layer, _ := r.layer(ref); layer != nil {
+			layers = append(layers, *layer)
+		}
+	}
+	return layers
+}
+
+// Exposes returns the path at which a fileserver layer serves a pillar layer's
+// directory. Both must be of one repository.
+func (l Layer) Exposes(pillar Layer) (served string, isExposed bool) {
+	inside, isInside := pillar.root, l.root == ""
+	if l.root != "" {
+		inside, isInside = strings.CutPrefix(pillar.root+"/", l.root+"/")
+	}
+	// The top of another branch is that branch's own content, but a directory of this name is pillar there too.
+	if !isInside || l.root == pillar.root && l.target.Tree != pillar.target.Tree {
+		return "", false
+	}
+	moved, _ := l.moved(pillar.root, "")
+	return path.Join(l.mountpoint, inside), len(moved) > 0
 }

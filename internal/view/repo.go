@@ -42,13 +42,15 @@ type Warn func(message string)
 // Summary is what one entry of the config serves.
 type Summary struct {
 	Commits map[string]store.ID
+	// Refs has the keys of Commits, each with the branch, tag or commit id that gave the commit.
+	Refs map[string]string
 	// Problems are refs that are refused, gone or missing.
 	Problems []string
 	// Advice is set if the entry lacks its base ref, which stock passes over in silence.
 	Advice string
 }
 
-func newSummary() Summary { return Summary{Commits: map[string]store.ID{}} }
+func newSummary() Summary { return Summary{Commits: map[string]store.ID{}, Refs: map[string]string{}} }
 
 // target is a ref or commit that a name led to.
 type target struct {
@@ -124,7 +126,7 @@ func (t *target) problem(remote *config.Remote) error {
 func (s *Summary) add(remote *config.Remote, key string, found *target, err error) {
 	if found != nil {
 		if err = cmp.Or(err, found.problem(remote)); !found.Commit.IsZero() {
-			s.Commits[key] = found.Commit
+			s.Commits[key], s.Refs[key] = found.Commit, found.name
 		}
 	}
 	if err != nil && !slices.Contains(s.Problems, err.Error()) {

@@ -91,10 +91,12 @@ class Client:
             self.call("hello", protocol=PROTOCOL)
         return self._config_errors or {}
 
-    def listing(self, env: str) -> dict[str, Any]:
+    def listing(self, env: str, caller: dict[str, Any]) -> dict[str, Any]:
         """Return an environment's lists. The daemon confirms a cached copy on every call."""
         cached = self._listings.get(env, {})
-        listing: dict[str, Any] = self.call("list", env=env, have=cached.get("tag", ""))
+        listing: dict[str, Any] = self.call(
+            "list", env=env, have=cached.get("tag", ""), caller=caller
+        )
         if listing["tag"] == cached.get("tag"):
             return cached
         if len(self._listings) >= _CACHED_LISTINGS:
@@ -102,13 +104,18 @@ class Client:
         self._listings[env] = listing
         return listing
 
-    def keep_alive(self) -> bool:
-        """Keep the daemon polling and relay its log. Return False once the master is gone."""
+    def has_lost_its_master(self) -> bool:
+        """Workers outlive a killed master, and must not bring its daemon back."""
         try:
             if self.master_pid:
                 os.kill(self.master_pid, 0)
         except OSError:
-            # Workers outlive a killed master, and must not bring its daemon back.
+            return True
+        return False
+
+    def keep_alive(self) -> bool:
+        """Keep the daemon polling and relay its log. Return False once the master is gone."""
+        if self.has_lost_its_master():
             return False
         try:
             self.call("ping")

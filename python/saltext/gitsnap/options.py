@@ -6,6 +6,8 @@ from typing import Any
 import msgpack
 
 BACKEND = "gitsnap"
+#: Set in the options with which the engine syncs the master's modules.
+AUTO_SYNCING = "__gitsnap_auto_syncing"
 
 _PREFIXES = ("gitfs_", "git_pillar_", "gitsnap_")
 _NAMES = ("file_buffer_size", "fileserver_backend", "hash_type", "on_demand_ext_pillar")
@@ -31,6 +33,13 @@ def pillar_blocks(opts: Mapping[str, Any]) -> list[list[Any]]:
     return [block if isinstance(block, list) else [block] for block in blocks]
 
 
+def _engines(opts: Mapping[str, Any]) -> list[str]:
+    """Return gitsnap's engine or nothing. A master adds the reactor to its own list."""
+    engines = opts.get("engines") or []
+    names = [next(iter(e), "") if isinstance(e, Mapping) else e for e in engines]
+    return [BACKEND] if BACKEND in names else []
+
+
 def has_fileserver(opts: Mapping[str, Any]) -> bool:
     return BACKEND in opts["fileserver_backend"]
 
@@ -43,5 +52,7 @@ def encode(opts: Mapping[str, Any]) -> bytes:
     names = sorted(k for k in opts if k in _NAMES or str(k).startswith(_PREFIXES))
     chosen = {name: plain(opts[name]) for name in names}
     chosen["ext_pillar"] = pillar_blocks(opts)
+    chosen["engines"] = _engines(opts)
+    chosen["auto_syncing"] = bool(opts.get(AUTO_SYNCING))
     encoded: bytes = msgpack.packb(chosen, unicode_errors="surrogateescape")
     return encoded

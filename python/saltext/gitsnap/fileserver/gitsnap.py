@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import salt.exceptions
 import salt.utils.gzip_util
 
-from saltext.gitsnap import client, options, refusal, report
+from saltext.gitsnap import client, options, refusal, report, request
 from saltext.gitsnap.errors import GitsnapError
 
 if TYPE_CHECKING:
@@ -94,7 +94,7 @@ def update(remotes: Any = None) -> None:
 
 def envs() -> list[str]:
     try:
-        names: list[str] = _client().call("envs")
+        names: list[str] = _client().call("envs", caller=request.caller())
     except Exception as error:
         _refuse("base", error)
         # Every highstate then asks base for its top file, and is refused.
@@ -104,7 +104,9 @@ def envs() -> list[str]:
 
 def find_file(path: str, tgt_env: str = "base", /, **_query: str) -> dict[str, Any]:
     try:
-        found = _client().call("find", env=tgt_env, path=path)
+        found = _client().call(
+            "find", env=tgt_env, path=path, caller=request.caller(), **request.download()
+        )
     except Exception as error:
         return refusal.found_file(path, _refuse(tgt_env, error))
     if found is None:
@@ -141,7 +143,7 @@ def serve_file(load: dict[str, Any], fnd: dict[str, Any]) -> dict[str, Any]:
 
 def _paths(load: dict[str, Any], kind: str) -> list[Any]:
     try:
-        return list(_client().listing(load["saltenv"]).get(kind, ()))
+        return list(_client().listing(load["saltenv"], request.caller()).get(kind, ()))
     except Exception as error:
         return refusal.path_list(_refuse(load["saltenv"], error))
 
@@ -161,7 +163,7 @@ def file_list_emptydirs(load: dict[str, Any]) -> list[Any]:
 
 def symlink_list(load: dict[str, Any]) -> dict[str, str]:
     try:
-        return dict(_client().listing(load["saltenv"]).get("links", {}))
+        return dict(_client().listing(load["saltenv"], request.caller()).get("links", {}))
     except GitsnapError as error:
         _refuse(load["saltenv"], error)
         # Here raising does fail closed: the minion expects a dict and gets a string.

@@ -6,14 +6,17 @@ from typing import TYPE_CHECKING, Any
 import salt.pillar
 import salt.utils.dictupdate
 
-from saltext.gitsnap import client, options, pillar_dirs
+from saltext.gitsnap import client, options, pillar_dirs, request
 from saltext.gitsnap.errors import GitsnapError
 
 if TYPE_CHECKING:
+    __context__: dict[str, Any]
     __salt_loader__: Any
 
 # No __virtual__: Salt takes an ext_pillar that does not load for an empty pillar.
 __virtualname__ = "gitsnap"
+
+_GENERATION = "gitsnap.generation"
 
 
 def ext_pillar(
@@ -51,18 +54,26 @@ def _plan(opts: Any, block: list[Any]) -> list[dict[str, Any]]:
     daemon = client.for_opts(opts)
     if error := daemon.config_errors()["pillar_error"]:
         raise GitsnapError(error)
-    if opts.get("__role") == "minion":
+    index = options.pillar_blocks(opts).index(block)
+    if index == 0:
+        __context__[_GENERATION] = ""
+    if opts.get("__role") == "minion" and index == 0:
         # A masterless run has nobody polling for it. If this fails, the last commits serve.
         daemon.call("update", None, pillar=True)
     elif not options.has_fileserver(opts):
         daemon.keep_alive_in_background()
     renders: list[dict[str, Any]] = daemon.call(
         "pillar",
-        block=options.pillar_blocks(opts).index(block),
+        block=index,
         pillarenv=str(opts.get("pillarenv") or ""),
         saltenv=str(opts.get("saltenv") or ""),
         pillarenv_from_saltenv=bool(opts.get("pillarenv_from_saltenv")),
+        caller=request.caller(),
+        generation=__context__.get(_GENERATION, ""),
     )
+    if renders:
+        # The later blocks of this compile read the same commits.
+        __context__[_GENERATION] = renders[0].get("generation", "")
     return renders
 
 

@@ -2,7 +2,9 @@
 
 from typing import TYPE_CHECKING, Any
 
-from saltext.gitsnap import client, report
+import salt.utils.url
+
+from saltext.gitsnap import client, inspection, options, report
 from saltext.gitsnap.errors import GitsnapError
 
 if TYPE_CHECKING:
@@ -31,7 +33,7 @@ def update() -> dict[str, Any]:
 
 def status() -> dict[str, Any]:
     """
-    Show each remote's state, served commits, last success and last error.
+    Show each remote's state, served commits, last success and last error, and the runs in flight.
 
     The exit code is 1 only if the config is wrong or the daemon cannot start.
 
@@ -45,11 +47,75 @@ def status() -> dict[str, Any]:
     return _finish(answer, failed="errors" in answer)
 
 
+def explain(path: str, saltenv: str = "base") -> dict[str, Any]:
+    """
+    Show which remote, ref and commit serve a file and what it shadows, or why nothing serves it.
+
+    The exit code is 1 if a minion would not get the file.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-run gitsnap.explain salt://nginx/init.sls saltenv=dev
+    """
+    opts = _opts()
+    path, named_env = salt.utils.url.split_env(str(path).strip())
+    path, env = path.removeprefix("salt://"), str(named_env or saltenv)
+    if not options.has_fileserver(opts):
+        return _finish({"errors": ["gitsnap is not in fileserver_backend"]}, failed=True)
+    answer = _call("explain", env=env, path=path)
+    if "errors" in answer:
+        return _finish(answer, failed=True)
+    earlier, later = inspection.rival_files(opts, path, env)
+    own = [answer["served_by"], *answer.pop("shadows", ())] if answer["served_by"] else []
+    found = earlier + own + ([] if "refused_by" in answer else later)
+    answer["served_by"] = found[0] if found else None
+    if found[1:]:
+        answer["shadows"] = found[1:]
+    return _finish({"path": f"salt://{path}", "saltenv": env, **answer}, failed=not found)
+
+
+def doctor() -> dict[str, Any]:
+    """
+    Check the config, the remotes, ownership, the engine, modules, top files and pillar.
+
+    Each finding has a fix. The exit code is 1 if any is a fault. Nothing is deployed.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-run gitsnap.doctor
+    """
+    opts = _opts()
+    names = ("cachedir", "extension_modules", "state_top", "state_top_saltenv")
+    try:
+        findings = client.for_opts(opts).call(
+            "doctor",
+            None,
+            **{name: str(opts.get(name) or "") for name in names},
+            pillar_cache=bool(opts.get("pillar_cache")),
+            other_envs=inspection.other_envs(opts),
+        )
+    except GitsnapError as error:
+        findings = [inspection.finding("fault", "daemon", str(error), inspection.DAEMON_FIX)]
+    else:
+        findings += inspection.shadowed_tops(opts)
+    runners, failures = inspection.runners(opts)
+    answer: dict[str, Any] = {"faults": [], "warnings": [], "runners": runners}
+    for finding in findings + failures:
+        answer[finding.pop("level") + "s"].append(finding)
+    return _finish(answer, failed=bool(answer["faults"]))
+
+
+def _opts() -> Any:
+    return __salt_loader__.loader().opts
+
+
 def _call(op: str, **args: Any) -> dict[str, Any]:
     try:
-        answer: dict[str, Any] = client.for_opts(__salt_loader__.loader().opts).call(
-            op, None, **args
-        )
+        answer: dict[str, Any] = client.for_opts(_opts()).call(op, None, **args)
     except GitsnapError as error:
         return {"errors": [str(error)]}
     return answer

@@ -1,0 +1,79 @@
+package bridge
+
+// News is what the engine saw on Salt's event bus.
+type News struct {
+	Kind    string   `msgpack:"kind"`
+	Minions []string `msgpack:"minions"`
+	// At is when the master fired the event, in Unix seconds.
+	At  float64 `msgpack:"at"`
+	Job Job     `msgpack:"job"`
+	// TurnedAway marks the return of a state job that did nothing because another was running.
+	TurnedAway bool `msgpack:"turned_away"`
+	// Running is the answer to saltutil.running.
+	Running []Job `msgpack:"running"`
+	// Mark is a Work.Mark that has come back on the bus.
+	Mark int64 `msgpack:"mark"`
+}
+
+// The values of News.Kind.
+const (
+	NewsPublished = "published"
+	NewsReturned  = "returned"
+	NewsRunning   = "running"
+	NewsMark      = "mark"
+	// NewsRestarted is about Minions or, without any, about the engine itself.
+	NewsRestarted = "restarted"
+)
+
+// Job is a job of Salt's. It never holds arguments, which may be secret.
+type Job struct {
+	JID string `msgpack:"jid"`
+	// Funs has one function, or several for a compound job.
+	Funs []string `msgpack:"funs"`
+	// NamesEnv says that the arguments name a saltenv.
+	NamesEnv bool `msgpack:"names_env"`
+	// Local is set for salt-call and scheduled jobs, whose JID is by the minion's clock.
+	Local bool `msgpack:"local"`
+}
+
+// Work is what the daemon wants of the engine.
+type Work struct {
+	// Mark, unless it is 0, is to be sent through the bus. Once it is back, all earlier events are known.
+	Mark   int64   `msgpack:"mark"`
+	Events []Event `msgpack:"events,omitempty"`
+	// Ask lists the minions to which saltutil.running is to be published.
+	Ask []string `msgpack:"ask,omitempty"`
+}
+
+// Event is to be fired as salt/gitsnap/<Tag>.
+type Event struct {
+	Tag  string         `msgpack:"tag"`
+	Data map[string]any `msgpack:"data"`
+}
+
+// Run is a minion's state run.
+type Run struct {
+	// JID and Fun are empty while the master does not know the job.
+	JID     string  `msgpack:"jid,omitempty"`
+	Fun     string  `msgpack:"fun,omitempty"`
+	Started string  `msgpack:"started"` // RFC 3339
+	Commits Commits `msgpack:"commits"`
+}
+
+// Commits is keyed by "fileserver" or "pillar", then by remote, and then as Status.Commits is.
+type Commits map[string]map[string]map[string]string
+
+// Synced tells what the master's extension modules were last synced to.
+type Synced struct {
+	// Types holds the fingerprint of each type that was synced.
+	Types map[string]string `msgpack:"types"`
+	// Error says why the last sync failed, if it did.
+	Error string `msgpack:"error"`
+}
+
+// Modules is what the master is to sync.
+type Modules struct {
+	Envs []string `msgpack:"envs,omitempty"`
+	// Types holds the fingerprint of each type that is out of date.
+	Types map[string]string `msgpack:"types"`
+}

@@ -1,0 +1,69 @@
+"""A running master as a program sees it: quick calls, and a record of its events."""
+
+import threading
+
+import salt.client
+import salt.config
+import salt.utils.event
+
+from harness import system
+from saltext.gitsnap import client
+
+
+class Bus:
+    """Unlike Salt's commands, this takes no second to start, so it can win races that they miss."""
+
+    def __init__(self, master):
+        self.opts = salt.config.master_config(str(master.config_dir / "master"))
+        self._salt = salt.client.get_local_client(mopts=self.opts)
+        self._events = []
+        self._closed = threading.Event()
+        self._recorder = threading.Thread(target=self._record, daemon=True)
+        self._recorder.start()
+        system.wait_for(lambda: self.fire("test/hello") and self.seen("test/hello"), "the bus")
+
+    def _record(self):
+        with salt.utils.event.get_master_event(self.opts, self.opts["sock_dir"]) as bus:
+            while not self._closed.is_set():
+                if event := bus.get_event(wait=0.5, full=True):
+                    self._events.append(event)
+
+    def close(self):
+        self._closed.set()
+        self._recorder.join()
+        self._salt.destroy()
+
+    def fire(self, tag):
+        return self._salt.event.fire_event({}, tag)
+
+    def now(self):
+        """Return a position in the record."""
+        return len(self._events)
+
+    def seen(self, prefix, since=0, **having):
+        return [
+            event["data"]
+            for event in self._events[since:]
+            if event["tag"].startswith(prefix) and having.items() <= event["data"].items()
+        ]
+
+    def wait_for(self, prefix, since=0, **having):
+        return system.wait_for(lambda: self.seen(prefix, since, **having), f"{prefix} {having}")[0]
+
+    def publish(self, fun, *args, to="minion", **kwargs):
+        return self._salt.run_job(to, fun, args, kwarg=kwargs)["jid"]
+
+    def result(self, jid):
+        return self.wait_for(f"salt/job/{jid}/ret/")["return"]
+
+    def call(self, fun, *args, to="minion", **kwargs):
+        return self._salt.cmd(to, fun, args, kwarg=kwargs, timeout=120)[to]
+
+    def gitsnap(self, op, **args):
+        return client.for_opts(self.opts).call(op, None, **args)
+
+    def update(self):
+        """Do what the runner gitsnap.update does."""
+        report = self.gitsnap("update", fileserver=True, pillar=True)
+        assert "error" not in str(report), report
+        return report

@@ -1,0 +1,72 @@
+"""A download is one version of its file, on a master without the engine."""
+
+import os
+import threading
+
+import pytest
+
+from harness import system
+
+CHUNK = 65536
+
+
+@pytest.mark.parametrize("newer", [b"b" * 9 * CHUNK, b"b", None], ids=["longer", "short", "gone"])
+def test_a_minion_gets_the_version_that_it_began_with(fleet, fleet_bus, root, newer):
+    older = b"a" * 6 * CHUNK
+    fleet.states.push({"big": older})
+    fleet_bus.update()
+    # cp.get_file writes to its destination as it goes, and a full pipe stops it between chunks.
+    module = """
+import salt.fileclient, salt.utils.files
+def fetch(pipe):
+    class Counting:
+        def __init__(self):
+            self.file, self.size = open(pipe, "wb", buffering=0), 0
+        def tell(self):
+            return self.size
+        def write(self, data):
+            self.size += self.file.write(data)
+        def close(self):
+            self.file.close()
+    fopen = salt.utils.files.fopen
+    salt.utils.files.fopen = lambda p, *a, **k: Counting() if p == pipe else fopen(p, *a, **k)
+    return __salt__["cp.get_file"]("salt://big", pipe)
+"""
+    fleet.states.push({"_modules/piped.py": module})
+    fleet_bus.update()
+    fleet_bus.call("saltutil.sync_modules", saltenv="base")
+    system.wait_for(lambda: fleet_bus.call("sys.list_functions", "piped"), "the module")
+    os.mkfifo(root / "pipe")
+    jid = fleet_bus.publish("piped.fetch", str(root / "pipe"))
+
+    with (root / "pipe").open("rb") as pipe:
+        received = pipe.read(1)
+        fleet.states.push({"big": newer})
+        fleet_bus.update()
+        system.kill(fleet.master.daemon())
+        received += pipe.read()
+
+    assert received == older
+    assert fleet_bus.result(jid) == str(root / "pipe")
+    assert bool(fleet_bus.call("cp.hash_file", "salt://big")) == (newer is not None)
+
+
+@pytest.mark.parametrize("older", ["short", "much longer than one chunk"])
+@pytest.mark.parametrize("newer", ["THE NEXT VERSION, WHICH IS LONGER STILL", None])
+def test_a_file_client_on_the_master_gets_one_version(make_repo, local_salt, older, newer):
+    repo = make_repo({"motd": older, "other": ""})
+    salt = local_salt(fileserver_backend=["gitsnap"], gitfs_remotes=[repo.url], file_buffer_size=8)
+    load = {"path": "motd", "saltenv": "base"}
+    received = salt.fileserver.serve_file({**load, "loc": 0})["data"]
+
+    repo.push({"motd": newer})
+    salt.runner("gitsnap.update")
+    other_thread = []
+    reader = threading.Thread(target=lambda: other_thread.append(salt.read("motd")))
+    reader.start()
+    reader.join()
+    while chunk := salt.fileserver.serve_file({**load, "loc": len(received)})["data"]:
+        received += chunk
+
+    assert received == older.encode()
+    assert [salt.read("motd")] == other_thread == [newer and newer.encode()]

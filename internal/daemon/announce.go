@@ -1,0 +1,122 @@
+package daemon
+
+import (
+	"fmt"
+	"maps"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"sync"
+
+	"gitsnap/bridge"
+	"gitsnap/internal/lease"
+	"gitsnap/internal/store"
+	"gitsnap/internal/view"
+)
+
+// announcer remembers what the event bus was last told of each remote. That
+// is kept on disk, so that a restart neither repeats an event nor loses one.
+type announcer struct {
+	mu   sync.Mutex
+	told map[string]announced
+	// summaries belong to generation.
+	generation *generation
+	summaries  []view.Summary
+}
+
+type announced struct {
+	// Commits is keyed by ref, and is nil before the first fetch.
+	Commits map[string]store.ID `json:"commits"`
+	Failing bool                `json:"failing,omitempty"`
+}
+
+func (d *daemon) announce(tag string, data map[string]any) {
+	if d.engine.isRunning() {
+		d.engine.mu.Lock()
+		defer d.engine.mu.Unlock()
+		d.engine.events = append(d.engine.events, bridge.Event{Tag: tag, Data: data})
+	}
+}
+
+func (d *daemon) announceRuns() {
+	for _, run := range d.holds.runs.TakeEnded() {
+		if run.How == lease.Lost {
+			d.log.Warn(fmt.Sprintf("lost track of the state run that began on %q at %s. If it goes on, it now reads the newest commits",
+				run.Minion, run.Started))
+		}
+		d.announce("run/"+run.Minion, map[string]any{
+			"id": run.Minion, "jid": orNil(run.JID), "fun": orNil(run.Fun), "ended": run.How, "commits": run.Commits,
+		})
+	}
+}
+
+func orNil(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
+}
+
+// announceRemotes queues an event for each ref that moved, and each remote that began or ceased to fail.
+func (s *session) announceRemotes() {
+	a, path := &s.daemon.announcer, filepath.Join(string(s.daemon.holds.dir), "announced.json")
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.told == nil {
+		_ = store.ReadJSON(path, &a.told) // without it, the present is no news
+	}
+	g := s.current()
+	hasMoved := g != a.generation
+	if hasMoved {
+		a.generation, a.summaries = g, make([]view.Summary, len(s.remotes))
+		for i := range s.remotes {
+			a.summaries[i] = g.summary(i)
+		}
+	}
+	told, isNews := map[string]announced{}, false
+	for i, remote := range s.remotes {
+		m, summary := s.mirrors[remote], a.summaries[i]
+		key := fmt.Sprintf("%s %s %s", s.half(i), m.Key, remote.Label)
+		state := a.told[key]
+		announce := func(tag string, data map[string]any) {
+			data["remote"], data["url"], data["kind"] = remote.Label, remote.Source.URL, s.half(i)
+			s.daemon.announce(tag, data)
+		}
+		if hasMoved && g.manifests[i] != nil {
+			commits := announceRefs(state.Commits, summary, s.isFileRemote(i), announce)
+			isNews = isNews || !reflect.DeepEqual(commits, state.Commits)
+			state.Commits = commits
+		}
+		if fault := faultText(m.Failure(), summary.Problems); fault != "" && !state.Failing {
+			announce("failing", map[string]any{"error": fault})
+			state.Failing, isNews = true, true
+		} else if fault == "" && state.Failing && m.IsHealthKnown() {
+			announce("recovered", map[string]any{})
+			state.Failing, isNews = false, true
+		}
+		told[key] = state
+	}
+	if a.told = told; isNews {
+		_ = s.daemon.holds.dir.WriteJSON(path, store.Disposable, told) // at worst, an event is repeated
+	}
+}
+
+// announceRefs returns the served commits by ref. A first fetch changes nothing that was served, so it is no news.
+func announceRefs(before map[string]store.ID, summary view.Summary, hasEnvs bool, announce func(string, map[string]any)) map[string]store.ID {
+	after, envs := map[string]store.ID{}, map[string][]string{}
+	for key, ref := range summary.Refs {
+		after[ref], envs[ref] = summary.Commits[key], append(envs[ref], key)
+	}
+	if before == nil {
+		return after
+	}
+	changed := changes(before, after)
+	for _, ref := range slices.Sorted(maps.Keys(changed)) {
+		data := map[string]any{"ref": ref, "old": orNil(changed[ref].Old), "new": orNil(changed[ref].New)}
+		if hasEnvs {
+			data["saltenvs"] = append([]string{}, slices.Sorted(slices.Values(envs[ref]))...)
+		}
+		announce("changed", data)
+	}
+	return after
+}

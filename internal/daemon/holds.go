@@ -1,0 +1,124 @@
+package daemon
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"gitsnap/bridge"
+	"gitsnap/internal/lease"
+	"gitsnap/internal/store"
+	"gitsnap/internal/view"
+)
+
+const (
+	sweepInterval = time.Second
+	// A minion answers through the master's workers, of which the waiting request is one.
+	// So the wait is short, and after one in vain nobody waits for a while.
+	answerPatience = 3 * time.Second
+	answerRest     = 10 * time.Second
+)
+
+// holds is all that keeps a minion on older commits.
+type holds struct {
+	dir       store.Dir
+	runs      *lease.Runs
+	transfers *lease.Transfers
+	shelf     *lease.Shelf
+	// restUntil is in Unix nanoseconds.
+	restUntil atomic.Int64
+}
+
+func openHolds(cacheDir string) *holds {
+	dir, now := store.Dir(filepath.Join(cacheDir, "holds")), time.Now()
+	_ = os.RemoveAll(dir.Temp())
+	return &holds{dir: dir, runs: lease.OpenRuns(dir, now), transfers: lease.OpenTransfers(dir), shelf: lease.OpenShelf(dir, now)}
+}
+
+func (h *holds) close() {
+	h.runs.Close()
+	h.transfers.Close()
+}
+
+func (d *daemon) sweepHolds() {
+	now, timeout := time.Now(), d.engine.holdTimeout()
+	held, err := d.holds.runs.Sweep(now, timeout)
+	d.warnUnrecorded(err)
+	d.warnUnrecorded(d.holds.transfers.Sweep(now))
+	d.holds.shelf.Sweep(held, now)
+	d.announceRuns()
+}
+
+func (d *daemon) warnUnrecorded(err error) {
+	if errno, found := errors.AsType[syscall.Errno](err); found {
+		err = errno // the rest names a temporary file, and would make each warning a new one
+	}
+	if err != nil {
+		d.warnOnce(fmt.Sprintf("cannot write to %s (%v), so runs in flight would lose their commits if the daemon restarted. "+
+			"Check the free space and the owner of cachedir", d.holds.dir, err))
+	}
+}
+
+// generationFor returns the generation that a request is served from. differs
+// reports whether two generations answer it differently. pending is set while
+// the caller's run may yet move to the newest.
+func (s *session) generationFor(caller bridge.Caller, differs func(held, newest *generation) bool) (g *generation, pending bool, err error) {
+	if !s.leasesFor(caller) {
+		return s.current(), false, nil
+	}
+	// A lease takes every remote, whichever this request needs.
+	s.awaitWarm()
+	d := s.daemon
+	if prospect := d.holds.runs.Peek(caller, time.Now()); prospect.Generation != "" {
+		newest := s.current()
+		held := s.named(prospect.Generation)
+		// Whoever saw the run return may already be waiting for the next job's answer.
+		if prospect.MayBeNewJob || held == nil || held != newest && differs(held, newest) {
+			d.catchUp()
+		}
+		if held != newest && d.holds.runs.Peek(caller, time.Now()).OnlyMinionKnows {
+			d.askMinion(caller.Minion)
+		}
+	}
+	name, isFinal := d.holds.runs.Serve(caller, s.nameOf(s.current()), time.Now())
+	if g = s.named(name); g == nil {
+		d.holds.runs.Drop(caller.Minion)
+		return nil, false, fmt.Errorf("the commits that the run on %q began with are lost from the cache. Run the job again", caller.Minion)
+	}
+	return g, !isFinal, nil
+}
+
+// leasesFor is false without an engine, since nothing would end a lease.
+func (s *session) leasesFor(caller bridge.Caller) bool {
+	if caller.Minion == "" || !s.config.Engine {
+		return false
+	}
+	if !s.daemon.engine.isRunning() {
+		s.daemon.warnOnce("engines names gitsnap, but the engine is not running, so a push can land in the middle of a state run. " +
+			"Look for its error in the master's log")
+		return false
+	}
+	return true
+}
+
+func (d *daemon) askMinion(id string) {
+	settled := d.holds.runs.Doubt(id, time.Now())
+	d.changed.raise()
+	if time.Now().UnixNano() < d.holds.restUntil.Load() {
+		return
+	}
+	if !d.changed.await(d.ctx, answerPatience, settled) {
+		d.holds.restUntil.Store(time.Now().Add(answerRest).UnixNano())
+		d.log.Info(fmt.Sprintf("minion %q has not said whether its last state run is over, so it is still served that run's commits", id))
+	}
+}
+
+func (s *session) noteUse(caller bridge.Caller, half, key string, layer view.Layer) {
+	if caller.Minion != "" && s.config.Engine {
+		s.daemon.holds.runs.Use(caller.Minion, half, layer.Remote().Label, key, layer.Commit().String())
+	}
+}

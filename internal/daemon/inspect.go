@@ -1,0 +1,83 @@
+package daemon
+
+import (
+	"sync"
+
+	"gitsnap/bridge"
+	"gitsnap/internal/doctor"
+	"gitsnap/internal/mirror"
+)
+
+func (s *session) explain(args bridge.Explain) (bridge.Explanation, error) {
+	var explanation bridge.Explanation
+	if err := s.awaitEnv(args.Env); err != nil {
+		return explanation, err
+	}
+	g := s.current()
+	for i, verdict := range g.fileserver.Explain(args.Env, args.Path) {
+		origin := bridge.Origin{Remote: verdict.Remote.Label, Reason: printable(verdict.Reason)}
+		if verdict.Layer != nil {
+			origin.Ref, origin.Commit = verdict.Layer.Ref(), verdict.Layer.Commit().String()
+		}
+		if verdict.Hit != nil {
+			origin.File = verdict.Hit.Source()
+		}
+		if !verdict.Refuses {
+			origin.Failing = faultText(s.mirrors[verdict.Remote].Failure(), g.summary(i).Problems)
+		}
+		switch {
+		case verdict.Refuses:
+			explanation.RefusedBy = append(explanation.RefusedBy, origin)
+		case verdict.Hit == nil:
+			explanation.Others = append(explanation.Others, origin)
+		default:
+			explanation.Shadows = append(explanation.Shadows, origin)
+		}
+	}
+	if found := explanation.Shadows; len(found) > 0 && len(explanation.RefusedBy) == 0 {
+		explanation.ServedBy, explanation.Shadows = &found[0], found[1:]
+	} else {
+		for _, origin := range found {
+			origin.Reason = "it has the file, but the whole environment is refused"
+			explanation.Others = append(explanation.Others, origin)
+		}
+		explanation.Shadows = nil
+	}
+	return explanation, nil
+}
+
+func (s *session) doctor(args bridge.Doctor) ([]bridge.Finding, error) {
+	s.awaitWarm()
+	faults := map[*mirror.Mirror]*error{}
+	var probes sync.WaitGroup
+	for _, m := range s.mirrors {
+		if faults[m] == nil {
+			fault := new(error)
+			faults[m] = fault
+			probes.Go(func() { *fault = m.Probe() })
+		}
+	}
+	probes.Wait()
+
+	g := s.current()
+	patient := doctor.Patient{
+		Doctor: args, Config: s.config, Fileserver: g.fileserver, Pillar: g.pillar,
+		OwnCacheDir: s.daemon.CacheDir, MasterRuns: s.daemon.Identity.MasterPID != 0,
+	}
+	if patient.MasterRuns && s.config.Engine {
+		patient.EngineRuns = s.daemon.changed.await(s.daemon.ctx, markPatience, s.daemon.engine.isAttached)
+	}
+	for i, remote := range s.remotes {
+		m := s.mirrors[remote]
+		patient.Remotes = append(patient.Remotes, doctor.Remote{Remote: remote, Summary: g.summary(i), Probe: *faults[m], LastFetch: m.Failure()})
+	}
+	findings := doctor.Examine(patient)
+	for i := range findings {
+		finding := &findings[i]
+		finding.Problem, finding.Fix = printable(finding.Problem), printable(finding.Fix)
+		for j, item := range finding.Items {
+			finding.Items[j] = printable(item)
+		}
+	}
+	return findings, nil
+}

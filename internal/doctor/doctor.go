@@ -1,0 +1,154 @@
+// Package doctor looks for what makes a master serve something other than its
+// operator expects, and says how to fix each finding. It changes nothing.
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"gitsnap/bridge"
+	"gitsnap/internal/config"
+	"gitsnap/internal/view"
+)
+
+// Patient is one config and all that is served under it.
+type Patient struct {
+	bridge.Doctor
+	Config     *config.Config
+	Remotes    []Remote
+	Fileserver *view.Fileserver
+	// Pillar has the remotes of each block.
+	Pillar                 [][]view.PillarRemote
+	OwnCacheDir            string
+	MasterRuns, EngineRuns bool
+}
+
+// Remote is an entry of either half of the config.
+type Remote struct {
+	*config.Remote
+	Summary view.Summary
+	// Probe is why the remote cannot be reached now, and LastFetch why the last fetch failed.
+	Probe, LastFetch error
+}
+
+type exam struct {
+	Patient
+	findings []bridge.Finding
+	// envs holds the environments that can be served.
+	envs []namedEnv
+}
+
+type namedEnv struct {
+	view.Env
+	name string
+}
+
+// Examine runs every check.
+func Examine(patient Patient) []bridge.Finding {
+	e := &exam{Patient: patient, findings: []bridge.Finding{}}
+	for _, name := range e.Fileserver.Envs() {
+		// The check of the remotes reports why one cannot.
+		if env, err := e.Fileserver.Env(name); err == nil {
+			e.envs = append(e.envs, namedEnv{env, name})
+		}
+	}
+	for _, check := range []func(){
+		e.checkConfig, e.checkRemotes, e.checkOwnership, e.checkEngine,
+		e.checkModules, e.checkMasterModules, e.checkTops, e.checkPillar, e.checkExposure,
+	} {
+		check()
+	}
+	return e.findings
+}
+
+// add merges findings that differ only in their items.
+func (e *exam) add(level, check, problem, fix string, items ...string) {
+	i := slices.IndexFunc(e.findings, func(f bridge.Finding) bool { return f.Problem == problem })
+	if i < 0 {
+		i, e.findings = len(e.findings), append(e.findings, bridge.Finding{Level: level, Check: check, Problem: problem, Fix: fix})
+	}
+	for _, item := range items {
+		if !slices.Contains(e.findings[i].Items, item) {
+			e.findings[i].Items = append(e.findings[i].Items, item)
+		}
+	}
+}
+
+// addMessage takes one of gitsnap's messages, which end with their fix if they know one.
+func (e *exam) addMessage(level, check, message, otherwise string) {
+	problem, fix, _ := strings.Cut(message, ". ")
+	e.add(level, check, problem, cmp.Or(fix, otherwise))
+}
+
+// unreadable reports whether err is set, which is then a finding.
+func (e *exam) unreadable(err error) bool {
+	if err != nil {
+		e.addMessage(bridge.LevelFault, "remote", err.Error(), "Run salt-run gitsnap.update.")
+	}
+	return err != nil
+}
+
+func (e *exam) checkConfig() {
+	const fix = "Correct the master's config, and restart the master."
+	for _, err := range []error{e.Config.FileserverErr, e.Config.PillarErr} {
+		if err != nil {
+			e.addMessage(bridge.LevelFault, "config", err.Error(), fix)
+		}
+	}
+	if len(e.Remotes)+len(e.findings) == 0 {
+		e.addMessage(bridge.LevelFault, "config", config.NoRemotes, "")
+	}
+	for _, warning := range e.Config.Warnings {
+		e.addMessage(bridge.LevelWarning, "config", warning, fix)
+	}
+}
+
+func (e *exam) checkRemotes() {
+	for _, remote := range e.Remotes {
+		if err := cmp.Or(remote.Probe, remote.LastFetch); err != nil {
+			message := err.Error()
+			if remote.Probe == nil {
+				message = strings.Replace(message, ": ", ": it can be reached, but its last fetch failed: ", 1)
+			}
+			e.addMessage(bridge.LevelFault, "remote", message, "Check the URL, the server and the network, then run salt-run gitsnap.update.")
+		}
+		for _, problem := range remote.Summary.Problems {
+			e.addMessage(bridge.LevelFault, "refs", problem, "Correct the repository or the config.")
+		}
+		if advice := remote.Summary.Advice; advice != "" {
+			e.addMessage(bridge.LevelWarning, "refs", advice, "")
+		}
+		source := remote.Source
+		if source.SkipTLSVerify {
+			e.add(bridge.LevelWarning, "credentials", fmt.Sprintf("remote %s: ssl_verify is off, so anyone on the way can pose as it", source.URL),
+				"Add its CA to the trust store, and remove ssl_verify.")
+		}
+		if strings.HasPrefix(source.URL, "http://") && source.Secrets.Password+source.Secrets.Token != "" {
+			e.add(bridge.LevelWarning, "credentials", fmt.Sprintf("remote %s: its password crosses plain http", source.URL), "Use an https URL.")
+		}
+	}
+}
+
+func (e *exam) checkEngine() {
+	const addEngine = "Add gitsnap to engines, and restart the master."
+	autoSync := e.Config.Fileserver.AutoSync
+	switch {
+	case !e.Config.Engine && len(autoSync) > 0:
+		e.add(bridge.LevelFault, "engine", "gitsnap_auto_sync is set, and does nothing without the engine", addEngine)
+	case !e.Config.Engine:
+		e.add(bridge.LevelWarning, "engine", "the engine is off, so a push can land in the middle of a state run, and no events are fired", addEngine)
+	case !e.MasterRuns:
+		e.add(bridge.LevelWarning, "engine", "no running master uses gitsnap, so the engine cannot be checked", "Start or restart the master.")
+	case !e.EngineRuns:
+		e.add(bridge.LevelFault, "engine", "engines names gitsnap, but the engine is not running",
+			"Restart the master. If that does not help, look for the engine's error in its log.")
+	}
+	for _, name := range autoSync {
+		if !slices.Contains(e.Fileserver.Envs(), name) && !slices.Contains(e.OtherEnvs, name) {
+			e.add(bridge.LevelWarning, "engine", "gitsnap_auto_sync names environments that do not exist",
+				"Name the environments that hold the master's modules, as salt-run fileserver.envs lists them.", name)
+		}
+	}
+}

@@ -1,0 +1,237 @@
+package lease
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"gitsnap/bridge"
+)
+
+// askPause keeps a stream of doubts about one minion from becoming a stream of jobs.
+const askPause = 500 * time.Millisecond
+
+// Ended is a run whose lease is over.
+type Ended struct {
+	bridge.Run
+	Minion string
+	How    string
+}
+
+// The values of Ended.How.
+const (
+	Returned = "returned"
+	// Gone means that no return was seen, and the minion says that the run is over.
+	Gone = "gone"
+	// Lost means that nobody can tell. If the run does go on, it now reads the newest commits.
+	Lost = "lost"
+)
+
+// Published notes a job that the master has sent to minions.
+func (r *Runs) Published(published bridge.Job, ids []string, at time.Time) {
+	j := newJob(published, at)
+	if j.Kind < syncer {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, id := range ids {
+		m := r.minion(id)
+		m.Jobs = append(m.Jobs[max(0, len(m.Jobs)+1-maxOpenJobs):], j)
+		r.journal.Put(id, m)
+	}
+}
+
+// Returned ends a lease if the job is surely the one that took it. If it only may be, the minion is asked.
+func (r *Runs) Returned(id string, returned bridge.Job, turnedAway bool, at time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	m := r.minions[id]
+	if m == nil {
+		return
+	}
+	j := newJob(returned, time.Time{})
+	if i := slices.IndexFunc(m.Jobs, func(open job) bool { return open.JID == j.JID }); i >= 0 {
+		j = m.Jobs[i]
+		m.Jobs = slices.Delete(m.Jobs, i, i+1)
+		defer r.journal.Put(id, m)
+	}
+	l := m.Lease
+	if l == nil || turnedAway || j.Kind == idle || at.Before(l.Taken) {
+		return
+	}
+	owner := m.owner()
+	switch usedLease := !j.Began.After(l.Joined); {
+	case j.Kind == run && usedLease && owner != nil && l.Starts > 1:
+		// A queued run has begun before this return arrived, or it is still waiting.
+		r.report(id, l, &j, Returned)
+		l.Starts, l.Job, r.doubted[id] = 1, nil, true
+	case j.Kind == run && usedLease, j.Kind == syncer && usedLease && owner == nil && l.Starts == 1:
+		r.end(id, &j, Returned)
+	case owner == nil || j.Kind == killer || l.Starts == 0:
+		r.doubted[id] = true
+	}
+}
+
+// Answered takes the jobs that a minion was running when the job with this id asked.
+func (r *Runs) Answered(id, jid string, running []bridge.Job, now time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	m, asked := r.minions[id], timeOf(jid)
+	if m == nil || m.Lease == nil || asked.Before(m.Lease.Joined) {
+		return
+	}
+	var holder, syncing *job
+	hasNewRun := false
+	for _, reported := range running {
+		j, joined := newJob(reported, timeOf(reported.JID)), m.Lease.Joined
+		if reported.Local {
+			joined = m.Lease.MinionJoined
+		}
+		switch isNew := j.Began.After(joined); {
+		case j.Kind == run && isNew:
+			hasNewRun = true
+		case j.Kind == run && (holder == nil || j.Began.Before(holder.Began)):
+			holder = &j
+		case j.Kind == syncer && !isNew:
+			syncing = &j
+		}
+	}
+	// A run does not settle for the older commits of a sync.
+	if !hasNewRun {
+		holder = cmp.Or(holder, syncing)
+	}
+	if holder == nil {
+		r.abandon(id, Gone)
+		return
+	}
+	m.Lease.Job, m.Lease.alive, m.Lease.confirmed = holder, now, asked
+}
+
+// Doubt has a minion asked whether its run goes on. settled reports whether it has answered or the lease is over.
+func (r *Runs) Doubt(id string, now time.Time) (settled func() bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	m := r.minions[id]
+	if m == nil || m.Lease == nil {
+		return func() bool { return true }
+	}
+	doubted := m.Lease
+	r.doubted[id] = true
+	return func() bool {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		return m.Lease != doubted || !doubted.confirmed.Before(now)
+	}
+}
+
+// Restarted takes minions that have started anew, or none for the engine. Either may have lost jobs or returns.
+func (r *Runs) Restarted(ids []string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(ids) == 0 {
+		ids = slices.Collect(maps.Keys(r.minions))
+	}
+	for _, id := range ids {
+		if m := r.minions[id]; m != nil && m.Lease != nil {
+			r.doubted[id] = true
+		} else if m != nil {
+			m.Jobs = nil
+			r.journal.Put(id, m)
+		}
+	}
+}
+
+// Due returns the minions to ask now: those in doubt and, in batches, those that have
+// been silent for a sixth of timeout or busy for all of it, since other jobs can be what keeps a lease busy.
+func (r *Runs) Due(now time.Time, timeout time.Duration) []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !now.Before(r.nextRoutine) {
+		r.nextRoutine = now.Add(timeout / 12)
+		for id, m := range r.minions {
+			if l := m.Lease; l != nil && now.Sub(l.asked) >= timeout/6 &&
+				(now.Sub(l.alive) >= timeout/6 || now.Sub(l.Taken) >= timeout && now.Sub(l.confirmed) >= timeout) {
+				r.doubted[id] = true
+			}
+		}
+	}
+	var due []string
+	for id := range r.doubted {
+		if m := r.minions[id]; m == nil || m.Lease == nil {
+			delete(r.doubted, id)
+		} else if now.Sub(m.Lease.asked) >= askPause {
+			m.Lease.asked = now
+			due = append(due, id)
+			delete(r.doubted, id)
+		}
+	}
+	slices.Sort(due)
+	return due
+}
+
+// Sweep ends the leases that have had no sign of life for timeout, and forgets
+// what no request can need. It returns the generations that are still held.
+func (r *Runs) Sweep(now time.Time, timeout time.Duration) (held map[string]bool, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	held = map[string]bool{}
+	for id, m := range r.minions {
+		if m.Lease != nil && now.Sub(m.Lease.alive) >= timeout {
+			r.abandon(id, Lost)
+		}
+		if m.Lease != nil {
+			held[m.Lease.Generation] = true
+			continue
+		}
+		// A job that was published to a minion that is down never returns.
+		m.Jobs = slices.DeleteFunc(m.Jobs, func(j job) bool { return now.Sub(j.Began) >= timeout })
+		if m.Pillar != nil && now.Sub(m.Pillar.At) < adoptWithin {
+			held[m.Pillar.Generation] = true
+		} else if len(m.Jobs) == 0 {
+			delete(r.minions, id)
+			r.journal.Put(id, nil)
+		}
+	}
+	return held, r.journal.Compact(len(r.minions), maps.All(r.minions))
+}
+
+// Drop ends a minion's lease, because its generation cannot be served.
+func (r *Runs) Drop(id string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if m := r.minions[id]; m != nil && m.Lease != nil {
+		r.abandon(id, Lost)
+	}
+}
+
+// abandon ends a lease whose job has not returned.
+func (r *Runs) abandon(id, how string) {
+	m := r.minions[id]
+	j, joined := m.likeliestJob(), m.Lease.Joined
+	m.Jobs = slices.DeleteFunc(m.Jobs, func(open job) bool { return !open.Began.After(joined) })
+	r.end(id, j, how)
+}
+
+func (r *Runs) end(id string, j *job, how string) {
+	m := r.minions[id]
+	r.report(id, m.Lease, j, how)
+	m.Lease = nil
+	r.journal.Put(id, m)
+}
+
+func (r *Runs) report(id string, l *lease, j *job, how string) {
+	if j == nil || j.Kind == run {
+		r.ended = append(r.ended, Ended{l.describe(j), id, how})
+	}
+}
+
+// TakeEnded returns the runs that have ended since the last call.
+func (r *Runs) TakeEnded() []Ended {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	ended := r.ended
+	r.ended = nil
+	return ended
+}

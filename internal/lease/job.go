@@ -1,0 +1,72 @@
+package lease
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"gitsnap/bridge"
+)
+
+// kind sorts jobs by what they mean for a lease. A compound job has the highest of its functions.
+type kind int
+
+const (
+	// idle jobs read nothing, and are published all through a run.
+	idle kind = iota
+	other
+	// killer jobs may end a run that then never returns.
+	killer
+	// syncer jobs begin as a run does, because they read the top file for their environments.
+	syncer
+	run
+)
+
+var (
+	idleFuns = []string{
+		"test.ping", "saltutil.find_job", "saltutil.is_running", "saltutil.running",
+		"state.check_request", "state.clear_cache", "state.clear_request", "state.disable", "state.enable", "state.event",
+		"state.get_pauses", "state.list_disabled", "state.pause", "state.resume", "state.running", "state.soft_kill",
+	}
+	killerFuns = []string{"saltutil.kill_all_jobs", "saltutil.kill_job", "saltutil.signal_job", "saltutil.term_all_jobs", "saltutil.term_job"}
+)
+
+func kindOf(job bridge.Job) kind {
+	highest := idle
+	for _, fun := range job.Funs {
+		switch {
+		case slices.Contains(idleFuns, fun):
+		case strings.HasPrefix(fun, "state."):
+			highest = run
+		case strings.HasPrefix(fun, "saltutil.sync_") && !job.NamesEnv:
+			highest = max(highest, syncer)
+		case slices.Contains(killerFuns, fun):
+			highest = max(highest, killer)
+		default:
+			highest = max(highest, other)
+		}
+	}
+	return highest
+}
+
+type job struct {
+	JID   string    `json:"jid"`
+	Fun   string    `json:"fun"`
+	Kind  kind      `json:"kind"`
+	Began time.Time `json:"began"`
+}
+
+func newJob(reported bridge.Job, began time.Time) job {
+	return job{JID: reported.JID, Fun: strings.Join(reported.Funs, ","), Kind: kindOf(reported), Began: began}
+}
+
+// timeOf reads the UTC time that a job id spells. It returns the zero time for
+// any other id, such as the "req" of startup_states.
+func timeOf(jid string) time.Time {
+	const seconds, digits = len("20060102150405"), len("20060102150405000000")
+	if len(jid) < digits {
+		return time.Time{}
+	}
+	at, _ := time.Parse("20060102150405.000000", jid[:seconds]+"."+jid[seconds:digits])
+	return at
+}

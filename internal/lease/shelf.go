@@ -1,0 +1,155 @@
+package lease
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"gitsnap/internal/store"
+)
+
+// shelfLife is how long a generation that no lease holds is kept. It covers one pillar compile.
+const shelfLife = time.Minute
+
+// Generation is the manifest of each store at one instant, by the store's key.
+// A store that was never fetched has nil.
+type Generation map[string]*store.Manifest
+
+// Shelf keeps generations under names that follow from their content, also on
+// disk. A manifest that several of them share is written once.
+type Shelf struct {
+	dir store.Dir
+
+	mu   sync.Mutex
+	kept map[string]*shelved
+	// latest saves hashing a manifest that has not changed, by the store's key.
+	latest map[string]namedManifest
+}
+
+type shelved struct {
+	generation Generation
+	// names holds the name of each manifest.
+	names map[string]string
+	used  time.Time
+}
+
+type namedManifest struct {
+	manifest *store.Manifest
+	name     string
+}
+
+// OpenShelf picks up the generations that an earlier daemon left in dir.
+func OpenShelf(dir store.Dir, now time.Time) *Shelf {
+	s := &Shelf{dir: dir, kept: map[string]*shelved{}, latest: map[string]namedManifest{}}
+	manifests := map[string]*store.Manifest{"": nil}
+	for _, name := range s.list("manifests") {
+		if manifest := new(store.Manifest); store.ReadJSON(s.path("manifests", name), manifest) == nil && nameOf(manifest) == name {
+			manifests[name] = manifest
+		}
+	}
+	for _, name := range s.list("generations") {
+		item := &shelved{generation: Generation{}, used: now}
+		isWhole := store.ReadJSON(s.path("generations", name), &item.names) == nil && nameOf(item.names) == name
+		for key, manifestName := range item.names {
+			manifest, isThere := manifests[manifestName]
+			item.generation[key], isWhole = manifest, isWhole && isThere
+		}
+		if isWhole {
+			s.kept[name] = item
+		}
+	}
+	s.removeUnused()
+	return s
+}
+
+func nameOf(value any) string {
+	encoded, _ := json.Marshal(value) // maps, strings and numbers cannot fail
+	sum := sha256.Sum256(encoded)
+	return hex.EncodeToString(sum[:12])
+}
+
+func (s *Shelf) path(kind, name string) string { return filepath.Join(string(s.dir), kind, name) }
+
+func (s *Shelf) list(kind string) []string {
+	var names []string
+	entries, _ := os.ReadDir(s.path(kind, "")) // it is made with its first file
+	for _, entry := range entries {
+		names = append(names, entry.Name())
+	}
+	return names
+}
+
+// Keep returns a generation's name. After an error, it is kept in memory only.
+func (s *Shelf) Keep(generation Generation, now time.Time) (name string, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	names := make(map[string]string, len(generation))
+	for key, manifest := range generation {
+		if manifest != nil && s.latest[key].manifest != manifest {
+			s.latest[key] = namedManifest{manifest, nameOf(manifest)}
+		}
+		if names[key] = ""; manifest != nil {
+			names[key] = s.latest[key].name
+		}
+	}
+	name = nameOf(names)
+	if s.kept[name] == nil {
+		for key, manifest := range generation {
+			if _, missing := os.Stat(s.path("manifests", names[key])); manifest != nil && missing != nil {
+				err = errors.Join(err, s.dir.WriteJSON(s.path("manifests", names[key]), store.Disposable, manifest))
+			}
+		}
+		err = errors.Join(err, s.dir.WriteJSON(s.path("generations", name), store.Disposable, names))
+	}
+	s.kept[name] = &shelved{generation, names, now}
+	return name, err
+}
+
+// Get returns nil for a name that is not kept.
+func (s *Shelf) Get(name string, now time.Time) Generation {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	item := s.kept[name]
+	if item == nil {
+		return nil
+	}
+	item.used = now
+	return item.generation
+}
+
+// Sweep removes the generations that are neither held nor lately used.
+func (s *Shelf) Sweep(held map[string]bool, now time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	count := len(s.kept)
+	for name, item := range s.kept {
+		if !held[name] && now.Sub(item.used) >= shelfLife {
+			delete(s.kept, name)
+		}
+	}
+	if len(s.kept) < count {
+		s.removeUnused()
+	}
+}
+
+func (s *Shelf) removeUnused() {
+	used := map[string]bool{}
+	for name, item := range s.kept {
+		used[name] = true
+		for _, manifestName := range item.names {
+			used[manifestName] = true
+		}
+	}
+	for _, kind := range []string{"generations", "manifests"} {
+		for _, name := range s.list(kind) {
+			if !used[name] {
+				_ = os.Remove(s.path(kind, name))
+			}
+		}
+	}
+}

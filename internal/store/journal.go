@@ -1,0 +1,93 @@
+package store
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"iter"
+	"os"
+)
+
+// compactAbove is how many outdated lines a journal may hold beyond its live ones.
+const compactAbove = 10_000
+
+// Journal keeps a map that changes with every request across a kill of the
+// daemon, at the cost of one unsynced write for each change. It is not safe
+// for concurrent use.
+type Journal[V any] struct {
+	dir  Dir
+	path string
+	// file is nil until the first Compact, and after a write has failed.
+	file  *os.File
+	lines int
+}
+
+type journalLine[V any] struct {
+	Format int    `json:"f"`
+	Key    string `json:"k"`
+	Value  *V     `json:"v,omitempty"`
+}
+
+// OpenJournal returns what a journal holds, less any line that a crash has torn. Call Compact next.
+func OpenJournal[V any](dir Dir, name string) (*Journal[V], map[string]*V) {
+	j := &Journal[V]{dir: dir, path: dir.join(name)}
+	values := map[string]*V{}
+	data, _ := os.ReadFile(j.path) // without it, nothing was held
+	for text := range bytes.Lines(data) {
+		var line journalLine[V]
+		switch {
+		case json.Unmarshal(text, &line) != nil || line.Format != Format:
+		case line.Value == nil:
+			delete(values, line.Key)
+		default:
+			values[line.Key] = line.Value
+		}
+	}
+	return j, values
+}
+
+// Put records a key's value, or with nil that it is gone. The next Compact makes up for a failure.
+func (j *Journal[V]) Put(key string, value *V) {
+	j.lines++
+	if j.file != nil && json.NewEncoder(j.file).Encode(journalLine[V]{Format, key, value}) != nil {
+		j.Close()
+	}
+}
+
+// Compact replaces the journal with the live values, if it is mostly outdated or has missed a write.
+func (j *Journal[V]) Compact(count int, live iter.Seq2[string, *V]) error {
+	if j.file != nil && j.lines < 2*count+compactAbove {
+		return nil
+	}
+	var content bytes.Buffer
+	for key, value := range live {
+		if err := json.NewEncoder(&content).Encode(journalLine[V]{Format, key, value}); err != nil {
+			return err
+		}
+	}
+	j.Close()
+	err := j.dir.WriteFile(j.path, Disposable, func(w io.Writer) error {
+		_, err := content.WriteTo(w)
+		return err
+	})
+	if err == nil {
+		err = os.Chmod(j.path, 0o600)
+	}
+	if err == nil {
+		j.file, err = os.OpenFile(j.path, os.O_WRONLY|os.O_APPEND, 0)
+	}
+	if err != nil {
+		// What it holds is out of date, and a successor must not act on it.
+		_ = os.Remove(j.path)
+	}
+	j.lines = count
+	return err
+}
+
+// Close stops the recording.
+func (j *Journal[V]) Close() {
+	if j.file != nil {
+		_ = j.file.Close()
+		j.file = nil
+	}
+}

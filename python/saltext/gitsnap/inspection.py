@@ -1,0 +1,85 @@
+"""The parts of explain and doctor that only Salt can answer: its other backends and its loader."""
+
+import os
+from typing import Any
+
+import salt.fileserver
+import salt.loader
+
+from saltext.gitsnap import client, options
+from saltext.gitsnap.errors import GitsnapError
+
+DAEMON_FIX = "Check the install, and the owner and the free space of cachedir and sock_dir."
+
+
+def finding(level: str, check: str, problem: str, fix: str) -> dict[str, Any]:
+    return {"level": level, "check": check, "problem": problem, "fix": fix}
+
+
+def _other_backends(opts: Any) -> list[str]:
+    return [name for name in opts["fileserver_backend"] if name != options.BACKEND]
+
+
+def other_envs(opts: Any) -> list[str]:
+    backends = _other_backends(opts)
+    return list(map(str, salt.fileserver.Fileserver(opts).envs(backends))) if backends else []
+
+
+def rival_files(opts: Any, path: str, env: str) -> tuple[list[Any], list[Any]]:
+    """Return the other backends that have a file: those before gitsnap, and those after it."""
+    order = list(opts["fileserver_backend"])
+    earlier: list[Any] = []
+    later: list[Any] = []
+    if backends := _other_backends(opts):
+        fileserver = salt.fileserver.Fileserver(opts)
+        for name in backends:
+            if found := fileserver.find_file(path, env, back=[name]).get("path"):
+                is_later = options.BACKEND in order[: order.index(name)]
+                (later if is_later else earlier).append({"backend": name, "file": found})
+    return earlier, later
+
+
+def shadowed_tops(opts: Any) -> list[dict[str, Any]]:
+    """Return a finding for each top file that both git and another backend have."""
+    findings = []
+    path = str(opts["state_top"]).removeprefix("salt://").lstrip("/")
+    for env in other_envs(opts) if options.has_fileserver(opts) else ():
+        try:
+            origin = client.for_opts(opts).call("explain", env=env, path=path)["served_by"]
+        except GitsnapError:
+            continue  # the daemon's own checks report that
+        earlier, later = rival_files(opts, path, env)
+        if origin and earlier + later:
+            winner, *losers = [
+                f"{f['file']} of {f.get('remote') or f['backend']}"
+                for f in [*earlier, origin, *later]
+            ]
+            problem = f"in environment {env}, {winner} shadows {' and '.join(losers)}"
+            fix = "Salt reads one top file in each environment. Merge them, and remove the rest."
+            findings.append(finding("warning", "top", problem, fix))
+    return findings
+
+
+def runners(opts: Any) -> tuple[dict[str, list[str]], list[dict[str, Any]]]:
+    """Return the functions of each synced runner, and a finding for each that has none."""
+    directory = os.path.join(opts["extension_modules"], "runners", "")
+    if not os.path.isdir(directory):
+        return {}, []
+    loader = salt.loader.runner(opts, utils=salt.loader.utils(opts))
+    functions: dict[str, list[str]] = {}
+    findings = []
+    for name, (path, *_) in list(loader.file_mapping.items()):
+        if not path.startswith(directory):
+            continue
+        # Loaded by file, since __virtual__ may give it any name.
+        known = set(loader._dict)
+        loader._load_module(name)
+        file = os.path.relpath(path, directory)
+        if added := sorted(set(loader._dict) - known):
+            functions[file] = added
+        elif name in loader.missing_modules:
+            reason = loader.missing_modules[name] or "its __virtual__ returned False"
+            problem = f"the runner {file} does not load: {reason}"
+            fix = "Correct it, or install what it imports with salt-pip. Then sync again."
+            findings.append(finding("fault", "runners", problem, fix))
+    return functions, findings

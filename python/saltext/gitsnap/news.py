@@ -1,0 +1,49 @@
+"""Picks from Salt's events what the daemon needs to follow state runs."""
+
+from datetime import datetime, timezone
+from typing import Any
+
+ASK = "saltutil.running"
+
+
+def of_event(tag: str, data: dict[str, Any]) -> dict[str, Any] | None:
+    """Return the arguments of the daemon's news call, or None for any other event."""
+    match tag.split("/", 4):
+        case ["salt", "job", _, "new"] if "fun" in data:
+            news = {"kind": "published", "minions": data["minions"], "job": _job(data)}
+        case ["salt", "job", _, "ret", minion] if "fun" in data and minion == data.get("id"):
+            news = {"kind": "returned", "minions": [minion], "job": _job(data), **_result(data)}
+        case ["salt", "minion", *_, "start"] if "id" in data:
+            news = {"kind": "restarted", "minions": [data["id"]]}
+        case _:
+            return None
+    fired = datetime.fromisoformat(data["_stamp"]).replace(tzinfo=timezone.utc)
+    return {**news, "at": fired.timestamp()}
+
+
+def _job(data: dict[str, Any]) -> dict[str, Any]:
+    funs = data["fun"] if isinstance(data["fun"], list) else [data["fun"]]
+    return {
+        "jid": str(data["jid"]),
+        "funs": [str(fun) for fun in funs],
+        "names_env": any(map(_names_env, data.get("arg") or data.get("fun_args") or ())),
+        "local": data.get("tgt") == "salt-call" or "schedule" in data,
+    }
+
+
+def _names_env(argument: Any) -> bool:
+    """saltenv is the first parameter of every saltutil.sync_* function."""
+    if isinstance(argument, dict):
+        return bool(argument.get("saltenv"))
+    return "=" not in str(argument) or str(argument).startswith("saltenv=")
+
+
+def _result(data: dict[str, Any]) -> dict[str, Any]:
+    result = data.get("return")
+    if not isinstance(result, list):
+        return {}
+    if data["fun"] == ASK:
+        jobs = [_job(job) for job in result if isinstance(job, dict) and "fun" in job]
+        return {"kind": "running", "running": jobs}
+    # Salt marks a state job that yields to a running one by nothing but its message.
+    return {"turned_away": bool(result) and str(result[0]).startswith('The function "')}
