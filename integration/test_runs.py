@@ -13,6 +13,7 @@ from harness.daemons import succeeded
 from harness.live import FILES, HOLD_TIMEOUT
 
 RUN = "salt/gitsnap/run/minion"
+NEVER = "2999-01-01T00:00:00"  # schedule.run_job starts these
 
 
 @pytest.fixture(autouse=True)
@@ -56,7 +57,7 @@ def batch(live):
 
 def scheduled(live):
     since = live.bus.now()
-    live.bus.call("schedule.add", "once", function="state.apply", hours=1, persist=False)
+    live.bus.call("schedule.add", "once", function="state.apply", once=NEVER, persist=False)
     live.bus.call("schedule.run_job", "once")
     result = live.bus.wait_for("salt/job/", since, schedule="once")["return"]
     live.bus.call("schedule.delete", "once", persist=False)
@@ -154,7 +155,7 @@ def test_a_queued_run_gets_what_was_pushed_before_it(live):
 
 def test_scheduled_runs_that_never_return_each_begin_on_the_newest(live):
     job = {"function": "state.apply", "job_args": ["gated"], "return_job": False}
-    live.bus.call("schedule.add", "quiet", hours=1, persist=False, **job)
+    live.bus.call("schedule.add", "quiet", once=NEVER, persist=False, **job)
     for _ in range(2):
         version = live.deploy()
         live.bus.call("schedule.run_job", "quiet")

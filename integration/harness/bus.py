@@ -17,6 +17,7 @@ class Bus:
         self.opts = salt.config.master_config(str(master.config_dir / "master"))
         self._salt = salt.client.get_local_client(mopts=self.opts)
         self._events = []
+        self._arrival = threading.Condition()
         self._closed = threading.Event()
         self._recorder = threading.Thread(target=self._record, daemon=True)
         self._recorder.start()
@@ -26,7 +27,9 @@ class Bus:
         with salt.utils.event.get_master_event(self.opts, self.opts["sock_dir"]) as bus:
             while not self._closed.is_set():
                 if event := bus.get_event(wait=0.5, full=True):
-                    self._events.append(event)
+                    with self._arrival:
+                        self._events.append(event)
+                        self._arrival.notify_all()
 
     def close(self):
         self._closed.set()
@@ -48,7 +51,10 @@ class Bus:
         ]
 
     def wait_for(self, prefix, since=0, **having):
-        return system.wait_for(lambda: self.seen(prefix, since, **having), f"{prefix} {having}")[0]
+        with self._arrival:
+            found = self._arrival.wait_for(lambda: self.seen(prefix, since, **having), 120)
+        assert found, f"waited 120 s for {prefix} {having}"
+        return found[0]
 
     def publish(self, fun, *args, to="minion", **kwargs):
         return self._salt.run_job(to, fun, args, kwarg=kwargs)["jid"]
@@ -56,8 +62,8 @@ class Bus:
     def result(self, jid):
         return self.wait_for(f"salt/job/{jid}/ret/")["return"]
 
-    def call(self, fun, *args, to="minion", **kwargs):
-        return self._salt.cmd(to, fun, args, kwarg=kwargs, timeout=120)[to]
+    def call(self, fun, *args, **kwargs):
+        return self.result(self.publish(fun, *args, **kwargs))
 
     def gitsnap(self, op, **args):
         return client.for_opts(self.opts).call(op, None, **args)

@@ -1,7 +1,6 @@
 """Ports, processes and waiting."""
 
 import contextlib
-import os
 import socket
 import time
 from pathlib import Path
@@ -20,7 +19,7 @@ def is_listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def wait_for(condition, what, timeout=int(os.environ.get("W", 120))):
+def wait_for(condition, what, timeout=120):
     """Return the condition's first true value."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):

@@ -13,6 +13,9 @@ import (
 // Backend is gitsnap's name in fileserver_backend and ext_pillar.
 const Backend = "gitsnap"
 
+// DefaultHoldTimeout is gitsnap_hold_timeout unless that is set.
+const DefaultHoldTimeout = time.Minute
+
 // NoRemotes is the fault of a config that is valid and does not use gitsnap.
 const NoRemotes = "gitsnap has no remotes. Name it in fileserver_backend and list them in gitfs_remotes, " +
 	"or add a gitsnap block to ext_pillar"
@@ -70,7 +73,7 @@ func Parse(options map[string]any) *Config {
 	global := &settings{parser: p, err: p.checkGlobalNames()}
 	config := &Config{
 		Engine:      slices.Contains(asList(options["engines"]), any(Backend)),
-		HoldTimeout: global.seconds("hold_timeout", time.Minute),
+		HoldTimeout: global.seconds("hold_timeout", DefaultHoldTimeout),
 	}
 	if slices.Contains(asList(options["fileserver_backend"]), any(Backend)) {
 		config.FileserverErr = global.err

@@ -46,6 +46,11 @@ func TestURLs(t *testing.T) {
 
 // Each config holds the secret hunter2 where a slip could put it in the message.
 var faults = []struct{ yaml, want string }{
+	{"gitfs_remotes: [/a: [sync_modules: [runner]]]", `sync_modules holds "runner", which is no type of module. Did you mean "runners"?`},
+	{"gitfs_remotes: [/a]\ngitsnap_sync_modules: all", `gitsnap_sync_modules holds "all"`},
+	{"gitfs_remotes: [/a]\ngitsnap_auto_sync: {saltenv: base}", "gitsnap_auto_sync must be text"},
+	{"gitfs_remotes: [/a]\ngitsnap_autosync: true", `Did you mean "gitsnap_auto_sync"?`},
+	{"gitfs_remotes: [/a]\ngitsnap_hold_timeout: 1h", "gitsnap_hold_timeout must be a plain number of seconds"},
 	{"gitfs_remotes: [/ok, 'states.git']", "gitfs_remotes entry 2 (states.git): this is not a repository URL. Use https://"},
 	{"gitfs_remotes: ['https:/u:hunter2@host/a']", "this is not a repository URL"},
 	{"gitfs_remotes: ['https//host/a']", "this is not a repository URL"},
@@ -221,4 +226,15 @@ func FuzzPasswordInURL(f *testing.F) {
 		}
 		assert.NotContains(t, shown, "hunter2")
 	})
+}
+
+func TestOptionsThatAreAFlagOrAList(t *testing.T) {
+	for written, want := range map[string][]string{
+		"true": {"base"}, "'True'": {"base"}, "false": nil, "null": nil, "prod": {"prod"}, "'base, prod'": {"base", "prod"}, "[2024]": {"2024"},
+	} {
+		assert.Equal(t, want, parse(t, "gitsnap_auto_sync: %s", written).Fileserver.AutoSync, written)
+	}
+	assert.Equal(t, []string{"modules", "runners"}, firstRemote(t, "gitfs_remotes: [/a: [sync_modules: '_Runners/, modules']]").SyncModules)
+	assert.Empty(t, firstRemote(t, "gitfs_remotes: [/a: [sync_modules: false]]\ngitsnap_sync_modules: true").SyncModules)
+	assert.Contains(t, parse(t, "gitfs_remotes: [/a]\ngitfs_sync_modules: true").Warnings[0], `Did you mean "gitsnap_sync_modules"?`)
 }

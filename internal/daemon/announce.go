@@ -59,7 +59,7 @@ func orNil(text string) *string {
 
 // announceRemotes queues an event for each ref that moved, and each remote that began or ceased to fail.
 func (s *session) announceRemotes() {
-	a, path := &s.daemon.announcer, filepath.Join(string(s.daemon.holds.dir), "announced.json")
+	a, path := &s.daemon.announcer, filepath.Join(string(s.daemon.stateDir), "announced.json")
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.told == nil {
@@ -97,7 +97,7 @@ func (s *session) announceRemotes() {
 		told[key] = state
 	}
 	if a.told = told; isNews {
-		_ = s.daemon.holds.dir.WriteJSON(path, store.Disposable, told) // at worst, an event is repeated
+		_ = s.daemon.stateDir.WriteJSON(path, store.Disposable, told) // at worst, an event is repeated
 	}
 }
 

@@ -69,7 +69,7 @@ func (s *session) fingerprints() (map[string]string, error) {
 		return a.wanted, nil
 	}
 	var known []string
-	path := filepath.Join(string(s.daemon.holds.dir), "synced.json")
+	path := filepath.Join(string(s.daemon.stateDir), "synced.json")
 	_ = store.ReadJSON(path, &known) // there is none before the first module
 	content := map[string][]byte{}
 	for _, name := range known {
@@ -89,7 +89,7 @@ func (s *session) fingerprints() (map[string]string, error) {
 		}
 	}
 	if len(content) > len(known) {
-		if err := s.daemon.holds.dir.WriteJSON(path, store.Disposable, slices.Sorted(maps.Keys(content))); err != nil {
+		if err := s.daemon.stateDir.WriteJSON(path, store.Disposable, slices.Sorted(maps.Keys(content))); err != nil {
 			return nil, err
 		}
 	}

@@ -18,6 +18,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"gitsnap/bridge"
+	"gitsnap/internal/config"
 	"gitsnap/internal/mirror"
 	"gitsnap/internal/process"
 	"gitsnap/internal/store"
@@ -56,6 +57,8 @@ type daemon struct {
 	registry *mirror.Registry
 	sessions sessions
 
+	// stateDir holds what the daemon remembers besides its stores.
+	stateDir  store.Dir
 	holds     *holds
 	engine    engineLink
 	announcer announcer
@@ -101,8 +104,9 @@ func Run(ctx context.Context, options Options) error {
 		Log:       d.log,
 		OnAttempt: d.changed.raise,
 	})
-	// Until the engine tells its timeout, no lease has had the time to run out.
-	d.holds, d.engine.heard, d.engine.timeout = openHolds(options.CacheDir), time.Now(), engineTimeout
+	d.stateDir = store.Dir(filepath.Join(options.CacheDir, "state"))
+	_ = os.RemoveAll(d.stateDir.Temp())
+	d.holds, d.engine.heard, d.engine.timeout = openHolds(d.stateDir), time.Now(), config.DefaultHoldTimeout
 	defer d.holds.close()
 	d.sweepHolds()
 	d.log.Info(fmt.Sprintf("daemon %s started with pid %d", options.Identity.Version, options.Identity.PID))

@@ -33,6 +33,10 @@ type engineLink struct {
 func (e *engineLink) isRunning() bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	if e.attached {
+		// One that has worked may only be stalled, and every run in flight depends on it.
+		return time.Since(e.heard) < max(engineTimeout, e.timeout)
+	}
 	return time.Since(e.heard) < engineTimeout
 }
 

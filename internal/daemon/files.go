@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"time"
 
 	"gitsnap/bridge"
 	"gitsnap/internal/config"
@@ -64,37 +63,6 @@ func envFor[T any](s *session, caller bridge.Caller, name string, answer func(vi
 		return nil, err
 	}
 	return g.fileserver.Env(name)
-}
-
-// find keeps a download on one version of its file.
-func (s *session) find(args bridge.Find) (*bridge.File, error) {
-	if args.Reader == "" {
-		return s.lookUp(args)
-	}
-	transfers, chunkSize := s.daemon.holds.transfers, s.config.Fileserver.ChunkSize
-	download := lease.Download{Reader: args.Reader, Env: args.Env, Path: args.Path}
-	if args.Offset == nil {
-		file, err := s.lookUp(args)
-		transfers.Hashed(download, file, time.Now())
-		return file, err
-	}
-	file, err := transfers.Continue(download, *args.Offset, chunkSize, time.Now())
-	if err != nil {
-		return nil, fmt.Errorf("%q: %w", args.Path, err)
-	}
-	if file != nil {
-		s.daemon.holds.runs.Touch(args.Caller.Minion, time.Now())
-		return file, nil
-	}
-	if file, err = s.lookUp(args); file == nil {
-		return nil, err
-	}
-	// A program on the master may read from any offset, but a minion always begins at the top.
-	if *args.Offset != 0 && args.Caller.Minion != "" {
-		return nil, fmt.Errorf("%q: it is not known which version the earlier chunks came from. Run the job again", args.Path)
-	}
-	transfers.Begin(download, *file, *args.Offset, chunkSize, time.Now())
-	return file, nil
 }
 
 func (s *session) lookUp(args bridge.Find) (*bridge.File, error) {

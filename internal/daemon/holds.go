@@ -3,8 +3,6 @@ package daemon
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -25,7 +23,6 @@ const (
 
 // holds is all that keeps a minion on older commits.
 type holds struct {
-	dir       store.Dir
 	runs      *lease.Runs
 	transfers *lease.Transfers
 	shelf     *lease.Shelf
@@ -33,10 +30,8 @@ type holds struct {
 	restUntil atomic.Int64
 }
 
-func openHolds(cacheDir string) *holds {
-	dir, now := store.Dir(filepath.Join(cacheDir, "holds")), time.Now()
-	_ = os.RemoveAll(dir.Temp())
-	return &holds{dir: dir, runs: lease.OpenRuns(dir, now), transfers: lease.OpenTransfers(dir), shelf: lease.OpenShelf(dir, now)}
+func openHolds(dir store.Dir) *holds {
+	return &holds{runs: lease.OpenRuns(dir), transfers: lease.OpenTransfers(dir), shelf: lease.OpenShelf(dir, time.Now())}
 }
 
 func (h *holds) close() {
@@ -59,7 +54,7 @@ func (d *daemon) warnUnrecorded(err error) {
 	}
 	if err != nil {
 		d.warnOnce(fmt.Sprintf("cannot write to %s (%v), so runs in flight would lose their commits if the daemon restarted. "+
-			"Check the free space and the owner of cachedir", d.holds.dir, err))
+			"Check the free space and the owner of cachedir", d.stateDir, err))
 	}
 }
 

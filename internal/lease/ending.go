@@ -40,6 +40,10 @@ func (r *Runs) Published(published bridge.Job, ids []string, at time.Time) {
 		m := r.minion(id)
 		m.Jobs = append(m.Jobs[max(0, len(m.Jobs)+1-maxOpenJobs):], j)
 		r.journal.Put(id, m)
+		if m.Lease != nil {
+			// The job will need to know whether that lease is left over, and asking now saves it the wait.
+			r.doubted[id] = true
+		}
 	}
 }
 
@@ -63,6 +67,9 @@ func (r *Runs) Returned(id string, returned bridge.Job, turnedAway bool, at time
 	}
 	owner := m.owner()
 	switch usedLease := !j.Began.After(l.Joined); {
+	case j.Kind == run && j.Began.IsZero() && owner != nil:
+		// Either this job read nothing, or the published one never arrived.
+		l.Job, r.doubted[id] = &j, true
 	case j.Kind == run && usedLease && owner != nil && l.Starts > 1:
 		// A queued run has begun before this return arrived, or it is still waiting.
 		r.report(id, l, &j, Returned)
@@ -194,7 +201,11 @@ func (r *Runs) Sweep(now time.Time, timeout time.Duration) (held map[string]bool
 			r.journal.Put(id, nil)
 		}
 	}
-	return held, r.journal.Compact(len(r.minions), maps.All(r.minions))
+	err = r.journal.Compact(len(r.minions), maps.All(r.minions))
+	if len(held) > 0 {
+		r.journal.Touch(now)
+	}
+	return held, err
 }
 
 // Drop ends a minion's lease, because its generation cannot be served.

@@ -68,13 +68,15 @@ type lease struct {
 }
 
 // OpenRuns picks up the leases that an earlier daemon left in dir.
-func OpenRuns(dir store.Dir, now time.Time) *Runs {
+func OpenRuns(dir store.Dir) *Runs {
 	r := &Runs{doubted: map[string]bool{}}
 	r.journal, r.minions = store.OpenJournal[minion](dir, "runs.jsonl")
+	// The time without a daemon counts as silence, so that no lease outlasts a long stop.
+	stopped := r.journal.Touched()
 	for id, m := range r.minions {
 		if m.Lease != nil {
 			// Its return may have come while there was no daemon to tell.
-			m.Lease.alive, r.doubted[id] = now, true
+			m.Lease.alive, r.doubted[id] = stopped, true
 		}
 	}
 	return r

@@ -12,14 +12,15 @@ import (
 )
 
 const (
-	// transferTimeout outlasts a minion's three tries at one request.
+	// transferTimeout outlasts a minion's three tries at one request, and stallTimeout the first of them.
 	transferTimeout = 5 * time.Minute
+	stallTimeout    = 70 * time.Second
 	// One reader has few downloads at once, but asks for many hashes that no download follows.
-	maxActive, maxResting = 64, 8
+	maxOpen, maxResting = 64, 8
 )
 
-// ErrAmbiguous is for a chunk that two downloads of different versions could be asking for.
-var ErrAmbiguous = errors.New("two downloads of different versions of it have reached the same offset. Run the job again")
+// ErrBusy is for a download whose chunks could not be told from those of another version.
+var ErrBusy = errors.New("the minion has an unfinished download of another version of it. Run the job again in a minute or two")
 
 // Transfers keeps each download on the version that it began with. A request
 // for a chunk names only a path and an offset, and even the smallest file takes
@@ -37,19 +38,18 @@ type Download struct {
 	Path   string `json:"path"`
 }
 
-// transfer is one download's place in its file.
+// transfer is what one reader is doing with one path.
 type transfer struct {
 	Download
-	File bridge.File `json:"file"`
-	// Last is the offset that was served last, or -1 if only the hash was. Next is the one expected.
-	Last int64     `json:"last"`
-	Next int64     `json:"next"`
-	At   time.Time `json:"at"`
+	// Hashed is the file whose hash it was given, until a download takes that.
+	Hashed *bridge.File `json:"hashed,omitempty"`
+	// File is what its downloads get, and Open how many have not found the end.
+	File *bridge.File `json:"file,omitempty"`
+	Open int          `json:"open,omitempty"`
+	// Served is the time of the last chunk, and At that of the last request.
+	Served time.Time `json:"served,omitzero"`
+	At     time.Time `json:"at"`
 }
-
-func (t transfer) isActive() bool { return t.Last >= 0 && t.Last < t.File.Size }
-
-func (t transfer) isOf(d Download) bool { return t.Env == d.Env && t.Path == d.Path }
 
 // OpenTransfers picks up the downloads that an earlier daemon left in dir.
 func OpenTransfers(dir store.Dir) *Transfers {
@@ -65,69 +65,78 @@ func (t *Transfers) Close() {
 	t.journal.Close()
 }
 
-// Hashed notes the file whose hash a reader was given, or nil for a miss. Its download gets that file.
+// Hashed notes the file whose hash a reader was given, or nil for a miss.
 func (t *Transfers) Hashed(d Download, file *bridge.File, now time.Time) {
+	t.change(d, now, func(x *transfer) { x.Hashed = file })
+}
+
+// TakeHashed returns the file that a download is to begin with, or nil.
+func (t *Transfers) TakeHashed(d Download, now time.Time) (file *bridge.File) {
+	t.change(d, now, func(x *transfer) { file, x.Hashed = x.Hashed, nil })
+	return file
+}
+
+// Begin notes a download's first chunk, with nil if it is no file of git's.
+// A reader that is shared by several jobs downloads one version at a time.
+func (t *Transfers) Begin(d Download, file *bridge.File, isShared bool, now time.Time) (err error) {
+	t.change(d, now, func(x *transfer) {
+		isLive := isShared && x.Open > 0 && now.Sub(x.Served) < stallTimeout
+		if isLive && (file == nil || file.Blob != x.File.Blob) {
+			err = ErrBusy
+			return
+		}
+		if !isLive {
+			x.Open = 0
+		}
+		if x.File, x.Served = file, now; file != nil && file.Size > 0 {
+			x.Open++
+		}
+	})
+	return err
+}
+
+// Continue returns the file that a later chunk is of, or nil if no download can be at this offset.
+func (t *Transfers) Continue(d Download, offset, chunkSize int64, now time.Time) (file *bridge.File) {
+	t.change(d, now, func(x *transfer) {
+		switch {
+		case x.File == nil:
+		case offset == x.File.Size:
+			// This may repeat a request that timed out.
+			file, x.Open = x.File, max(0, x.Open-1)
+		case x.Open > 0 && offset < x.File.Size && offset%chunkSize == 0:
+			file, x.Served = x.File, now
+		}
+	})
+	return file
+}
+
+func (t *Transfers) change(d Download, now time.Time, edit func(*transfer)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	before := t.of(d.Reader)
-	all := slices.DeleteFunc(before, func(old transfer) bool { return old.isOf(d) && !old.isActive() })
-	if file != nil {
-		all = append(all, transfer{Download: d, File: *file, Last: -1, At: now})
-	} else if len(all) == len(before) {
+	var all []transfer
+	if known := t.readers[d.Reader]; known != nil {
+		all = *known
+	}
+	x := transfer{Download: d}
+	i := slices.IndexFunc(all, func(other transfer) bool { return other.Env == d.Env && other.Path == d.Path })
+	if i >= 0 {
+		x = all[i]
+		all = slices.Delete(all, i, i+1)
+	}
+	edit(&x)
+	if x.At = now; x.Hashed != nil || x.File != nil {
+		all = append(all, x)
+	} else if i < 0 {
 		return
 	}
 	t.save(d.Reader, all)
 }
 
-// Begin notes a download that Continue did not know.
-func (t *Transfers) Begin(d Download, file bridge.File, offset, chunkSize int64, now time.Time) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.save(d.Reader, append(t.of(d.Reader), transfer{d, file, offset, min(offset+chunkSize, file.Size), now}))
-}
-
-// Continue returns the file of the download that is at this offset, or nil if there is none.
-func (t *Transfers) Continue(d Download, offset, chunkSize int64, now time.Time) (*bridge.File, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	all := t.of(d.Reader)
-	// A request that timed out comes again. At offset 0 that is as good as a new download.
-	matches := func(c transfer) bool {
-		return c.isOf(d) && (c.Next == offset && c.Last < offset || c.Last == offset && offset > 0)
-	}
-	best := -1
-	for i, candidate := range all {
-		if matches(candidate) && (best < 0 || candidate.Last < offset || all[best].Last == offset) {
-			best = i
-		}
-	}
-	if best < 0 {
-		return nil, nil
-	}
-	chosen := all[best]
-	if slices.ContainsFunc(all, func(rival transfer) bool {
-		return matches(rival) && rival.isActive() && rival.File.Blob != chosen.File.Blob && offset < max(rival.File.Size, chosen.File.Size)
-	}) {
-		t.save(d.Reader, slices.DeleteFunc(all, matches))
-		return nil, ErrAmbiguous
-	}
-	chosen.Last, chosen.Next, chosen.At = offset, min(offset+chunkSize, chosen.File.Size), now
-	t.save(d.Reader, append(slices.Delete(all, best, best+1), chosen))
-	return &chosen.File, nil
-}
-
-func (t *Transfers) of(reader string) []transfer {
-	if all := t.readers[reader]; all != nil {
-		return *all
-	}
-	return nil
-}
-
 // save takes a reader's transfers from the least to the most recently used.
 func (t *Transfers) save(reader string, all []transfer) {
-	room := map[bool]int{true: maxActive, false: maxResting}
+	room := map[bool]int{true: maxOpen, false: maxResting}
 	for i, each := range slices.Backward(all) {
-		if room[each.isActive()]--; room[each.isActive()] < 0 {
+		if room[each.Open > 0]--; room[each.Open > 0] < 0 {
 			all = slices.Delete(all, i, i+1)
 		}
 	}

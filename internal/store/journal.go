@@ -6,6 +6,7 @@ import (
 	"io"
 	"iter"
 	"os"
+	"time"
 )
 
 // compactAbove is how many outdated lines a journal may hold beyond its live ones.
@@ -52,6 +53,17 @@ func (j *Journal[V]) Put(key string, value *V) {
 	if j.file != nil && json.NewEncoder(j.file).Encode(journalLine[V]{Format, key, value}) != nil {
 		j.Close()
 	}
+}
+
+// Touch notes that what the journal holds was still true at this time.
+func (j *Journal[V]) Touch(now time.Time) { _ = os.Chtimes(j.path, now, now) } // at worst it counts as older
+
+// Touched returns the time of the last Touch or Put.
+func (j *Journal[V]) Touched() time.Time {
+	if info, err := os.Stat(j.path); err == nil {
+		return info.ModTime()
+	}
+	return time.Time{}
 }
 
 // Compact replaces the journal with the live values, if it is mostly outdated or has missed a write.

@@ -1,0 +1,107 @@
+package daemon_test
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"gitsnap/bridge"
+	"gitsnap/internal/gittest"
+)
+
+// findings returns one line for each, without the warning that these daemons have no engine.
+func (m *master) findings(args bridge.Doctor) (all []string) {
+	for _, f := range call[[]bridge.Finding](m, bridge.OpDoctor, args) {
+		assert.NotEmpty(m.t, f.Fix, f.Problem)
+		if f.Check != "engine" || f.Level == bridge.LevelFault {
+			all = append(all, fmt.Sprintf("%s %s: %s %v %s", f.Level, f.Check, f.Problem, f.Items, f.Fix))
+		}
+	}
+	return all
+}
+
+func TestDoctor(t *testing.T) {
+	a := gittest.NewRepo(t, gittest.Files{"top.sls": "a", "states/x.sls": "", "_modules/m.py": "a", "pillar/top.sls": ""})
+	b := gittest.NewRepo(t, gittest.Files{"top.sls": "b", "_modules/m.py": "b", "_runners/r.py": ""})
+	branched := gittest.NewRepo(t, gittest.Files{"top.sls": ""})
+	branched.Commit("wip", gittest.Files{"top.sls": "forgotten"})
+	paths := strings.NewReplacer("$a", a.Path, "$b", b.Path, "$c", branched.Path)
+
+	for _, test := range []struct {
+		config string
+		args   bridge.Doctor
+		want   []string
+	}{
+		{config: "gitfs_remotes: [$a]"},
+		{config: "gitfs_remotes: [$a]\ngitfs_bsae: x", want: []string{`warning config: ignoring unknown option "gitfs_bsae" [] Did you mean`}},
+		{config: "gitfs_remotes: [$a]\ngitsnap_auto_sync: true", want: []string{"fault engine: gitsnap_auto_sync is set"}},
+		{config: "gitfs_remotes: [$a, /no/such]", want: []string{"fault remote: remote /no/such: "}},
+		{config: "gitfs_remotes: [$a: [base: main]]", want: []string{`warning refs: remote $a: it has no branch or tag "main"`, "warning top: each"}},
+		{config: "gitfs_remotes: [$a, $b]", want: []string{
+			"warning modules: salt://_modules/m.py comes from remote $a (_modules/m.py), which shadows another version in remote $b",
+			"warning modules: the master lacks these modules, or has another version of them [salt://_runners/r.py]",
+			"warning top: salt://top.sls comes from remote $a (top.sls), which shadows another version in remote $b (top.sls) in these environments [base]",
+		}},
+		{config: "gitfs_remotes: [$a: [root: states]]", want: []string{
+			"where Salt does not sync them [_modules/m.py] Give that remote sync_modules: true.",
+			`warning top: remote $a has a top file that Salt cannot find: top.sls is outside its root "states"`,
+		}},
+		{config: "gitfs_remotes: [$a, $b: [mountpoint: b]]", want: []string{"[_modules/m.py _runners/r.py] Give that remote sync_modules: [modules, runners]."}},
+		{config: "gitfs_remotes: [$a: [root: states], $a: [root: _modules, mountpoint: _modules], $c]\ngitfs_saltenv_whitelist: [base, wip]"},
+		{config: "gitfs_remotes: [$c]", want: []string{"[environment base: master of remote $c environment wip: wip of remote $c]"}},
+		{config: "gitfs_remotes: [$c]", args: bridge.Doctor{StateTopSaltenv: "base"}},
+		{config: "gitfs_remotes: [$a]\next_pillar: [['master file://$a': [root: pillar]]]", want: []string{
+			"fault pillar: every minion can read the files of pillar entry master file://$a through gitfs remote $a [salt://pillar/?saltenv=base]",
+		}},
+		{config: "gitfs_remotes: [$a: [root: states, sync_modules: true], $c: [saltenv_whitelist: base]]\next_pillar: [[$a: [root: pillar]]]"},
+		{config: "gitfs_remotes: [$c: [saltenv_blacklist: wip]]\next_pillar: [[wip $c]]", want: []string{"[salt://?saltenv=" + branched.Git("rev-parse", "wip")}},
+		{config: "gitfs_remotes: [$c: [saltenv_whitelist: base]]\next_pillar: [[wip $c]]"},
+		{config: "gitfs_remotes: [$a]\next_pillar: [[$b]]", args: bridge.Doctor{PillarCache: true}, want: []string{"warning pillar: pillar_cache is on"}},
+		{config: "gitfs_remotes: [$a]\next_pillar: [[$b: [root: _modules]]]", want: []string{"has no top.sls in these refs, so they give an empty pillar [master]"}},
+		{config: "gitfs_remotes: [$a]\next_pillar: [[$b: [mountpoint: x]]]", want: []string{"has a mountpoint, and no other entry reads it"}},
+		{config: "gitfs_remotes: [$a]\next_pillar: [[mastr $b]]", want: []string{`fault refs: remote $b: it has no branch or tag "mastr"`}},
+	} {
+		t.Run(test.config, func(t *testing.T) {
+			found := serve(t, "%s", paths.Replace(test.config)).findings(test.args)
+			require.Len(t, found, len(test.want), strings.Join(found, "\n"))
+			for i, want := range test.want {
+				assert.Contains(t, found[i], paths.Replace(want))
+			}
+		})
+	}
+}
+
+func TestDoctorReachesEachRemoteAndDeploysNothing(t *testing.T) {
+	repo := gittest.NewRepo(t, gittest.Files{"a": "1"})
+	m := serve(t, "gitfs_remotes: [%q]", repo.Path)
+	m.update()
+	repo.Commit("master", gittest.Files{"a": "2"})
+
+	assert.Empty(t, m.findings(bridge.Doctor{}))
+	assert.Equal(t, "1", m.read("base", "a"))
+
+	require.NoError(t, os.Rename(repo.Path, repo.Path+".away"))
+	assert.Contains(t, fmt.Sprint(m.findings(bridge.Doctor{})), "fault remote: remote "+repo.Path)
+	assert.Equal(t, bridge.StateOK, m.status().State)
+}
+
+func TestExplainTellsOfFailingRemotes(t *testing.T) {
+	repo := gittest.NewRepo(t, gittest.Files{"a": "1"})
+	site := newSite(t).start()
+	m := site.connect("gitfs_remotes: [%q]", repo.Path)
+	m.update()
+	require.NoError(t, os.Rename(repo.Path, repo.Path+".away"))
+	m.update()
+	args := bridge.Explain{Env: "base", Path: "a"}
+
+	assert.Contains(t, call[bridge.Explanation](m, bridge.OpExplain, args).ServedBy.Failing, "still serving")
+
+	refused := call[bridge.Explanation](site.connect("gitfs_remotes: [%q, /no/such]", repo.Path), bridge.OpExplain, args)
+	assert.Nil(t, refused.ServedBy)
+	assert.Contains(t, refused.RefusedBy[0].Reason, "nothing to serve")
+	assert.Equal(t, "it has the file, but the whole environment is refused", refused.Others[0].Reason)
+}
