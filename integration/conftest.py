@@ -12,6 +12,7 @@ from harness.fleet import Fleet
 from harness.live import Live
 from harness.local import LocalSalt
 from harness.repo import Repo
+from saltext.gitsnap import launcher
 
 
 @contextlib.contextmanager
@@ -28,6 +29,16 @@ def scratch():
 def root():
     with scratch() as path:
         yield path
+
+
+@pytest.fixture
+def open_to_all(root, monkeypatch):
+    """Lets another user run the daemon, to whom the checkout may be closed."""
+    binary = root / "gitsnap"
+    binary.write_bytes(launcher.BINARY.read_bytes())
+    binary.chmod(0o755)
+    monkeypatch.setattr(launcher, "BINARY", binary)
+    root.chmod(0o755)
 
 
 @pytest.fixture

@@ -36,9 +36,9 @@ def show(title, text=""):
         print(textwrap.indent(text.rstrip(), "    "), flush=True)
 
 
-def salt_run(master, function):
-    result = master.cli("salt-run", "--out=yaml", function)
-    show(f"salt-run {function}", result.stdout)
+def salt_run(master, function, *args):
+    result = master.cli("salt-run", "--out=yaml", function, *args)
+    show(" ".join(["salt-run", function, *args]), result.stdout)
     if result.code:
         sys.exit(result.stderr or f"{function} failed")
 
@@ -60,6 +60,7 @@ def demo(root, stack):
         "fileserver_backend": ["gitsnap"],
         "gitfs_remotes": [{repo.url: [{"root": "states"}]}],
         "ext_pillar": [{"gitsnap": [{f"master {repo.url}": [{"root": "pillar"}]}]}],
+        "engines": ["gitsnap"],
     }
     show("Starting a minion, and a master with", yaml.safe_dump(config, sort_keys=False))
     master = stack.enter_context(contextlib.closing(Master(root / "master", config)))
@@ -72,6 +73,7 @@ def demo(root, stack):
     salt_run(master, "gitsnap.update")
     apply_states(minion, motd, "Good morning from web1, one commit later.\n")
     salt_run(master, "gitsnap.status")
+    salt_run(master, "gitsnap.explain", "motd.jinja")
 
 
 def main():

@@ -80,7 +80,7 @@ def stress_pillar(root, subject, spelling, compiles):
 
 
 def stress_modules(root, subject, rounds):
-    """Each round edits a runner and a module, and replaces another of each with one of a new name."""
+    """Each round edits a runner and a module, and renames and edits another of each."""
     repo, stale = Repo(root / "states.git"), collections.Counter()
 
     def push(number):

@@ -18,7 +18,7 @@ MINIONS = ["minion", "second"]
 
 
 class Site:
-    """One repository, read in each way that a config can follow the pillarenv, beside pillar_roots."""
+    """One repository, read in each way that follows the pillarenv, beside pillar_roots."""
 
     def __init__(self, root, stack):
         self.repo = Repo(root / "pillar.git")

@@ -46,7 +46,7 @@ def test_doctor_shows_how_to_call_each_synced_runner_or_why_it_does_not_load(
         {
             "top.sls": "",
             "_runners/plain.py": "def go():\n    pass\n",
-            "_runners/file_name.py": "def __virtual__():\n    return 'alias'\ndef go():\n    pass\n",
+            "_runners/file_name.py": "def __virtual__():\n  return 'alias'\ndef go():\n  pass\n",
             "_runners/broken.py": "import no_such_library\n",
         }
     )
@@ -74,7 +74,9 @@ def test_doctor_shows_how_to_call_each_synced_runner_or_why_it_does_not_load(
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can leave files for another user")
-def test_doctor_finds_what_root_has_left_in_the_cache_of_another_user(root, make_repo, make_master):
+def test_doctor_finds_what_root_has_left_in_the_cache_of_another_user(
+    root, make_repo, make_master, open_to_all
+):
     master = make_master(
         fileserver_backend=["gitsnap"],
         gitfs_remotes=[str(make_repo({"a": ""}).path)],

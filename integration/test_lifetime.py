@@ -8,7 +8,6 @@ import pytest
 from harness import system
 from harness.daemons import Masterless, succeeded
 from harness.repo import Link
-from saltext.gitsnap import launcher
 
 
 def wait_until_gitsnap_is_gone(node):
@@ -49,13 +48,14 @@ def test_a_master_replaces_a_shells_daemon_and_takes_it_along_when_killed(
     shell = local_salt(**config)
     assert shell.read("a") == b"1"
     shells_daemon = shell.daemon()
-    master = make_master(**config)
+    master = make_master(**config, engines=["gitsnap"], gitsnap_auto_sync=True)
 
     master.start()
 
     master.wait_for(lambda: system.is_gone(shells_daemon), "the replacement")
     assert master.daemon().cmdline()[-1] == str(master.process.pid)
     assert shell.read("a") == b"1"
+    assert master.run("gitsnap.doctor").data["faults"] == [], "the engine runs"
 
     master.process.kill()
     master.process.wait()
@@ -135,15 +135,10 @@ def test_masterless_fetches_for_each_run_and_leaves_no_process(root, closing, ma
     wait_until_gitsnap_is_gone(solo)
 
 
-def test_the_daemon_runs_as_salts_user(root, make_repo, local_salt, monkeypatch):
+def test_the_daemon_runs_as_salts_user(root, make_repo, local_salt, open_to_all):
     """Root starts it as that user. For anyone else, that user is themselves."""
 
     account = pwd.getpwnam("nobody") if os.geteuid() == 0 else pwd.getpwuid(os.geteuid())
-    binary = root / "gitsnap"  # the checkout may be closed to that user
-    binary.write_bytes(launcher.BINARY.read_bytes())
-    binary.chmod(0o755)
-    monkeypatch.setattr(launcher, "BINARY", binary)
-    root.chmod(0o755)
     (root / "master").mkdir()
     os.chown(root / "master", account.pw_uid, account.pw_gid)
 

@@ -18,8 +18,8 @@ const withEngine = "engines: [gitsnap]\ngitfs_remotes: [%q]"
 
 func as(step string) bridge.Caller { return bridge.Caller{Minion: "web1", Step: step} }
 
-func (m *master) begin() []string {
-	return call[[]string](m, bridge.OpEnvs, bridge.Envs{Caller: as(bridge.StepStart)})
+func (m *master) begin() {
+	call[[]string](m, bridge.OpEnvs, bridge.Envs{Caller: as(bridge.StepStart)})
 }
 
 // size tells versions apart without a second request.
@@ -40,12 +40,12 @@ func hasMark(work bridge.Work) bool { return work.Mark != 0 }
 func TestAnOutdatedAnswerWaitsUntilTheEngineHasCaughtUp(t *testing.T) {
 	repo := gittest.NewRepo(t, gittest.Files{"a": "1", "same": "same"})
 	site := newSite(t).start()
-	worker, engine := site.connect(withEngine, repo.Path), site.connect(withEngine, repo.Path)
+	worker := site.connect(withEngine, repo.Path)
 	worker.begin()
 	repo.Commit("master", gittest.Files{"a": "22"})
 	worker.update()
 	site.restart()
-	worker, engine = site.connect(withEngine, repo.Path), site.connect(withEngine, repo.Path)
+	worker, engine := site.connect(withEngine, repo.Path), site.connect(withEngine, repo.Path)
 
 	worker.size("same")
 	call[bridge.Listing](worker, bridge.OpList, bridge.List{Env: "base", Caller: as(bridge.StepFiles)})

@@ -3,6 +3,7 @@ package doctor
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"gitsnap/bridge"
@@ -55,17 +56,10 @@ func (e *exam) checkShadowedTops(env namedEnv) (winner *view.Hit) {
 
 // isNamed reports whether the config spells out an environment, which is then no forgotten branch.
 func (e *exam) isNamed(env string) bool {
-	for _, remote := range e.Config.Fileserver.Remotes {
-		if _, isConfigured := remote.Envs[env]; isConfigured {
-			return true
-		}
-		for _, pattern := range remote.Filter.Whitelist {
-			if pattern == env {
-				return true
-			}
-		}
-	}
-	return false
+	return slices.ContainsFunc(e.Config.Fileserver.Remotes, func(remote *config.FileRemote) bool {
+		_, isConfigured := remote.Envs[env]
+		return isConfigured || slices.Contains(remote.Filter.Whitelist, env)
+	})
 }
 
 func (e *exam) checkMisplacedTop() {

@@ -2,6 +2,7 @@ package lease
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -26,17 +27,20 @@ var ErrBusy = errors.New("the minion has an unfinished download of another versi
 // for a chunk names only a path and an offset, and even the smallest file takes
 // two: the second finds its end, or else the tail of a longer version.
 type Transfers struct {
-	mu      sync.Mutex
-	readers map[string]*[]transfer
-	journal *store.Journal[[]transfer]
+	mu sync.Mutex
+	// readers holds each one's transfers, from the least to the most recently used.
+	readers map[string][]*transfer
+	journal *store.Journal[transfer]
 }
 
 // Download names a file and who asks for it.
 type Download struct {
-	Reader string `json:"-"`
+	Reader string `json:"reader"`
 	Env    string `json:"env"`
 	Path   string `json:"path"`
 }
+
+func (d Download) key() string { return fmt.Sprintf("%q%q%q", d.Reader, d.Env, d.Path) }
 
 // transfer is what one reader is doing with one path.
 type transfer struct {
@@ -53,8 +57,11 @@ type transfer struct {
 
 // OpenTransfers picks up the downloads that an earlier daemon left in dir.
 func OpenTransfers(dir store.Dir) *Transfers {
-	t := &Transfers{}
-	t.journal, t.readers = store.OpenJournal[[]transfer](dir, "transfers.jsonl")
+	journal, recorded := store.OpenJournal[transfer](dir, "transfers.jsonl")
+	t := &Transfers{journal: journal, readers: map[string][]*transfer{}}
+	for _, x := range slices.SortedFunc(maps.Values(recorded), func(a, b *transfer) int { return a.At.Compare(b.At) }) {
+		t.readers[x.Reader] = append(t.readers[x.Reader], x)
+	}
 	return t
 }
 
@@ -113,48 +120,60 @@ func (t *Transfers) Continue(d Download, offset, chunkSize int64, now time.Time)
 func (t *Transfers) change(d Download, now time.Time, edit func(*transfer)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	var all []transfer
-	if known := t.readers[d.Reader]; known != nil {
-		all = *known
-	}
-	x := transfer{Download: d}
-	i := slices.IndexFunc(all, func(other transfer) bool { return other.Env == d.Env && other.Path == d.Path })
+	all, x := t.readers[d.Reader], &transfer{Download: d}
+	i := slices.IndexFunc(all, func(other *transfer) bool { return other.Download == d })
 	if i >= 0 {
 		x = all[i]
-		all = slices.Delete(all, i, i+1)
 	}
-	edit(&x)
-	if x.At = now; x.Hashed != nil || x.File != nil {
-		all = append(all, x)
-	} else if i < 0 {
+	edit(x)
+	if x.At = now; x.Hashed == nil && x.File == nil {
+		t.forget(d.Reader, func(other *transfer) bool { return other == x })
 		return
 	}
-	t.save(d.Reader, all)
+	t.readers[d.Reader] = append(slices.DeleteFunc(all, func(other *transfer) bool { return other == x }), x)
+	t.journal.Put(d.key(), x)
+
+	excess := map[bool]int{true: -maxOpen, false: -maxResting}
+	for _, other := range t.readers[d.Reader] {
+		excess[other.Open > 0]++
+	}
+	t.forget(d.Reader, func(other *transfer) bool {
+		excess[other.Open > 0]--
+		return excess[other.Open > 0] >= 0
+	})
 }
 
-// save takes a reader's transfers from the least to the most recently used.
-func (t *Transfers) save(reader string, all []transfer) {
-	room := map[bool]int{true: maxOpen, false: maxResting}
-	for i, each := range slices.Backward(all) {
-		if room[each.Open > 0]--; room[each.Open > 0] < 0 {
-			all = slices.Delete(all, i, i+1)
+// forget asks about a reader's transfers from the least recently used on.
+func (t *Transfers) forget(reader string, isOver func(*transfer) bool) {
+	kept := t.readers[reader][:0]
+	for _, x := range t.readers[reader] {
+		if isOver(x) {
+			t.journal.Put(x.key(), nil)
+		} else {
+			kept = append(kept, x)
 		}
 	}
-	if t.readers[reader] = &all; len(all) == 0 {
+	if t.readers[reader] = kept; len(kept) == 0 {
 		delete(t.readers, reader)
 	}
-	t.journal.Put(reader, t.readers[reader])
 }
 
 // Sweep forgets the downloads that nobody continues.
 func (t *Transfers) Sweep(now time.Time) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	isOver := func(each transfer) bool { return now.Sub(each.At) >= transferTimeout }
-	for reader, all := range t.readers {
-		if slices.ContainsFunc(*all, isOver) {
-			t.save(reader, slices.DeleteFunc(*all, isOver))
-		}
+	count := 0
+	for reader := range t.readers {
+		t.forget(reader, func(x *transfer) bool { return now.Sub(x.At) >= transferTimeout })
+		count += len(t.readers[reader])
 	}
-	return t.journal.Compact(len(t.readers), maps.All(t.readers))
+	return t.journal.Compact(count, func(yield func(string, *transfer) bool) {
+		for _, all := range t.readers {
+			for _, x := range all {
+				if !yield(x.key(), x) {
+					return
+				}
+			}
+		}
+	})
 }
