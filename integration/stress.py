@@ -6,7 +6,6 @@ Exits non-zero if gitsnap gives any. docs/guarantees.md has the method and the r
 import argparse
 import collections
 import contextlib
-import itertools
 import logging
 import multiprocessing
 import sys
@@ -14,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 import salt.config
+import salt.daemons.masterapi
 import salt.pillar
 import salt.version
 
@@ -26,57 +26,68 @@ from harness.repo import Repo
 PROCESSES = 8
 BRANCHES = [f"env{n}" for n in range(8)]
 SUBJECTS = {
-    "gitsnap": {"backend": "gitsnap", "pillar": "gitsnap", "update": "gitsnap.update"},
-    "stock": {"backend": "gitfs", "pillar": "git", "update": "git_pillar.update"},
+    "gitsnap": {"backend": "gitsnap", "pillar": "gitsnap"},
+    "stock": {"backend": "gitfs", "pillar": "git"},
 }
 SPELLINGS = {
     "__env__ URL": ("__env__ {}", {}),
     "git_pillar_branch: __env__": ("{}", {"git_pillar_branch": "__env__"}),
 }
-VERDICTS = ("right", "wrong", "mixed", "empty", "error")
+VERDICTS = ("right", "wrong", "mixed", "empty", "stale", "error")
 
 
-def compile_pillars(config_file, first, count):
-    """Return each compile's verdict, and the stamp of the commit that it read."""
+def compile_pillars(config_file, deployed, first, count):
     logging.disable(logging.CRITICAL)
-    opts, results = salt.config.master_config(config_file), []
+    opts, verdicts = salt.config.master_config(config_file), collections.Counter()
     for n in range(first, first + count):
-        branch = BRANCHES[n % len(BRANCHES)]
+        branch, oldest = BRANCHES[n % len(BRANCHES)], deployed.value
         compiler = salt.pillar.Pillar(opts, {}, f"minion{first}", None, pillarenv=branch)
         pillar = compiler.compile_pillar()
         compiler.destroy()
-        results.append((churn.judge(pillar, ["app"], branch), pillar.get("app", {}).get("direct")))
-    return results
+        verdict = churn.judge(pillar, ["app"], branch)
+        if verdict == "right" and int(pillar["app"]["direct"].split()[1]) < oldest:
+            verdict = "stale"
+        verdicts[verdict] += 1
+    return verdicts
 
 
 def stress_pillar(root, subject, spelling, compiles):
-    repo, versions = Repo(root / "pillar.git"), itertools.count()
+    repo, spawn = Repo(root / "pillar.git"), multiprocessing.get_context("spawn")
 
-    def push_all():
+    def push(version):
         for branch in BRANCHES:
-            repo.replace(churn.stamped_pillar("app", branch, next(versions)), branch)
+            repo.replace(churn.stamped_pillar("app", branch, version), branch)
 
-    push_all()
+    push(0)
     repo.replace({"README": ""})
     entry, config = SPELLINGS[spelling]
     config = {**config, "ext_pillar": [{subject["pillar"]: [entry.format(repo.url)]}]}
-    with contextlib.closing(LocalSalt(root / "master", config)) as master:
-        config_file = str(master.config_dir / "master")
+    with (
+        contextlib.closing(LocalSalt(root / "master", config)) as master,
+        spawn.Manager() as shared,
+    ):
+        deployed = shared.Value(int, 0)
+        # Stock is updated as its master's poll does it. The runner git_pillar.update
+        # reports success and leaves the branches of an __env__ entry as they were.
+        stock_pillars = salt.daemons.masterapi.init_git_pillar(master.opts)
 
         def deploy():
-            push_all()
-            master.runner(subject["update"])
+            push(deployed.value + 1)
+            for stock_pillar in stock_pillars:
+                stock_pillar.fetch_remotes()
+            if not stock_pillars:
+                assert master.runner("gitsnap.update")["retcode"] == 0
+            deployed.value += 1
 
         deploy()
-        shares = [(config_file, n, len(range(n, compiles, PROCESSES))) for n in range(PROCESSES)]
-        with multiprocessing.get_context("spawn").Pool(PROCESSES) as pool, churn.every(0.2, deploy):
-            results = list(itertools.chain(*pool.starmap(compile_pillars, shares)))
-    verdicts = collections.Counter(verdict for verdict, _ in results)
-    return {
-        "commits pushed": next(versions),
-        "commits read": len({stamp for _, stamp in results if stamp}),
-        **{name: verdicts[name] for name in VERDICTS},
-    }
+        shares = [
+            (str(master.config_dir / "master"), deployed, n, len(range(n, compiles, PROCESSES)))
+            for n in range(PROCESSES)
+        ]
+        with spawn.Pool(PROCESSES) as pool, churn.every(0.2, deploy):
+            verdicts = sum(pool.starmap(compile_pillars, shares), collections.Counter())
+        commits = deployed.value * len(BRANCHES)
+    return {"commits": commits, **{name: verdicts[name] for name in VERDICTS}}
 
 
 def stress_modules(root, subject, rounds):
