@@ -129,7 +129,4 @@ def test_one_event_for_a_change_a_failure_and_a_recovery_and_none_otherwise(live
 def test_doctor_sees_the_running_engine(live):
     report = live.master.run("gitsnap.doctor")
 
-    assert (report.code, report.data) == (
-        0,
-        {"faults": [], "warnings": [], "runners": {}, "retcode": 0},
-    )
+    assert (report.code, report.data["summary"]) == (0, "0 fault(s), 0 warning(s)"), report

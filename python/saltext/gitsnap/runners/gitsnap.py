@@ -106,6 +106,7 @@ def doctor() -> dict[str, Any]:
     answer: dict[str, Any] = {"faults": [], "warnings": [], "runners": runners}
     for finding in findings + failures:
         answer[finding.pop("level") + "s"].append(finding)
+    answer["summary"] = f"{len(answer['faults'])} fault(s), {len(answer['warnings'])} warning(s)"
     return _finish(answer, failed=bool(answer["faults"]))
 
 
