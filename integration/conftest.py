@@ -1,8 +1,5 @@
 import contextlib
 import itertools
-import shutil
-import tempfile
-from pathlib import Path
 
 import pytest
 
@@ -12,17 +9,8 @@ from harness.fleet import Fleet
 from harness.live import Live
 from harness.local import LocalSalt
 from harness.repo import Repo
+from harness.system import scratch
 from saltext.gitsnap import launcher
-
-
-@contextlib.contextmanager
-def scratch():
-    # pytest's own paths are too long for Salt's sockets.
-    path = Path(tempfile.mkdtemp(prefix="gitsnap-", dir="/tmp")).resolve()
-    try:
-        yield path
-    finally:
-        shutil.rmtree(path)
 
 
 @pytest.fixture

@@ -9,7 +9,6 @@ import contextlib
 import logging
 import multiprocessing
 import sys
-import tempfile
 from pathlib import Path
 
 import salt.config
@@ -22,6 +21,7 @@ from harness.bus import Bus
 from harness.daemons import Master, Minion
 from harness.local import LocalSalt
 from harness.repo import Repo
+from harness.system import scratch
 
 PROCESSES = 8
 BRANCHES = [f"env{n}" for n in range(8)]
@@ -142,15 +142,13 @@ def main():
 
     faults = collections.Counter()
     for name in [args.only] if args.only else SUBJECTS:
-        with tempfile.TemporaryDirectory(prefix="gitsnap-", dir="/tmp") as scratch:
+        with scratch() as root:
             for number, spelling in enumerate(SPELLINGS):
                 compiles = len(range(number, args.compiles, len(SPELLINGS)))
-                figures = stress_pillar(
-                    Path(scratch, str(number)), SUBJECTS[name], spelling, compiles
-                )
+                figures = stress_pillar(root / str(number), SUBJECTS[name], spelling, compiles)
                 show(name, f"{compiles} compiles with {spelling}", figures)
                 faults[name] += compiles - figures["right"]
-            figures = stress_modules(Path(scratch), SUBJECTS[name], args.rounds)
+            figures = stress_modules(root, SUBJECTS[name], args.rounds)
             show(name, f"{args.rounds} rounds of push, update and sync", figures)
             faults[name] += sum(figures.values())
     return 1 if faults["gitsnap"] else 0

@@ -6,11 +6,11 @@ import socket
 
 import pytest
 
-from conftest import scratch
 from harness import churn
 from harness.bus import Bus
 from harness.daemons import Master, Minion
 from harness.repo import Repo
+from harness.system import scratch
 
 BRANCHES = ["dev", "qa", "prod"]
 SPELLINGS = ["explicit", "bare", "fixed"]

@@ -72,7 +72,7 @@ def test_modules_under_a_mountpoint_or_beside_a_root(make_repo, make_master, mak
             {rooted.url: [{"root": "states"}, {"sync_modules": ["modules", "runners"]}]},
             {left_out.url: [{"mountpoint": "salt://c"}, {"sync_modules": False}]},
         ],
-        gitfs_update_interval=0.5,
+        gitfs_update_interval=1,
         gitsnap_sync_modules=True,
         gitsnap_auto_sync=True,
         engines=[{"gitsnap": None}],

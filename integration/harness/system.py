@@ -1,11 +1,23 @@
-"""Ports, processes and waiting."""
+"""Directories, ports, processes and waiting."""
 
 import contextlib
+import shutil
 import socket
+import tempfile
 import time
 from pathlib import Path
 
 import psutil
+
+
+@contextlib.contextmanager
+def scratch():
+    # pytest's own paths are too long for Salt's sockets.
+    path = Path(tempfile.mkdtemp(prefix="gitsnap-", dir="/tmp")).resolve()
+    try:
+        yield path
+    finally:
+        shutil.rmtree(path)
 
 
 def free_port():

@@ -60,8 +60,8 @@ def explain(path: str, saltenv: str = "base") -> dict[str, Any]:
         salt-run gitsnap.explain salt://nginx/init.sls saltenv=dev
     """
     opts = _opts()
-    path, named_env = salt.utils.url.split_env(str(path).strip())
-    path, env = path.removeprefix("salt://"), str(named_env or saltenv)
+    path, named_env = salt.utils.url.parse(str(path).strip())
+    env = str(named_env or saltenv)
     if not options.has_fileserver(opts):
         return _finish({"errors": ["gitsnap is not in fileserver_backend"]}, failed=True)
     answer = _call("explain", env=env, path=path)
