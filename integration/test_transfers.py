@@ -4,6 +4,7 @@ import os
 import threading
 
 import pytest
+from salt.utils import ctx
 
 from harness import system
 
@@ -70,3 +71,21 @@ def test_a_file_client_on_the_master_gets_one_version(make_repo, local_salt, old
 
     assert received == older.encode()
     assert [salt.read("motd")] == other_thread == [newer and newer.encode()]
+
+
+def test_minions_too_old_to_name_themselves_do_not_share_a_download(make_repo, local_salt, caplog):
+    def ask(function, cmd, **load):
+        load |= {"cmd": cmd, "path": "motd", "saltenv": "base"}
+        enter = getattr(ctx, "request_context", None) or ctx.RequestContext
+        with enter({"data": load, "opts": salt.opts}):
+            return function(load)
+
+    repo = make_repo({"motd": "old"})
+    salt = local_salt(fileserver_backend=["gitsnap"], gitfs_remotes=[repo.url])
+    ask(salt.fileserver.file_hash, "_file_hash")
+    repo.push({"motd": "new"})
+    salt.runner("gitsnap.update")
+
+    # Another minion, whose hash came from another worker.
+    assert ask(salt.fileserver.serve_file, "_serve_file", loc=0)["data"] == b"new"
+    assert "does not name itself" in caplog.text

@@ -4,12 +4,16 @@ This leans on Salt's internals, so integration/test_runs.py and
 integration/test_transfers.py pin it on every supported release.
 """
 
+import functools
+import logging
 import os
 import sys
 import threading
 from typing import Any
 
 import salt.utils.ctx
+
+log = logging.getLogger(__name__)
 
 _STEPS = {
     "_master_opts": "start",
@@ -62,7 +66,10 @@ def download() -> dict[str, Any]:
     """Return the reader and offset of the hash or chunk that find_file was called for, if any."""
     load = _context().get("data", {})
     action = load.get("cmd")
-    if action in _HASHING + _SERVING and "id" in load:
+    if action in _HASHING + _SERVING:
+        if "id" not in load:
+            _warn_of_old_minions()
+            return {}
         reader = f"minion {load['id']}"
     else:
         reader = f"process {os.getpid()} {threading.get_ident()}"
@@ -70,6 +77,14 @@ def download() -> dict[str, Any]:
     if action in _SERVING:
         return {"reader": reader, "offset": load["loc"]}
     return {"reader": reader} if action in _HASHING else {}
+
+
+@functools.cache
+def _warn_of_old_minions() -> None:
+    log.warning(
+        "gitsnap: a minion does not name itself in file requests, so a push can land in the "
+        "middle of its runs and downloads. Upgrade it, and leave minimum_auth_version at 3"
+    )
 
 
 def _local_request() -> tuple[str, dict[str, Any]]:
