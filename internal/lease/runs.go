@@ -16,7 +16,9 @@ import (
 const (
 	// adoptWithin is how long salt-call may take from its pillar to the start of its run.
 	adoptWithin = 30 * time.Second
-	maxOpenJobs = 32
+	// saltCallStartup is the least that salt-call takes to come to its pillar.
+	saltCallStartup = time.Second
+	maxOpenJobs     = 32
 )
 
 // Runs holds a lease for each minion that is in a state run. No request says
@@ -108,7 +110,9 @@ func (r *Runs) Peek(caller bridge.Caller, now time.Time) Prospect {
 	case m.Lease != nil:
 		mayBeNew := caller.Step == bridge.StepStart || caller.Step == bridge.StepPillar && m.Lease.Reading
 		hasRival := slices.ContainsFunc(m.Jobs, func(j job) bool { return j.Began.After(m.Lease.Joined) })
-		return Prospect{m.Lease.Generation, mayBeNew, mayBeNew && (hasRival || m.owner() == nil)}
+		// Pillar that follows closely on the run's other requests is the run's own.
+		mayBeLocal := m.owner() == nil && (caller.Step == bridge.StepStart || now.Sub(m.Lease.alive) >= saltCallStartup)
+		return Prospect{m.Lease.Generation, mayBeNew, mayBeNew && (hasRival || mayBeLocal)}
 	case caller.Step == bridge.StepStart && m.canAdopt(now):
 		return Prospect{Generation: m.Pillar.Generation}
 	}

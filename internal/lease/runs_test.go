@@ -287,6 +287,21 @@ func TestARunThatNeverReturnsIsToldFromTheNextByTheMinionsOwnClock(t *testing.T)
 	}
 }
 
+func TestARequestWaitsForTheMinionOnlyIfItMayBeginAJobThatNoEventAnnounces(t *testing.T) {
+	waits := func(s *story, step string, after time.Duration) bool {
+		return s.Peek(s.caller(step), s.now.Add(after)).OnlyMinionKnows
+	}
+	published, _ := running(t)
+	assert.False(t, waits(published, start, time.Minute), "a nested call")
+
+	local := newStory(t)
+	local.gets(1, start, pillar, files)
+	assert.True(t, waits(local, start, 0))
+	assert.True(t, waits(local, pillar, 5*time.Second), "salt-call after Ctrl-C")
+	assert.False(t, waits(local, pillar, 0))
+	assert.False(t, waits(local, files, time.Minute))
+}
+
 func TestOtherJobsCannotKeepALeaseBusyForEver(t *testing.T) {
 	s, _ := running(t)
 	for len(s.Due(s.now, timeout)) == 0 {
