@@ -1,4 +1,5 @@
 import contextlib
+import importlib
 import itertools
 
 import pytest
@@ -10,7 +11,6 @@ from harness.live import Live
 from harness.local import LocalSalt
 from harness.repo import Repo
 from harness.system import scratch
-from saltext.gitsnap import launcher
 
 
 @pytest.fixture
@@ -22,6 +22,7 @@ def root():
 @pytest.fixture
 def open_to_all(root, monkeypatch):
     """Lets another user run the daemon, to whom the checkout may be closed."""
+    launcher = importlib.import_module("saltext.gitsnap.launcher")
     binary = root / "gitsnap"
     binary.write_bytes(launcher.BINARY.read_bytes())
     binary.chmod(0o755)

@@ -7,7 +7,6 @@ import salt.config
 import salt.utils.event
 
 from harness import system
-from saltext.gitsnap import client
 
 
 class Bus:
@@ -66,6 +65,9 @@ class Bus:
         return self.result(self.publish(fun, *args, **kwargs))
 
     def gitsnap(self, op, **args):
+        # Not at the top: the packaging tests run where gitsnap is not installed.
+        from saltext.gitsnap import client  # noqa: PLC0415
+
         return client.for_opts(self.opts).call(op, None, **args)
 
     def update(self):

@@ -15,10 +15,11 @@ import (
 
 const (
 	sweepInterval = time.Second
-	// A minion answers through the master's workers, of which the waiting request is one.
-	// So the wait is short, and after one in vain nobody waits for a while.
-	answerPatience = 3 * time.Second
-	answerRest     = 10 * time.Second
+	// A minion's answer comes through the master's workers, and may be queued behind the very
+	// request that waits for it. So the requests before the deciding one wait briefly, each
+	// letting the queue through when it returns, and few wait at once.
+	briefPatience, finalPatience = time.Second, 5 * time.Second
+	maxWaiting                   = 2
 )
 
 // holds is all that keeps a minion on older commits.
@@ -26,8 +27,8 @@ type holds struct {
 	runs      *lease.Runs
 	transfers *lease.Transfers
 	shelf     *lease.Shelf
-	// restUntil is in Unix nanoseconds.
-	restUntil atomic.Int64
+	// waiting counts the requests that wait for a minion's answer.
+	waiting atomic.Int32
 }
 
 func openHolds(dir store.Dir) *holds {
@@ -76,7 +77,11 @@ func (s *session) generationFor(caller bridge.Caller, differs func(held, newest 
 			d.catchUp()
 		}
 		if held != newest && d.holds.runs.Peek(caller, time.Now()).OnlyMinionKnows {
-			d.askMinion(caller.Minion)
+			// A list of environments can be given for both outcomes.
+			canWait := held != nil && (caller.Step == bridge.StepStart || caller.Step == bridge.StepEnvs)
+			if isSettled := d.askMinion(caller, canWait); !isSettled && canWait {
+				return held, true, nil
+			}
 		}
 	}
 	name, isFinal := d.holds.runs.Serve(caller, s.nameOf(s.current()), time.Now())
@@ -100,16 +105,29 @@ func (s *session) leasesFor(caller bridge.Caller) bool {
 	return true
 }
 
-func (d *daemon) askMinion(id string) {
-	settled := d.holds.runs.Doubt(id, time.Now())
+// askMinion reports whether it learnt if the caller's last run is over. If not, and the decision can wait, it is postponed.
+func (d *daemon) askMinion(caller bridge.Caller, canWait bool) bool {
+	runs, asked, patience := d.holds.runs, time.Now(), finalPatience
+	settled := runs.Doubt(caller.Minion, asked)
 	d.changed.raise()
-	if time.Now().UnixNano() < d.holds.restUntil.Load() {
-		return
+	if canWait {
+		patience = briefPatience
 	}
-	if !d.changed.await(d.ctx, answerPatience, settled) {
-		d.holds.restUntil.Store(time.Now().Add(answerRest).UnixNano())
-		d.log.Info(fmt.Sprintf("minion %q has not said whether its last state run is over, so it is still served that run's commits", id))
+	defer d.holds.waiting.Add(-1)
+	if d.holds.waiting.Add(1) > maxWaiting {
+		patience = 0
 	}
+	switch {
+	case d.changed.await(d.ctx, patience, settled):
+		return true
+	case canWait:
+		runs.Postpone(caller, asked)
+	default:
+		runs.Mute(caller.Minion)
+		d.log.Warn(fmt.Sprintf("minion %q has not said in time whether its last state run is over. "+
+			"If it is, this job is served that run's commits and not the newest", caller.Minion))
+	}
+	return false
 }
 
 func (s *session) noteUse(caller bridge.Caller, half, key string, layer view.Layer) {

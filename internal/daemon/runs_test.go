@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -64,6 +65,28 @@ func TestAnOutdatedAnswerWaitsUntilTheEngineHasCaughtUp(t *testing.T) {
 		call[bool](engine, bridge.OpNews, bridge.News{Kind: bridge.NewsMark, Mark: mark})
 		assert.Equal(t, map[bool]int64{false: 1, true: 2}[hasReturned], <-answer)
 	}
+}
+
+func TestANewRunGetsTheNewestEvenIfItsStartHoldsUpTheMinionsAnswer(t *testing.T) {
+	repo := gittest.NewRepo(t, gittest.Files{"a": "1"})
+	site := newSite(t).start()
+	worker, engine := site.connect(withEngine, repo.Path), site.connect(withEngine, repo.Path)
+	worker.begin()
+	worker.size("a")
+	repo.Commit("master", gittest.Files{"a": "22"})
+	repo.Commit("new", gittest.Files{"a": ""})
+	worker.update()
+	envs := make(chan []string)
+
+	go func() { envs <- call[[]string](worker, bridge.OpEnvs, bridge.Envs{Caller: as(bridge.StepStart)}) }()
+	call[bool](engine, bridge.OpNews, bridge.News{Kind: bridge.NewsMark, Mark: engine.awaitWork("a mark", hasMark).Mark})
+	engine.awaitWork("a question", func(work bridge.Work) bool { return len(work.Ask) > 0 })
+	jid := strings.Replace(time.Now().UTC().Format("20060102150405.000000"), ".", "", 1)
+	assert.Equal(t, []string{"base", "new"}, <-envs)
+	call[bool](engine, bridge.OpNews, bridge.News{Kind: bridge.NewsRunning, Minions: []string{"web1"}, Job: bridge.Job{JID: jid}})
+
+	assert.EqualValues(t, 2, worker.size("a"))
+	assert.Contains(t, call[bridge.Report[bridge.Status]](worker, bridge.OpStatus, nil).Runs, "web1", "on a lease of its own")
 }
 
 func TestWithoutTheEngineNoRunIsHeld(t *testing.T) {

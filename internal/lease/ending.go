@@ -113,7 +113,7 @@ func (r *Runs) Answered(id, jid string, running []bridge.Job, now time.Time) {
 		r.abandon(id, Gone)
 		return
 	}
-	m.Lease.Job, m.Lease.alive, m.Lease.confirmed = holder, now, asked
+	m.Lease.Job, m.Lease.alive, m.Lease.confirmed, m.Lease.mute = holder, now, asked, false
 }
 
 // Doubt has a minion asked whether its run goes on. settled reports whether it has answered or the lease is over.
@@ -125,11 +125,24 @@ func (r *Runs) Doubt(id string, now time.Time) (settled func() bool) {
 		return func() bool { return true }
 	}
 	doubted := m.Lease
-	r.doubted[id] = true
+	if !m.Postponed.IsZero() {
+		now = m.Postponed // the question is already on its way
+	} else {
+		r.doubted[id] = true
+	}
 	return func() bool {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		return m.Lease != doubted || !doubted.confirmed.Before(now)
+	}
+}
+
+// Mute spares a minion's next requests the wait for an answer that has not come.
+func (r *Runs) Mute(id string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if m := r.minions[id]; m != nil && m.Lease != nil {
+		m.Lease.mute = true
 	}
 }
 
@@ -196,7 +209,7 @@ func (r *Runs) Sweep(now time.Time, timeout time.Duration) (held map[string]bool
 		m.Jobs = slices.DeleteFunc(m.Jobs, func(j job) bool { return now.Sub(j.Began) >= timeout })
 		if m.Pillar != nil && now.Sub(m.Pillar.At) < adoptWithin {
 			held[m.Pillar.Generation] = true
-		} else if len(m.Jobs) == 0 {
+		} else if len(m.Jobs) == 0 && now.Sub(m.Postponed) >= adoptWithin {
 			delete(r.minions, id)
 			r.journal.Put(id, nil)
 		}

@@ -39,6 +39,8 @@ type minion struct {
 	Jobs []job `json:"jobs,omitempty"`
 	// Pillar is its last compile, which for salt-call is the beginning of a run.
 	Pillar *compile `json:"pillar,omitempty"`
+	// Postponed is the time of a start that is not yet known to be a nested call or a new job.
+	Postponed time.Time `json:"postponed,omitzero"`
 }
 
 type compile struct {
@@ -67,6 +69,8 @@ type lease struct {
 	Job *job `json:"job,omitempty"`
 
 	alive, asked, confirmed time.Time
+	// mute is set from a wait in vain for the minion's answer until it gives one.
+	mute bool
 }
 
 // OpenRuns picks up the leases that an earlier daemon left in dir.
@@ -108,11 +112,12 @@ func (r *Runs) Peek(caller bridge.Caller, now time.Time) Prospect {
 	switch m := r.minions[caller.Minion]; {
 	case m == nil:
 	case m.Lease != nil:
-		mayBeNew := caller.Step == bridge.StepStart || caller.Step == bridge.StepPillar && m.Lease.Reading
+		isStart := caller.Step == bridge.StepStart || !m.Postponed.IsZero()
+		mayBeNew := isStart || caller.Step == bridge.StepPillar && m.Lease.Reading
 		hasRival := slices.ContainsFunc(m.Jobs, func(j job) bool { return j.Began.After(m.Lease.Joined) })
 		// Pillar that follows closely on the run's other requests is the run's own.
-		mayBeLocal := m.owner() == nil && (caller.Step == bridge.StepStart || now.Sub(m.Lease.alive) >= saltCallStartup)
-		return Prospect{m.Lease.Generation, mayBeNew, mayBeNew && (hasRival || mayBeLocal)}
+		mayBeLocal := m.owner() == nil && (isStart || now.Sub(m.Lease.alive) >= saltCallStartup)
+		return Prospect{m.Lease.Generation, mayBeNew, mayBeNew && (hasRival || mayBeLocal) && !m.Lease.mute}
 	case caller.Step == bridge.StepStart && m.canAdopt(now):
 		return Prospect{Generation: m.Pillar.Generation}
 	}
@@ -146,6 +151,14 @@ func (r *Runs) Serve(caller bridge.Caller, newest string, now time.Time) (genera
 	}
 	m = r.minion(caller.Minion)
 	changed := mayBegin
+	if !m.Postponed.IsZero() {
+		start := bridge.Caller{Step: bridge.StepStart, Clock: caller.Clock}
+		if m.Lease == nil {
+			m.take(start, newest, now)
+		}
+		m.Lease.note(start, newest, now)
+		m.Postponed, changed = time.Time{}, true
+	}
 	if m.Lease == nil && (caller.Step == bridge.StepStart || m.firstJob(run, now) != nil) {
 		m.take(caller, newest, now)
 		changed = true
@@ -161,6 +174,16 @@ func (r *Runs) Serve(caller bridge.Caller, newest string, now time.Time) (genera
 		r.journal.Put(caller.Minion, m)
 	}
 	return generation, isFinal
+}
+
+// Postpone stands in for Serve where only environments are asked for. A start then takes effect with the next Serve.
+func (r *Runs) Postpone(caller bridge.Caller, now time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if m := r.minion(caller.Minion); m.Postponed.IsZero() {
+		m.Postponed = now
+		r.journal.Put(caller.Minion, m)
+	}
 }
 
 func (r *Runs) minion(id string) *minion {
