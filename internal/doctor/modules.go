@@ -37,10 +37,12 @@ func (e *exam) checkModules() {
 		}
 	}
 	for _, remote := range e.Config.Fileserver.Remotes {
-		for _, module := range unserved[&remote.Remote] {
+		modules := unserved[&remote.Remote]
+		fix := fmt.Sprintf("Give that remote sync_modules: %s.", neededSetting(remote, modules))
+		for _, module := range modules {
 			e.add(bridge.LevelWarning, "modules",
 				fmt.Sprintf("remote %s has modules under its mountpoint or beside its root, where Salt does not sync them", remote.Label),
-				fmt.Sprintf("Give that remote sync_modules: %s.", neededSetting(remote, unserved[&remote.Remote])), module.Source())
+				fix, module.Source())
 		}
 	}
 }

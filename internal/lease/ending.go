@@ -141,8 +141,8 @@ func (r *Runs) Doubt(id string, now time.Time) (settled func() bool) {
 func (r *Runs) Mute(id string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if m := r.minions[id]; m != nil && m.Lease != nil {
-		m.Lease.mute = true
+	if l := r.leaseOf(id); l != nil {
+		l.mute = true
 	}
 }
 
@@ -179,10 +179,10 @@ func (r *Runs) Due(now time.Time, timeout time.Duration) []string {
 	}
 	var due []string
 	for id := range r.doubted {
-		if m := r.minions[id]; m == nil || m.Lease == nil {
+		if l := r.leaseOf(id); l == nil {
 			delete(r.doubted, id)
-		} else if now.Sub(m.Lease.asked) >= askPause {
-			m.Lease.asked = now
+		} else if now.Sub(l.asked) >= askPause {
+			l.asked = now
 			due = append(due, id)
 			delete(r.doubted, id)
 		}
@@ -225,7 +225,7 @@ func (r *Runs) Sweep(now time.Time, timeout time.Duration) (held map[string]bool
 func (r *Runs) Drop(id string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if m := r.minions[id]; m != nil && m.Lease != nil {
+	if r.leaseOf(id) != nil {
 		r.abandon(id, Lost)
 	}
 }

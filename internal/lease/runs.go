@@ -193,6 +193,14 @@ func (r *Runs) minion(id string) *minion {
 	return r.minions[id]
 }
 
+// leaseOf returns nil for a minion without a lease.
+func (r *Runs) leaseOf(id string) *lease {
+	if m := r.minions[id]; m != nil {
+		return m.Lease
+	}
+	return nil
+}
+
 func (m *minion) take(caller bridge.Caller, newest string, now time.Time) {
 	m.Lease = &lease{Generation: newest, Taken: now, Used: bridge.Commits{}}
 	m.Lease.join(caller, newest, now)
@@ -236,8 +244,8 @@ func (l *lease) join(caller bridge.Caller, newest string, now time.Time) {
 func (r *Runs) Touch(id string, now time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if m := r.minions[id]; m != nil && m.Lease != nil {
-		m.Lease.alive = now
+	if l := r.leaseOf(id); l != nil {
+		l.alive = now
 	}
 }
 

@@ -39,11 +39,11 @@ def rival_files(opts: Any, path: str, env: str) -> tuple[list[Any], list[Any]]:
     return earlier, later
 
 
-def shadowed_tops(opts: Any) -> list[dict[str, Any]]:
+def shadowed_tops(opts: Any, envs: list[str]) -> list[dict[str, Any]]:
     """Return a finding for each top file that both git and another backend have."""
     findings = []
     path = str(opts["state_top"]).removeprefix("salt://").lstrip("/")
-    for env in other_envs(opts) if options.has_fileserver(opts) else ():
+    for env in envs if options.has_fileserver(opts) else ():
         try:
             origin = client.for_opts(opts).call("explain", env=env, path=path)["served_by"]
         except GitsnapError:

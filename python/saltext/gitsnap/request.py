@@ -37,10 +37,10 @@ _HASHING = ("_file_hash", "_file_hash_and_stat", "__file_hash_and_stat")
 _SERVING = ("_serve_file", "serve_file")
 
 
-def _context() -> dict[str, Any]:
+def _context() -> Any:
     if hasattr(salt.utils.ctx, "get_request_context"):
-        return dict(salt.utils.ctx.get_request_context())
-    return dict(salt.utils.ctx.RequestContext.current)  # Salt 3006
+        return salt.utils.ctx.get_request_context()
+    return salt.utils.ctx.RequestContext.current  # Salt 3006
 
 
 def caller() -> dict[str, Any]:

@@ -91,17 +91,18 @@ def doctor() -> dict[str, Any]:
     opts = _opts()
     names = ("cachedir", "extension_modules", "state_top", "state_top_saltenv")
     try:
+        other_envs = inspection.other_envs(opts)
         findings = client.for_opts(opts).call(
             "doctor",
             None,
             **{name: str(opts.get(name) or "") for name in names},
             pillar_cache=bool(opts.get("pillar_cache")),
-            other_envs=inspection.other_envs(opts),
+            other_envs=other_envs,
         )
     except GitsnapError as error:
         findings = [inspection.finding("fault", "daemon", str(error), inspection.DAEMON_FIX)]
     else:
-        findings += inspection.shadowed_tops(opts)
+        findings += inspection.shadowed_tops(opts, other_envs)
     runners, failures = inspection.runners(opts)
     answer: dict[str, Any] = {"faults": [], "warnings": [], "runners": runners}
     for finding in findings + failures:
