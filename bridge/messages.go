@@ -23,6 +23,11 @@ const (
 	OpNews      = "news"      // News
 	OpWatch     = "watch"     // -> Work; waits a moment for some
 	OpModules   = "modules"   // Synced -> Modules; waits a moment for a difference
+
+	OpUpdatePillar = "update_pillar" // UpdatePillar -> map[string]Outcome, by entry as it is written
+	OpLock         = "lock"          // Lock -> Locks
+	OpUnlock       = "unlock"        // Lock -> Locks
+	OpUpdateEvent  = "update_event"  // AskUpdateEvent -> UpdateEvent
 )
 
 // Request is a frame from client to server.
@@ -156,6 +161,8 @@ type Render struct {
 	Roots []Root `msgpack:"roots"`
 	// Generation names the commits that were used. It is set if ext_pillar has several blocks.
 	Generation string `msgpack:"generation,omitempty"`
+	// DataOnly forbids templates and any read outside Roots, since a minion chose the repository.
+	DataOnly bool `msgpack:"data_only,omitempty"`
 }
 
 // Root is a pillar directory, and the number of files in it.
@@ -170,6 +177,8 @@ type Update struct {
 	Pillar     bool `msgpack:"pillar"`
 	// Names, if given, keeps only the remotes with one of these names or URLs.
 	Names []string `msgpack:"names"`
+	// OncePerRun settles for the run's first fetch, if the options name a run.
+	OncePerRun bool `msgpack:"once_per_run,omitempty"`
 }
 
 // Report holds one value per configured remote, keyed by the remote's label.
@@ -194,6 +203,8 @@ type Outcome struct {
 	Result  string            `msgpack:"result"`
 	Changes map[string]Change `msgpack:"changes,omitempty"`
 	Error   string            `msgpack:"error,omitempty"`
+	// Locked says that the only fault is a lock, which keeps new commits from being served.
+	Locked bool `msgpack:"locked,omitempty"`
 }
 
 // Change is a served commit that moved, appeared (no Old) or went (no New).
@@ -217,5 +228,7 @@ type Status struct {
 	LastSuccess *string           `msgpack:"last_success"` // RFC 3339
 	LastError   *string           `msgpack:"last_error"`
 	// Warning is set for a remote that works but lacks its base ref.
-	Warning string `msgpack:"warning,omitempty"`
+	Warning     string `msgpack:"warning,omitempty"`
+	LockedSince string `msgpack:"locked_since,omitempty"` // RFC 3339
+	Optional    bool   `msgpack:"optional,omitempty"`
 }

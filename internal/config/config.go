@@ -3,10 +3,10 @@
 package config
 
 import (
-	"errors"
 	"fmt"
 	"hash"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -30,6 +30,8 @@ type Config struct {
 	PillarErr error
 	// Engine says that engines names gitsnap.
 	Engine bool
+	// OneRun says that the config serves a single run, for which each remote is fetched once and never polled.
+	OneRun bool
 	// HoldTimeout is how long a run keeps its commits while its minion gives no sign of life.
 	HoldTimeout time.Duration
 	// Warnings name settings that are accepted but probably not meant.
@@ -49,16 +51,26 @@ type Fileserver struct {
 // Remote is what fileserver and pillar entries have in common.
 type Remote struct {
 	// Label names the entry in reports and is unique within its half of the config.
-	Label    string
+	Label string
+	// Heading is the entry as it is written, less options and credentials.
+	Heading  string
 	Name     string
 	Source   Source
 	Policy   Policy
 	Interval time.Duration
 	// Optional makes a remote with nothing to serve count as empty.
 	Optional bool
-	// NamedRefs are the refs that the entry names. They keep their last
-	// commit if the remote loses them.
+	// NamedRefs are the refs that the entry names.
 	NamedRefs []string
+	// KeptRefs are the branches and tags that keep their last commit if the remote loses them.
+	KeptRefs []string
+}
+
+// Answers reports whether text is the remote's name, or its URL in any spelling.
+func (r *Remote) Answers(text string) bool {
+	text = strings.TrimSpace(text)
+	shown, _, _, err := parseURL(text)
+	return text != "" && text == r.Name || err == nil && shown == r.Source.URL
 }
 
 // Policy decides which commits may be served.
@@ -67,12 +79,14 @@ type Policy struct {
 }
 
 // Parse validates the options that a shim sent. ext_pillar in them holds only
-// the values of the gitsnap blocks, and engines only the engines' names.
+// the values of the gitsnap blocks, and engines only the engines' names. With
+// on_demand, which is a block that a minion supplied, that is the only pillar.
 func Parse(options map[string]any) *Config {
 	p := &parser{options: options}
 	global := &settings{parser: p, err: p.checkGlobalNames()}
 	config := &Config{
 		Engine:      slices.Contains(asList(options["engines"]), any(Backend)),
+		OneRun:      options["run"] != nil,
 		HoldTimeout: global.seconds("hold_timeout", DefaultHoldTimeout),
 	}
 	if slices.Contains(asList(options["fileserver_backend"]), any(Backend)) {
@@ -81,14 +95,33 @@ func Parse(options map[string]any) *Config {
 			config.Fileserver, config.FileserverErr = p.fileserver()
 		}
 	}
-	if blocks := asList(options["ext_pillar"]); len(blocks) > 0 {
+	onDemand, isOnDemand := options["on_demand"]
+	if blocks := asList(options["ext_pillar"]); len(blocks) > 0 || isOnDemand {
 		config.PillarErr = global.err
 		if global.err == nil {
 			config.Pillar, config.PillarErr = p.pillar(blocks)
 		}
 	}
+	if isOnDemand && config.PillarErr == nil {
+		config.Pillar, config.PillarErr = p.onDemand(onDemand, config.Pillar)
+	}
+	shareDepths(config.Remotes())
 	config.Warnings = p.warnings
 	return config
+}
+
+// Remotes returns the fileserver's entries and then each pillar block's.
+func (c *Config) Remotes() []*Remote {
+	var remotes []*Remote
+	for _, remote := range c.Fileserver.Remotes {
+		remotes = append(remotes, &remote.Remote)
+	}
+	for _, block := range c.Pillar {
+		for _, remote := range block.Remotes {
+			remotes = append(remotes, &remote.Remote)
+		}
+	}
+	return remotes
 }
 
 type parser struct {
@@ -103,25 +136,35 @@ func (p *parser) warn(format string, args ...any) {
 }
 
 // remote reads the options that every entry has.
-func (s *settings) remote(rawURL string) Remote {
+func (s *settings) remote(heading, rawURL string, source Source) Remote {
 	remote := Remote{
+		Heading:  heading,
 		Name:     s.text("name", ""),
-		Source:   s.source(rawURL),
+		Source:   source,
 		Policy:   Policy{MaxEntries: s.count("max_entries", 1_000_000)},
 		Interval: s.seconds("update_interval", time.Minute),
 		Optional: s.flag("optional", false),
 	}
-	remote.Label = remote.Source.URL
+	remote.Label = source.URL
+	if Redact(rawURL) != rawURL {
+		remote.Heading = strings.TrimSuffix(heading, rawURL) + source.URL
+	}
 	return remote
 }
 
 // nameRefs records the refs that the entry names. An optional remote lets them go, as stock does.
 func (r *Remote) nameRefs(names ...string) {
+	slices.Sort(names)
+	r.NamedRefs = slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
 	if r.Optional {
 		return
 	}
-	slices.Sort(names)
-	r.NamedRefs = slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
+	r.KeptRefs = slices.Clone(r.NamedRefs)
+	for _, name := range r.NamedRefs {
+		if _, short := ParseRevision(name); short != name {
+			r.KeptRefs = append(r.KeptRefs, short)
+		}
+	}
 }
 
 // labels hands out unique labels.
@@ -136,6 +179,3 @@ func (l labels) assign(remote *Remote) {
 		remote.Label = fmt.Sprintf("%s #%d", remote.Label, n)
 	}
 }
-
-var errOnDemand = errors.New("on_demand_ext_pillar names gitsnap, which would let a minion point the master " +
-	"at any repository. Remove gitsnap from that list")

@@ -105,8 +105,18 @@ var faults = []struct{ yaml, want string }{
 	{"ext_pillar: [['dev https://u:hunter2@host/a': [base: dev]]]", "(dev https://***@host/a): base applies only to an __env__ entry"},
 	{"ext_pillar: [['master /a root=pillar']]", "options go beneath the URL"},
 	{"ext_pillar: [['master git@host:a.git root=pillar']]", "options go beneath the URL"},
+	{"{ext_pillar: [[/a]], on_demand_ext_pillar: [gitsnap]}", "Restart the master"},
 	{"ext_pillar: [[]]", "lists no repository"},
-	{"{ext_pillar: [[/a]], on_demand_ext_pillar: [gitsnap]}", "Remove gitsnap from that list"},
+	{"gitfs_remotes: ['https://host/a': [user: u, password: 'sdb://vault/hunter2']]", "entry 1 (https://host/a): password is an sdb:// value that Salt did not resolve"},
+	{"{gitfs_remotes: [/a], gitfs_saltenv_whitelist: 'sdb://env/x'}", "gitfs_saltenv_whitelist is an sdb:// value"},
+	{"{gitfs_remotes: [/a], gitfs_update_interval: 'sdb://env/x'}", "gitfs_update_interval is an sdb:// value"},
+	{"gitfs_remotes: ['sdb://env/url': [root: x]]", "Salt resolves none that has options beneath it"},
+	{"gitfs_remotes: ['https://host/a': [user: u, password: hunter2, password_file: /f]]", "both password and password_file"},
+	{"gitfs_remotes: ['https://host/a': [user: u, password_file: hunter2]]", "password_file must be the absolute path"},
+	{"gitfs_remotes: ['http://host/a': [user: u, password_file: /f]]", "set insecure_auth: true"},
+	{"gitfs_remotes: ['https://host/a': [client_key: /k]]", "client_cert is not"},
+	{"gitfs_remotes: ['https://host/a': [ssl_verify: /etc/ca.pem]]", "as ca_file"},
+	{"{gitfs_remotes: [/a], gitsnap_file_ignore: true, file_ignore_regex: ['(']}", `file_ignore_regex holds "("`},
 }
 
 func TestEachFaultIsNamedAndNoSecretIs(t *testing.T) {

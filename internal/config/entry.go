@@ -28,6 +28,11 @@ func (p *parser) parseEntry(r role, where string, entry any, read func(heading s
 	if err == nil {
 		s := &settings{parser: p, role: r, own: own}
 		read(heading, s)
+		for _, name := range slices.Sorted(maps.Keys(own)) {
+			if own[name] == nil {
+				p.warn("%s (%s): %s has no value, so it counts as unset. Give it one, or check its sdb:// key", where, Redact(heading), name)
+			}
+		}
 		err = s.err
 	}
 	switch {

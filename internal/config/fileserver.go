@@ -31,6 +31,8 @@ type FileRemote struct {
 	Filter                      EnvFilter
 	// SyncModules holds the types of module that are served at the top despite root and mountpoint.
 	SyncModules []string
+	// Ignore is nil unless file_ignore is on.
+	Ignore *Ignore
 	// Default applies to an environment that Envs lacks.
 	Default Env
 	Envs    map[string]Env
@@ -90,7 +92,7 @@ func (s *settings) fileRemote(url string) *FileRemote {
 		s.fail("only pillar entries put a branch before the URL. Give the URL alone, and the branch as its base option")
 	}
 	remote := &FileRemote{
-		Remote:         s.remote(url),
+		Remote:         s.remote(url, url, s.source(url)),
 		Base:           s.text("base", "master"),
 		Fallback:       s.text("fallback", ""),
 		AllSaltenvs:    s.text("all_saltenvs", ""),
@@ -100,7 +102,9 @@ func (s *settings) fileRemote(url string) *FileRemote {
 		Default:        Env{Root: s.dir("root"), Mountpoint: s.dir("mountpoint")},
 		Envs:           map[string]Env{},
 		SyncModules:    s.syncModules(),
+		Ignore:         s.fileIgnore(),
 	}
+	remote.Source.Depth = s.depth(slices.Contains(remote.RefTypes, RefSHA))
 	s.overlayEnvs(remote, s.options["gitfs_saltenv"], "gitfs_saltenv")
 	globalBaseRef := remote.Envs[BaseEnv].Ref
 	s.overlayEnvs(remote, s.own["saltenv"], "saltenv")

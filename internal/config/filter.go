@@ -21,9 +21,9 @@ func (f EnvFilter) Allows(env string) bool {
 	return !matchesAny(f.deny, env, true) && (len(f.Whitelist) == 0 || matchesAny(f.allow, env, false))
 }
 
-func matchesAny(patterns []*regexp2.Regexp, env string, onTimeout bool) bool {
+func matchesAny(patterns []*regexp2.Regexp, text string, onTimeout bool) bool {
 	return slices.ContainsFunc(patterns, func(pattern *regexp2.Regexp) bool {
-		matched, err := pattern.MatchString(env)
+		matched, err := pattern.MatchString(text)
 		if err != nil {
 			return onTimeout
 		}
@@ -42,14 +42,29 @@ func compilePatterns(patterns []string) []*regexp2.Regexp {
 	for _, pattern := range patterns {
 		// Salt adds its anchors without a group, so "a|b" also matches "ax".
 		for _, expression := range []string{globToRegexp(pattern), pattern} {
-			if re, err := regexp2.Compile(`\A(?:`+expression+`\z)`, regexp2.RE2); err == nil {
-				re.MatchTimeout = time.Second
+			if re, err := compileRegexp(`\A(?:` + expression + `\z)`); err == nil {
 				compiled = append(compiled, re)
 			}
 		}
 	}
 	return compiled
 }
+
+func compileRegexp(expression string) (*regexp2.Regexp, error) {
+	re, err := regexp2.Compile(expression, regexp2.RE2)
+	if err == nil {
+		re.MatchTimeout = time.Second
+	}
+	return re, err
+}
+
+// Glob returns a test for a shell pattern.
+func Glob(pattern string) func(text string) bool {
+	re, err := compileRegexp(wholeGlob(pattern))
+	return func(text string) bool { return err == nil && matchesAny([]*regexp2.Regexp{re}, text, false) }
+}
+
+func wholeGlob(glob string) string { return `(?s)\A` + globToRegexp(glob) + `\z` }
 
 var (
 	globToken    = regexp.MustCompile(`(?s)\[!?\]?[^\]]*\]|.`)

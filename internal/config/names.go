@@ -21,9 +21,9 @@ const ownPrefix = "gitsnap_"
 
 var (
 	// ownOptions are gitsnap_<name> globally and <name> on an entry of either role.
-	ownOptions = []string{"fetch_timeout", "max_entries", "optional"}
+	ownOptions = []string{"ca_file", "client_cert", "client_key", "fetch_timeout", "max_entries", "optional", "password_file"}
 	// ownGlobalOptions are gitsnap_<name> too, but on an entry only if its role says so.
-	ownGlobalOptions = []string{"auto_sync", "hold_timeout", "sync_modules"}
+	ownGlobalOptions = []string{"auto_sync", "file_ignore", "hold_timeout", "on_demand_trust", "sync_modules"}
 
 	stockOptions = []string{
 		"base", "depth", "disable_saltenv_mapping", "fallback", "insecure_auth", "passphrase", "password",
@@ -33,7 +33,7 @@ var (
 	fileRole = role{
 		prefix:     "gitfs_",
 		shared:     slices.Concat(stockOptions, []string{"mountpoint", "saltenv", "saltenv_blacklist", "saltenv_whitelist"}),
-		entryOnly:  []string{"all_saltenvs", "name", "sync_modules"},
+		entryOnly:  []string{"all_saltenvs", "file_ignore", "name", "sync_modules"},
 		globalOnly: []string{"global_lock", "provider", "remotes"},
 	}
 	pillarRole = role{

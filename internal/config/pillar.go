@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -17,6 +18,8 @@ type PillarBlock struct {
 	Includes bool
 	// GlobalBase is git_pillar_base, on which "env: __env__" falls back.
 	GlobalBase string
+	// DataOnly forbids templates, because a minion chose a repository of the block.
+	DataOnly bool
 }
 
 // PillarRemote is one entry of a block.
@@ -29,15 +32,10 @@ type PillarRemote struct {
 }
 
 func (p *parser) pillar(values []any) ([]PillarBlock, error) {
+	// Only a shim that cannot tell a minion's entries from the config's sends this option.
 	if slices.Contains(asList(p.options["on_demand_ext_pillar"]), any(Backend)) {
-		return nil, errOnDemand
+		return nil, errors.New("on_demand_ext_pillar names gitsnap, but the master still runs an older gitsnap. Restart the master")
 	}
-	global := &settings{parser: p, role: pillarRole}
-	template := PillarBlock{Includes: global.flag("includes", true), GlobalBase: global.text("base", "master")}
-	if global.err != nil {
-		return nil, global.err
-	}
-
 	var blocks []PillarBlock
 	taken := labels{}
 	for b, value := range values {
@@ -45,28 +43,37 @@ func (p *parser) pillar(values []any) ([]PillarBlock, error) {
 		if len(values) > 1 {
 			where = fmt.Sprintf("%s block %d,", where, b+1)
 		}
-		entries := asList(value)
-		if len(entries) == 0 {
-			return nil, fmt.Errorf(`%s lists no repository. Indent entries such as "- master https://host/pillar.git" beneath it`,
-				strings.TrimSuffix(where, ","))
-		}
-		block := template
-		for i, entry := range entries {
-			err := p.parseEntry(pillarRole, fmt.Sprintf("%s entry %d", where, i+1), entry, func(heading string, s *settings) {
-				remote := s.pillarRemote(heading)
-				taken.assign(&remote.Remote)
-				block.Remotes = append(block.Remotes, remote)
-			})
-			if err != nil {
-				return nil, err
-			}
+		block, err := p.pillarBlock(where, value, taken, (*settings).source)
+		if err != nil {
+			return nil, err
 		}
 		blocks = append(blocks, block)
 	}
 	return blocks, nil
 }
 
-func (s *settings) pillarRemote(heading string) *PillarRemote {
+// sourceReader decides how an entry's URL is fetched.
+type sourceReader func(s *settings, rawURL string) Source
+
+func (p *parser) pillarBlock(where string, value any, taken labels, readSource sourceReader) (PillarBlock, error) {
+	global := &settings{parser: p, role: pillarRole}
+	block := PillarBlock{Includes: global.flag("includes", true), GlobalBase: global.text("base", "master")}
+	entries := asList(value)
+	if len(entries) == 0 {
+		global.fail(`%s lists no repository. Indent entries such as "- master https://host/pillar.git" beneath it`,
+			strings.TrimSuffix(where, ","))
+	}
+	for i := 0; i < len(entries) && global.err == nil; i++ {
+		global.err = p.parseEntry(pillarRole, fmt.Sprintf("%s entry %d", where, i+1), entries[i], func(heading string, s *settings) {
+			remote := s.pillarRemote(heading, readSource)
+			taken.assign(&remote.Remote)
+			block.Remotes = append(block.Remotes, remote)
+		})
+	}
+	return block, global.err
+}
+
+func (s *settings) pillarRemote(heading string, readSource sourceReader) *PillarRemote {
 	ref, url := s.text("branch", "master"), heading
 	if space := strings.IndexFunc(heading, unicode.IsSpace); space > 0 && heading[0] != '/' {
 		ref, url = heading[:space], strings.TrimSpace(heading[space:])
@@ -75,7 +82,7 @@ func (s *settings) pillarRemote(heading string) *PillarRemote {
 		}
 	}
 	remote := &PillarRemote{
-		Remote:      s.remote(url),
+		Remote:      s.remote(heading, url, readSource(s, url)),
 		Ref:         ref,
 		Base:        s.text("base", "master"),
 		Env:         s.text("env", ""),
@@ -85,9 +92,9 @@ func (s *settings) pillarRemote(heading string) *PillarRemote {
 		Mountpoint:  s.dir("mountpoint"),
 	}
 	remote.Label = ref + " " + remote.Label
-	_, hasOwnBase := s.own["base"]
+	remote.Source.Depth = s.depth(false)
 	switch {
-	case ref != DynamicEnv && hasOwnBase:
+	case ref != DynamicEnv && s.hasOwn("base"):
 		s.fail("base applies only to an __env__ entry. Remove it, or use env: base to serve this branch as base")
 	case ref != DynamicEnv:
 		remote.nameRefs(ref, remote.Fallback)

@@ -50,3 +50,17 @@ func (s *settings) refspecs() []Refspec {
 	}
 	return refspecs
 }
+
+// ParseRevision reads a ref as git does in stock's clone, where branches are
+// known only as origin/<name>. A bare name is thus a tag.
+func ParseRevision(revision string) (prefix, name string) {
+	for _, spelling := range []string{"refs/remotes/origin/", "remotes/origin/", "origin/"} {
+		if name, found := strings.CutPrefix(revision, spelling); found {
+			return BranchPrefix, name
+		}
+	}
+	if name, found := strings.CutPrefix(revision, TagPrefix); found {
+		return TagPrefix, name
+	}
+	return TagPrefix, strings.TrimPrefix(revision, "tags/")
+}

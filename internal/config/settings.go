@@ -3,6 +3,7 @@ package config
 import (
 	"fmt"
 	"math"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strconv"
@@ -23,6 +24,11 @@ func (s *settings) fail(format string, args ...any) {
 	if s.err == nil {
 		s.err = fmt.Errorf(format, args...)
 	}
+}
+
+func (s *settings) hasOwn(name string) bool {
+	_, isSet := s.own[name]
+	return isSet
 }
 
 // lookup returns an option's value and the name under which the user set it.
@@ -48,6 +54,7 @@ func (s *settings) toText(value any, setAs string) string {
 	switch v := reflect.ValueOf(value); {
 	case value == nil:
 	case v.Kind() == reflect.String:
+		s.checkResolved(v.String(), setAs)
 		return v.String()
 	case v.CanInt(), v.CanUint():
 		return fmt.Sprint(value)
@@ -61,6 +68,14 @@ func (s *settings) toText(value any, setAs string) string {
 	return ""
 }
 
+// checkResolved catches the sdb:// values that Salt passes on as they are, when their profile is missing.
+func (s *settings) checkResolved(text, setAs string) {
+	if strings.HasPrefix(strings.TrimSpace(text), "sdb://") {
+		s.fail("%s is an sdb:// value that Salt did not resolve. Check that its profile is in the config and has a driver, "+
+			"and write the value out in full, with no YAML alias", setAs)
+	}
+}
+
 // list reads a list, or text with commas.
 func (s *settings) list(name string, fallback ...string) []string {
 	value, setAs := s.lookup(name)
@@ -69,6 +84,7 @@ func (s *settings) list(name string, fallback ...string) []string {
 	}
 	var items []string
 	if text, isText := value.(string); isText {
+		s.checkResolved(text, setAs)
 		items = strings.Split(text, ",")
 	} else {
 		for _, item := range asList(value) {
@@ -88,6 +104,10 @@ func (s *settings) flag(name string, fallback bool) bool {
 	}
 	if isOn, isFlag := parseFlag(fmt.Sprint(value)); isFlag {
 		return isOn
+	}
+	s.checkResolved(fmt.Sprint(value), setAs)
+	if name == "ssl_verify" && strings.Contains(fmt.Sprint(value), "/") {
+		s.fail("%s must be true or false. Give the path of a CA's certificate as ca_file, or as gitsnap_ca_file for all remotes", setAs)
 	}
 	s.fail("%s must be true or false", setAs)
 	return fallback
@@ -110,6 +130,7 @@ func (s *settings) toNumber(value any, setAs, unit string, fallback, most float6
 		return fallback
 	}
 	number, err := strconv.ParseFloat(strings.TrimSpace(fmt.Sprint(value)), 64)
+	s.checkResolved(fmt.Sprint(value), setAs)
 	if err != nil || !(number >= 0 && number <= most) {
 		s.fail("%s must be a plain number of %s up to %.0f, such as %.0f", setAs, unit, most, fallback)
 		return fallback
@@ -129,6 +150,16 @@ func (s *settings) seconds(name string, fallback time.Duration) time.Duration {
 	value, setAs := s.lookup(name)
 	seconds := s.toNumber(value, setAs, "seconds", fallback.Seconds(), math.MaxInt32)
 	return max(time.Duration(seconds*float64(time.Second)), 100*time.Millisecond)
+}
+
+// file reads the path of a file on the master.
+func (s *settings) file(name, example string) string {
+	path := s.text(name, "")
+	if path != "" && (strings.Contains(path, "\n") || !filepath.IsAbs(path) && !strings.HasPrefix(path, "~/")) {
+		_, setAs := s.lookup(name)
+		s.fail("%s must be the absolute path of a file, such as %s", setAs, example)
+	}
+	return path
 }
 
 // dir reads a root or mountpoint.

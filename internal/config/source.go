@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"net/url"
-	"path/filepath"
 	"strings"
 	"time"
 )
@@ -32,18 +31,27 @@ type Source struct {
 	PrivateKey    string `json:"privkey,omitempty"`
 	SkipTLSVerify bool   `json:"skip_tls_verify,omitempty"`
 	// Proxy holds no credentials.
-	Proxy string `json:"proxy,omitempty"`
+	Proxy      string `json:"proxy,omitempty"`
+	CAFile     string `json:"ca_file,omitempty"`
+	ClientCert string `json:"client_cert,omitempty"`
+	ClientKey  string `json:"client_key,omitempty"`
+	// Guest is set for a URL that a minion chose. It gets nothing of the master's: no login, key or git config.
+	Guest bool `json:"guest,omitempty"`
 
 	// Secrets are no part of the key, so a rotated password keeps its store.
 	Secrets Secrets       `json:"-"`
 	Address Address       `json:"-"`
 	Timeout time.Duration `json:"-"`
+	// Depth is how many commits of each ref are enough, or 0 for all.
+	Depth int `json:"-"`
 }
 
 // Secrets must reach no log, error, command line or file.
 type Secrets struct {
 	// Token is a user name without a password, which forges take as a token.
 	Token, Password, Passphrase string
+	// PasswordFile stands in for Password, and is read at each fetch.
+	PasswordFile string
 	// ProxyURL is Source.Proxy with its credentials.
 	ProxyURL string
 }
@@ -73,17 +81,26 @@ func (s *settings) source(rawURL string) Source {
 	case HTTP:
 		s.readLogin(&source, login)
 		s.readProxy(&source)
-		source.SkipTLSVerify = !s.flag("ssl_verify", true)
+		s.readTLS(&source)
 	case SSH:
-		source.PrivateKey = s.text("privkey", "")
+		source.PrivateKey = s.file("privkey", "/etc/salt/git_ed25519")
 		source.Secrets.Passphrase = s.verbatim("passphrase")
-		if key := source.PrivateKey; key != "" &&
-			(strings.Contains(key, "\n") || !filepath.IsAbs(key) && !strings.HasPrefix(key, "~/")) {
-			s.fail("privkey must be the absolute path of a key file, such as /etc/salt/git_ed25519")
-		}
 	case Git, Local:
 	}
 	return source
+}
+
+// At returns the source with another URL, as git's insteadOf gives it.
+func (s Source) At(rawURL string) (Source, error) {
+	var login *url.Userinfo
+	var err error
+	if s.URL, s.Address, login, err = parseURL(rawURL); login != nil {
+		s.User, s.Secrets.Token, s.Secrets.Password, s.Secrets.PasswordFile = "", login.Username(), "", ""
+		if password, has := login.Password(); has {
+			s.User, s.Secrets.Token, s.Secrets.Password = login.Username(), "", password
+		}
+	}
+	return s, err
 }
 
 func (s *settings) readLogin(source *Source, inURL *url.Userinfo) {
@@ -91,15 +108,17 @@ func (s *settings) readLogin(source *Source, inURL *url.Userinfo) {
 		source.User, source.Secrets.Password = inURL.Username(), password
 		return
 	}
-	user, password := s.text("user", ""), s.verbatim("password")
+	user := s.text("user", "")
+	password, file := s.password()
+	hasPassword := password != "" || file != ""
 	switch {
-	case password == "" && inURL != nil:
+	case !hasPassword && inURL != nil:
 		source.Secrets.Token = inURL.Username()
 		return
-	case password == "" && user == "":
+	case !hasPassword && user == "":
 		return
-	case password == "":
-		s.fail("user is set but password is not. Set password on the entry, or %spassword", s.role.prefix)
+	case !hasPassword:
+		s.fail("user is set but password is not. Set password or password_file on the entry, or %spassword", s.role.prefix)
 	case user == "" && inURL == nil:
 		s.fail("password is set but user is not. Set user on the entry, or %suser", s.role.prefix)
 	case user == "":
@@ -108,7 +127,31 @@ func (s *settings) readLogin(source *Source, inURL *url.Userinfo) {
 	if strings.HasPrefix(source.URL, "http://") && !s.flag("insecure_auth", false) {
 		s.fail("the password would cross plain http. Use an https URL, or set insecure_auth: true")
 	}
-	source.User, source.Secrets.Password = user, password
+	source.User, source.Secrets.Password, source.Secrets.PasswordFile = user, password, file
+}
+
+// password returns one of the two. Either one on the entry outranks both global ones.
+func (s *settings) password() (password, file string) {
+	hasOwn, hasOwnFile := s.hasOwn("password"), s.hasOwn("password_file")
+	if hasOwn || !hasOwnFile {
+		password = s.verbatim("password")
+	}
+	if hasOwnFile || !hasOwn {
+		file = s.file("password_file", "/etc/salt/git_token")
+	}
+	if password != "" && file != "" {
+		s.fail("both password and password_file are set. Remove one")
+	}
+	return password, file
+}
+
+func (s *settings) readTLS(source *Source) {
+	source.SkipTLSVerify = !s.flag("ssl_verify", true)
+	source.CAFile = s.file("ca_file", "/etc/salt/git_ca.pem")
+	source.ClientCert, source.ClientKey = s.file("client_cert", "/etc/salt/git.crt"), s.file("client_key", "/etc/salt/git.key")
+	if source.ClientCert == "" && source.ClientKey != "" {
+		s.fail("client_key is set but client_cert is not. Set both")
+	}
 }
 
 func (s *settings) readProxy(source *Source) {

@@ -54,6 +54,9 @@ func parseURL(raw string) (shown string, address Address, login *url.Userinfo, e
 		return parseNetworkURL(HTTP, scheme+"://"+rest)
 	case "ssh", "git+ssh", "ssh+git":
 		return parseNetworkURL(SSH, "ssh://"+rest)
+	case "sdb":
+		return "", address, nil, errors.New("Salt did not resolve this sdb:// value. Check its profile. " +
+			"Salt resolves none that has options beneath it, so write such a URL out")
 	case "git":
 		return parseNetworkURL(Git, "git://"+rest)
 	}

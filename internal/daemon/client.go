@@ -3,9 +3,12 @@ package daemon
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"gitsnap/bridge"
 )
+
+const runLinger = time.Minute
 
 // client is the daemon's side of one connection.
 type client struct {
@@ -52,8 +55,13 @@ func (c *client) dispatch(request bridge.Request) (any, error) {
 	if err := s.acquireMirrors(); err != nil {
 		return nil, err
 	}
-	if request.Op == bridge.OpUpdate {
+	switch request.Op {
+	case bridge.OpUpdate:
 		return bridge.Dispatch(request, s.update)
+	case bridge.OpUpdatePillar:
+		return bridge.Dispatch(request, s.updatePillar)
+	case bridge.OpUnlock:
+		return bridge.Dispatch(request, s.unlock)
 	}
 	s.startPolling()
 	switch request.Op {
@@ -83,6 +91,10 @@ func (c *client) dispatch(request bridge.Request) (any, error) {
 		return bridge.Dispatch(request, s.news)
 	case bridge.OpWatch:
 		return s.watch(), nil
+	case bridge.OpLock:
+		return bridge.Dispatch(request, s.lock)
+	case bridge.OpUpdateEvent:
+		return bridge.Dispatch(request, s.updateEvent)
 	case bridge.OpModules:
 		return bridge.Dispatch(request, s.modules)
 	}
@@ -104,9 +116,15 @@ func (c *client) configure(args bridge.Configure) (bridge.Configured, error) {
 }
 
 func (c *client) leaveSession() {
-	if c.session != nil {
-		c.sessions.leave(c.session)
-		c.session = nil
+	s := c.session
+	c.session = nil
+	switch {
+	case s == nil:
+	case s.config.OneRun:
+		// salt-ssh's processes come one after another, and the next must not fetch again.
+		time.AfterFunc(runLinger, func() { c.sessions.leave(s) })
+	default:
+		c.sessions.leave(s)
 	}
 }
 

@@ -58,11 +58,12 @@ type daemon struct {
 	sessions sessions
 
 	// stateDir holds what the daemon remembers besides its stores.
-	stateDir  store.Dir
-	holds     *holds
-	engine    engineLink
-	announcer announcer
-	autoSync  autoSync
+	stateDir     store.Dir
+	holds        *holds
+	engine       engineLink
+	announcer    announcer
+	autoSync     autoSync
+	updateEvents updateEvents
 	// changed is raised by a fetch, by news from the engine and by work for it.
 	changed signal
 	// synced is raised when the engine reports on the master's modules.

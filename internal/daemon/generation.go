@@ -15,8 +15,9 @@ import (
 // generation is every remote of one config at one instant. It never changes.
 // A request resolves one and uses it throughout.
 type generation struct {
-	// manifests is in the order of session.remotes.
+	// manifests and their keys on the shelf are in the order of session.remotes.
 	manifests  []*store.Manifest
+	keys       []string
 	fileserver *view.Fileserver
 	// pillar has the remotes of each block.
 	pillar [][]view.PillarRemote
@@ -45,9 +46,23 @@ func (s *session) current() *generation {
 }
 
 func (s *session) isCurrent(g *generation) bool {
-	return g != nil && slices.EqualFunc(s.remotes, g.manifests, func(remote *config.Remote, manifest *store.Manifest) bool {
-		return s.mirrors[remote].Manifest() == manifest
-	})
+	if g == nil {
+		return false
+	}
+	for i := range s.remotes {
+		if manifest, _ := s.newest(i); manifest != g.manifests[i] {
+			return false
+		}
+	}
+	return true
+}
+
+// newest returns the manifest that the remote at an index is to serve now.
+func (s *session) newest(index int) (manifest *store.Manifest, isLocked bool) {
+	if locked := s.lockOn(index); locked != nil {
+		return locked.Manifest, true
+	}
+	return s.mirrors[s.remotes[index]].Manifest(), false
 }
 
 // nameOf puts a generation on the shelf, where a lease can refer to it.
@@ -57,8 +72,8 @@ func (s *session) nameOf(g *generation) string {
 		return *name
 	}
 	manifests := lease.Generation{}
-	for i, remote := range s.remotes {
-		manifests[s.mirrors[remote].Key] = g.manifests[i]
+	for i, key := range g.keys {
+		manifests[key] = g.manifests[i]
 	}
 	name, err := shelf.Keep(manifests, now)
 	s.daemon.warnUnrecorded(err)
@@ -92,16 +107,22 @@ func (s *session) newGeneration(held lease.Generation) *generation {
 	byStore := lease.Generation{}
 	maps.Copy(byStore, held)
 	repoOf := func(remote *config.Remote) view.Repo {
-		mirror := s.mirrors[remote]
-		manifest, seen := byStore[mirror.Key]
-		if !seen {
-			manifest = mirror.Manifest()
-			byStore[mirror.Key] = manifest
+		mirror, index := s.mirrors[remote], len(g.manifests)
+		manifest, isLocked := s.newest(index)
+		// Pillar may be on the same store, and ahead of a locked fileserver.
+		key, lockedKey := mirror.Key, mirror.Key+" locked"
+		_, isHeld := held[key]
+		if _, wasLocked := held[lockedKey]; s.isFileRemote(index) && (wasLocked || isLocked && !isHeld) {
+			key = lockedKey
 		}
-		g.manifests = append(g.manifests, manifest)
+		if _, seen := byStore[key]; !seen {
+			byStore[key] = manifest
+		}
+		manifest = byStore[key]
+		g.manifests, g.keys = append(g.manifests, manifest), append(g.keys, key)
 		repo := view.Repo{Key: mirror.Key, Objects: mirror.Objects, Unavailable: mirror.Unavailable}
 		if manifest != nil {
-			repo.Refs, repo.Head = manifest.Served(remote.Policy, remote.NamedRefs), manifest.Head
+			repo.Refs, repo.Head = manifest.Served(remote.Policy, remote.KeptRefs), manifest.Head
 			repo.FindCommit = func(prefix string, named bool) (store.Tip, error) {
 				return mirror.FindCommit(manifest, prefix, named)
 			}

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"sync"
 
 	"gitsnap/bridge"
@@ -23,7 +24,7 @@ func (s *session) explain(args bridge.Explain) (bridge.Explanation, error) {
 			origin.File = verdict.Hit.Source()
 		}
 		if !verdict.Refuses {
-			origin.Failing = faultText(s.mirrors[verdict.Remote].Failure(), g.summary(i).Problems)
+			origin.Failing = cmp.Or(faultText(s.mirrors[verdict.Remote].Failure(), g.summary(i).Problems), s.withheld(i))
 		}
 		switch {
 		case verdict.Refuses:
@@ -69,7 +70,9 @@ func (s *session) doctor(args bridge.Doctor) ([]bridge.Finding, error) {
 	}
 	for i, remote := range s.remotes {
 		m := s.mirrors[remote]
-		patient.Remotes = append(patient.Remotes, doctor.Remote{Remote: remote, Summary: g.summary(i), Probe: *faults[m], LastFetch: m.Failure()})
+		patient.Remotes = append(patient.Remotes, doctor.Remote{
+			Remote: remote, Summary: g.summary(i), Probe: *faults[m], LastFetch: m.Failure(), Locked: s.lockOn(i) != nil,
+		})
 	}
 	findings := doctor.Examine(patient)
 	for i := range findings {

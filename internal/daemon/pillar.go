@@ -41,7 +41,7 @@ func (s *session) pillar(args bridge.Pillar) ([]bridge.Render, error) {
 	renders := make([]bridge.Render, len(plan))
 	exported := map[string]bridge.Root{}
 	for i, render := range plan {
-		renders[i].Env = render.Env
+		renders[i].Env, renders[i].DataOnly = render.Env, block.DataOnly
 		if len(s.config.Pillar) > 1 {
 			renders[i].Generation = s.nameOf(g)
 		}

@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -10,93 +9,7 @@ import (
 	"gitsnap/bridge"
 	"gitsnap/internal/config"
 	"gitsnap/internal/lease"
-	"gitsnap/internal/mirror"
-	"gitsnap/internal/store"
 )
-
-// update fetches the selected remotes at once. What it reports as changed is
-// being served by the time it returns.
-func (s *session) update(args bridge.Update) (bridge.Report[bridge.Outcome], error) {
-	report := newReport[bridge.Outcome](s.config, args)
-	selected, unknown := s.selectRemotes(args)
-	report.Errors = append(report.Errors, unknown...)
-
-	before := s.current()
-	attempts := map[*mirror.Mirror]*mirror.Attempt{}
-	for _, i := range selected {
-		if m := s.mirrors[s.remotes[i]]; attempts[m] == nil {
-			attempts[m] = m.Update()
-		}
-	}
-	// Only now, so that a cold remote's first poll is the fetch just asked for.
-	s.startPolling()
-	failures := map[*mirror.Mirror]error{}
-	for m, attempt := range attempts {
-		failures[m] = attempt.Wait()
-	}
-
-	after := s.current()
-	for _, i := range selected {
-		summary := after.summary(i)
-		outcome := bridge.Outcome{
-			Result:  bridge.Unchanged,
-			Changes: changes(before.summary(i).Commits, summary.Commits),
-			Error:   faultText(failures[s.mirrors[s.remotes[i]]], summary.Problems),
-		}
-		if outcome.Error != "" {
-			outcome.Result = bridge.Failed
-		} else if len(outcome.Changes) > 0 {
-			outcome.Result = bridge.Changed
-		}
-		addTo(&report, s, i, outcome)
-	}
-	if args.Fileserver {
-		if err := s.awaitAutoSync(); err != nil {
-			report.Errors = append(report.Errors, err.Error())
-		}
-	}
-	return report, nil
-}
-
-// selectRemotes returns indexes into s.remotes, and an error for each name that matches none.
-func (s *session) selectRemotes(args bridge.Update) (selected []int, unknown []string) {
-	matched := map[string]bool{}
-	for i, remote := range s.remotes {
-		if s.isFileRemote(i) && !args.Fileserver || !s.isFileRemote(i) && !args.Pillar {
-			continue
-		}
-		isNamed := false
-		for _, name := range args.Names {
-			if slices.Contains([]string{remote.Label, remote.Name, remote.Source.URL}, name) {
-				isNamed, matched[name] = true, true
-			}
-		}
-		if isNamed || len(args.Names) == 0 {
-			selected = append(selected, i)
-		}
-	}
-	for _, name := range args.Names {
-		if !matched[name] {
-			unknown = append(unknown, fmt.Sprintf("no remote is named %q. salt-run gitsnap.status lists them", config.Redact(name)))
-		}
-	}
-	return selected, unknown
-}
-
-func changes(before, after map[string]store.ID) map[string]bridge.Change {
-	changed := map[string]bridge.Change{}
-	for name, commit := range before {
-		if after[name] != commit {
-			changed[name] = bridge.Change{Old: commit.String()}
-		}
-	}
-	for name, commit := range after {
-		if before[name] != commit {
-			changed[name] = bridge.Change{Old: changed[name].Old, New: commit.String()}
-		}
-	}
-	return changed
-}
 
 func (s *session) status() bridge.Report[bridge.Status] {
 	report := newReport[bridge.Status](s.config, bridge.Update{Fileserver: true, Pillar: true})
@@ -117,7 +30,10 @@ func (s *session) status() bridge.Report[bridge.Status] {
 		} else if g.manifests[i] == nil {
 			status.State = bridge.StateFetching
 		}
-		status.Warning = printable(summary.Advice)
+		if locked := s.lockOn(i); locked != nil {
+			status.LockedSince = locked.Since.Format(time.RFC3339)
+		}
+		status.Warning, status.Optional = printable(summary.Advice), remote.Optional
 		addTo(&report, s, i, status)
 	}
 	return report

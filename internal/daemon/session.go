@@ -26,6 +26,8 @@ type session struct {
 	acquired  atomic.Bool
 	mirrors   map[*config.Remote]*mirror.Mirror
 	polling   sync.Once
+	// fetched holds the only fetch of each mirror, if the config is for one run.
+	fetched map[*mirror.Mirror]*mirror.Attempt
 
 	generationMu sync.Mutex
 	generation   atomic.Pointer[generation]
@@ -75,19 +77,12 @@ func (all *sessions) leave(s *session) {
 
 func newSession(d *daemon, key string, parsed *config.Config) *session {
 	s := &session{
-		daemon: d, key: key, config: parsed,
+		daemon: d, key: key, config: parsed, remotes: parsed.Remotes(),
 		mirrors:  map[*config.Remote]*mirror.Mirror{},
+		fetched:  map[*mirror.Mirror]*mirror.Attempt{},
 		reported: map[*config.Remote][]string{},
 	}
 	s.shelved, _ = lru.New[string, *generation](16) // New fails only for a size below one
-	for _, remote := range parsed.Fileserver.Remotes {
-		s.remotes = append(s.remotes, &remote.Remote)
-	}
-	for _, block := range parsed.Pillar {
-		for _, remote := range block.Remotes {
-			s.remotes = append(s.remotes, &remote.Remote)
-		}
-	}
 	for _, warning := range parsed.Warnings {
 		d.warnOnce(warning)
 	}
@@ -117,7 +112,11 @@ func (s *session) acquireMirrors() error {
 func (s *session) startPolling() {
 	s.polling.Do(func() {
 		for _, remote := range s.remotes {
-			s.mirrors[remote].Poll(remote)
+			if m := s.mirrors[remote]; !s.config.OneRun {
+				m.Poll(remote)
+			} else if s.fetched[m] == nil {
+				s.fetched[m] = m.Update()
+			}
 		}
 	})
 }

@@ -31,6 +31,7 @@ type Remote struct {
 	Summary view.Summary
 	// Probe is why the remote cannot be reached now, and LastFetch why the last fetch failed.
 	Probe, LastFetch error
+	Locked           bool
 }
 
 type exam struct {
@@ -121,11 +122,15 @@ func (e *exam) checkRemotes() {
 			e.addMessage(bridge.LevelWarning, "refs", advice, "")
 		}
 		source := remote.Source
+		if remote.Locked {
+			e.add(bridge.LevelWarning, "remote", fmt.Sprintf("remote %s: fileserver.lock holds it, so no push is served", source.URL),
+				"Run salt-run fileserver.clear_lock when the freeze is over.")
+		}
 		if source.SkipTLSVerify {
 			e.add(bridge.LevelWarning, "credentials", fmt.Sprintf("remote %s: ssl_verify is off, so anyone on the way can pose as it", source.URL),
-				"Add its CA to the trust store, and remove ssl_verify.")
+				"Add its CA to the trust store or give it as ca_file, and remove ssl_verify.")
 		}
-		if strings.HasPrefix(source.URL, "http://") && source.Secrets.Password+source.Secrets.Token != "" {
+		if strings.HasPrefix(source.URL, "http://") && source.Secrets.Password+source.Secrets.PasswordFile+source.Secrets.Token != "" {
 			e.add(bridge.LevelWarning, "credentials", fmt.Sprintf("remote %s: its password crosses plain http", source.URL), "Use an https URL.")
 		}
 	}

@@ -12,9 +12,10 @@ import (
 // decides how remotes are reached. A stray GIT_DIR or LD_LIBRARY_PATH would break git and ssh.
 var inherited = []string{
 	"PATH", "HOME", "USER", "LOGNAME", "TMPDIR", "XDG_RUNTIME_DIR",
-	"SSH_AUTH_SOCK", "GIT_SSH_COMMAND", "KRB5CCNAME",
-	"SSL_CERT_FILE", "SSL_CERT_DIR",
-	"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy",
+	"SSH_AUTH_SOCK", "GIT_SSH", "GIT_SSH_COMMAND", "KRB5CCNAME",
+	"XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_ASKPASS", "NETRC",
+	"SSL_CERT_FILE", "SSL_CERT_DIR", "GIT_SSL_CAINFO", "GIT_SSL_CERT", "GIT_SSL_KEY",
+	"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy",
 }
 
 func daemonEnvironment() []string {

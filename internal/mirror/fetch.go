@@ -50,7 +50,7 @@ func (m *Mirror) fetch(ctx context.Context) error {
 
 	ctx, cancel := withTimeout(ctx, m.source.Timeout, "the fetch did not finish")
 	defer cancel()
-	if m.Manifest() == nil || m.damaged.Load() || !m.store.Intact() {
+	if m.Manifest() == nil || m.damaged.Load() || !m.store.Intact() || m.lacksHistory() {
 		return m.fetchOnce(ctx, afresh)
 	}
 	switch err := m.fetchOnce(ctx, incremental); {
@@ -61,6 +61,20 @@ func (m *Mirror) fetch(ctx context.Context) error {
 	default:
 		return err
 	}
+}
+
+// lacksHistory is true if another config fetched the store with a depth, and this one has none.
+func (m *Mirror) lacksHistory() bool {
+	manifest := m.Manifest()
+	return manifest != nil && manifest.Shallow && m.source.Depth == 0
+}
+
+// depth is 0 for a store that has the whole history, on which another config may count.
+func (m *Mirror) depth() int {
+	if manifest := m.Manifest(); manifest != nil && !manifest.Shallow {
+		return 0
+	}
+	return m.source.Depth
 }
 
 func withTimeout(ctx context.Context, timeout time.Duration, what string) (context.Context, context.CancelFunc) {
@@ -83,14 +97,14 @@ func (m *Mirror) fetchOnce(ctx context.Context, scope scope) error {
 		return err
 	}
 
-	fetched := store.Fetched{URL: m.source.URL, Head: head, Refs: map[string]store.Tip{}}
+	fetched := store.Fetched{URL: m.source.URL, Head: head, Refs: map[string]store.Tip{}, Shallow: m.depth() > 0}
 	var previous map[string]store.Tip
 	if scope != afresh {
 		manifest := m.Manifest()
 		previous, fetched.Keep = manifest.Refs, manifest.Packs
 	}
 	tips := tipsByObject(previous)
-	request := worker.PackRequest{Packs: worker.Packs{Dir: m.store.Dir, Names: fetched.Keep}, Wants: wants(targets, tips)}
+	request := worker.PackRequest{Packs: worker.Packs{Dir: m.store.Dir, Names: fetched.Keep}, Wants: wants(targets, tips), Depth: m.depth()}
 	if len(request.Wants) == 0 {
 		process.HangUp(ctx)
 	} else {

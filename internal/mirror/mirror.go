@@ -75,7 +75,7 @@ func (m *Mirror) Poll(remote *config.Remote) {
 		check := m.store.LastCheck()
 		age := time.Since(check.LastSuccess)
 		m.cold = m.health.attempts == 0 &&
-			(m.Manifest() == nil || check.Failed || age < 0 || age >= remote.Interval || !m.store.Intact())
+			(m.Manifest() == nil || check.Failed || age < 0 || age >= remote.Interval || !m.store.Intact() || m.lacksHistory())
 		if m.cold {
 			time.AfterFunc(m.registry.ColdWait, m.markWarm)
 		} else {
@@ -91,7 +91,7 @@ func (m *Mirror) stopPolling(remote *config.Remote) {
 	delete(m.intervals, remote)
 }
 
-// AwaitWarm is the only wait of a reader, and follows Poll. It lasts while a
+// AwaitWarm is the only wait of a reader, and follows Poll or Update. It lasts while a
 // remote that was never fetched, or is overdue, gets its first try. All
 // readers share one deadline.
 func (m *Mirror) AwaitWarm() {
@@ -155,11 +155,12 @@ func (m *Mirror) takeDue() (*Attempt, time.Duration) {
 	}
 	var wait time.Duration
 	switch {
+	case m.health.failure == nil && (m.cold || m.damaged.Load()):
 	case len(m.intervals) == 0:
 		wait = never
 	case m.health.failure != nil:
 		wait = time.Until(m.retryAt)
-	case !m.cold && !m.damaged.Load():
+	default:
 		wait = m.interval() - time.Since(m.store.LastCheck().LastSuccess)
 	}
 	if wait > 0 {

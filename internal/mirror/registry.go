@@ -53,6 +53,7 @@ type mirrorKey struct {
 	store   string
 	secrets config.Secrets
 	timeout time.Duration
+	depth   int
 }
 
 // NewRegistry returns an empty Registry. Close it to end all workers.
@@ -86,12 +87,12 @@ func (r *Registry) Acquire(remote *config.Remote) (*Mirror, error) {
 		return nil, err
 	}
 	source := remote.Source
-	key := mirrorKey{source.StoreKey(), source.Secrets, source.Timeout}
+	key := mirrorKey{source.StoreKey(), source.Secrets, source.Timeout, source.Depth}
 	repo, err := r.repo(key.store)
 	if err != nil {
 		return nil, fmt.Errorf("remote %s: %w", source.URL, err)
 	}
-	if err := repo.store.Retain(remote.Policy, remote.NamedRefs); err != nil {
+	if err := repo.store.Retain(remote.Policy, remote.KeptRefs); err != nil {
 		r.Log.Error(fmt.Sprintf("remote %s: cannot write to the cache: %v", source.URL, err))
 	}
 	mirror := r.mirrors[key]

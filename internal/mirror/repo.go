@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"sync/atomic"
@@ -15,6 +16,8 @@ import (
 
 // repairPause keeps damage that no fetch can mend from causing one fetch per request.
 const repairPause = time.Minute
+
+var errShallow = errors.New("its history has not been fetched, as it had a depth until now. Run salt-run gitsnap.update")
 
 // Repo is a store, and the means to read it.
 type Repo struct {
@@ -47,6 +50,15 @@ func newRepo(registry *Registry, key string, opened *store.Store) *Repo {
 // Manifest returns what is published, or nil before the first fetch.
 func (r *Repo) Manifest() *store.Manifest { return r.store.Current() }
 
+// Locked returns what the fileserver is held at, or nil.
+func (r *Repo) Locked() *store.Frozen { return r.store.Frozen() }
+
+// Lock holds the fileserver at what is published now, and reports whether that is news.
+func (r *Repo) Lock() (bool, error) { return r.store.Freeze() }
+
+// Unlock reports whether there was a lock.
+func (r *Repo) Unlock() (bool, error) { return r.store.Thaw() }
+
 func (r *Repo) packs() worker.Packs {
 	packs := worker.Packs{Dir: r.store.Dir}
 	if manifest := r.Manifest(); manifest != nil {
@@ -74,6 +86,9 @@ func (r *Repo) FindCommit(manifest *store.Manifest, prefix string, named bool) (
 	tip, err := r.registry.readers.FindCommit(r.registry.ctx, request)
 	if err != nil {
 		return store.Tip{}, r.noteDamage(err)
+	}
+	if tip.Commit.IsZero() && manifest.Shallow {
+		return tip, errShallow
 	}
 	r.commits.Add(query, tip)
 	return tip, nil

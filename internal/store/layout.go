@@ -22,6 +22,8 @@ func (d Dir) Temp() string { return d.join("tmp") }
 
 func (d Dir) manifest() string { return d.join("manifest.json") }
 
+func (d Dir) frozen() string { return d.join("frozen.json") }
+
 func (d Dir) lastCheck() string { return d.join("checked.json") }
 
 func (d Dir) join(names ...string) string {

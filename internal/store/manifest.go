@@ -19,6 +19,8 @@ type Manifest struct {
 	// Head is the remote's default branch, if it has one.
 	Head  string   `json:"head,omitempty"`
 	Packs []string `json:"packs"`
+	// Shallow says that the packs were fetched with a depth, and lack older commits.
+	Shallow bool `json:"shallow,omitempty"`
 	// Refs is what the remote held at the last fetch.
 	Refs     map[string]Tip `json:"refs"`
 	Retained []Retained     `json:"retained,omitempty"`

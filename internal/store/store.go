@@ -28,6 +28,7 @@ type Store struct {
 	Discarded error
 
 	current atomic.Pointer[Manifest]
+	frozen  atomic.Pointer[Frozen]
 
 	mu sync.Mutex // serialises manifest writes
 	// pending waits for the first manifest.
@@ -51,6 +52,8 @@ type Fetched struct {
 	Keep []string
 	// Staged is the synced new pack without its extension, or empty.
 	Staged string
+	// Shallow says that the packs lack older commits.
+	Shallow bool
 }
 
 // Open reads a store without the network and clears away what a crash left.
@@ -74,7 +77,7 @@ func Open(dir Dir) (*Store, error) {
 		_ = ReadJSON(dir.lastCheck(), &store.check) // without it the remote is just overdue
 	}
 	store.sweep(manifest.Packs)
-	return store, nil
+	return store, store.readFrozen()
 }
 
 // sweep is best effort: what it leaves is never read.
@@ -131,7 +134,9 @@ func (s *Store) Retain(policy config.Policy, named []string) error {
 func (s *Store) Publish(fetched Fetched) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	next := &Manifest{Format: Format, URL: fetched.URL, Head: fetched.Head, Refs: fetched.Refs, Packs: slices.Clone(fetched.Keep)}
+	next := &Manifest{
+		Format: Format, URL: fetched.URL, Head: fetched.Head, Refs: fetched.Refs, Packs: slices.Clone(fetched.Keep), Shallow: fetched.Shallow,
+	}
 	if fetched.Staged != "" {
 		name, err := s.install(fetched.Staged)
 		if err != nil {

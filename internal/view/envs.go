@@ -132,7 +132,7 @@ func (f *Fileserver) Env(name string) (Env, error) {
 
 func (r FileRemote) layer(env string, found *target) Layer {
 	settings := r.Env(env)
-	return Layer{&r.Remote, r.Repo, found, settings.Root, settings.Mountpoint, r.SyncModules}
+	return Layer{&r.Remote, r.Repo, found, settings.Root, settings.Mountpoint, r.SyncModules, r.Ignore}
 }
 
 // Summary tells what the remote at an index serves, by environment.

@@ -89,6 +89,8 @@ func (l Layer) whyNoFile(asked string) (reason string, isMisplaced bool) {
 	beside := path.Join(path.Dir(l.root), relative)
 
 	switch found, _ := l.find(served); {
+	case l.ignore.Hides(served):
+		return "file_ignore_glob or file_ignore_regex hides that path", false
 	case found.isDir():
 		return fmt.Sprintf("%s is a directory", l.source(served)), false
 	case found.mode == outside:

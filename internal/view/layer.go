@@ -2,6 +2,7 @@ package view
 
 import (
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -20,6 +21,7 @@ type Layer struct {
 	root, mountpoint string
 	// modules holds the types of module that the layer also serves at the top.
 	modules []string
+	ignore  *config.Ignore
 }
 
 // Content is all that a layer holds, under its mounted paths.
@@ -46,7 +48,8 @@ func (l Layer) Commit() store.ID { return l.target.Commit }
 
 // ID is the same for two layers only if their content is.
 func (l Layer) ID() string {
-	return fmt.Sprintf("%s %s %d %q %q %s", l.repo.Key, l.target.Tree, l.remote.Policy.MaxEntries, l.root, l.mountpoint, l.modules)
+	return fmt.Sprintf("%s %s %d %q %q %s%s",
+		l.repo.Key, l.target.Tree, l.remote.Policy.MaxEntries, l.root, l.mountpoint, l.modules, l.ignore)
 }
 
 // moved returns another directory of the same commit as a layer, or nothing if it is no directory.
@@ -73,6 +76,9 @@ func (l Layer) Wrap(err error) error {
 
 // find takes a clean path, and returns a place that may be no file.
 func (l Layer) find(path string) (place, error) {
+	if l.ignore.Hides(path) {
+		return place{mode: nowhere}, nil
+	}
 	if l.mountpoint != "" {
 		var isUnder bool
 		if path, isUnder = strings.CutPrefix(path, l.mountpoint+"/"); !isUnder {
@@ -105,7 +111,16 @@ func (l Layer) Content(warn Warn) (Content, error) {
 	if err := w.walk(root, l.mountpoint, false); err != nil {
 		return Content{}, l.Wrap(err)
 	}
+	if l.ignore != nil {
+		w.content.drop(l.ignore.Hides)
+	}
 	return w.content, nil
+}
+
+func (c *Content) drop(hides func(path string) bool) {
+	c.Files = slices.DeleteFunc(c.Files, func(file snapshot.File) bool { return hides(file.Path) })
+	c.Dirs, c.Dangling = slices.DeleteFunc(c.Dirs, hides), slices.DeleteFunc(c.Dangling, hides)
+	maps.DeleteFunc(c.Links, func(path, _ string) bool { return hides(path) })
 }
 
 type walker struct {

@@ -71,18 +71,27 @@ func (r Repo) lookup(remote *config.Remote, refTypes []string, names ...string) 
 				if ref, exists := r.Refs[refPrefixes[refType]+name]; exists {
 					return &target{ref, name}, nil
 				}
-			} else if commitPrefix.MatchString(name) {
-				if found, err := r.lookupCommit(remote, name); found != nil || err != nil {
-					return found, err
-				}
+			} else if found, err := r.lookupRevision(remote, name); found != nil || err != nil {
+				return found, err
 			}
 		}
 	}
 	return nil, nil
 }
 
-func (r Repo) lookupCommit(remote *config.Remote, name string) (*target, error) {
-	tip, err := r.FindCommit(strings.ToLower(name), slices.Contains(remote.NamedRefs, name))
+// lookupRevision takes a commit id. Stock's sha type is all of git rev-parse,
+// so a config may also say origin/main or tags/v1; a minion may not, as that
+// would get round ref_types and the blacklist.
+func (r Repo) lookupRevision(remote *config.Remote, name string) (*target, error) {
+	isNamed := slices.Contains(remote.NamedRefs, name)
+	prefix, short := config.ParseRevision(name)
+	if ref, exists := r.Refs[prefix+short]; exists && isNamed {
+		return &target{ref, short}, nil
+	}
+	if !commitPrefix.MatchString(name) {
+		return nil, nil
+	}
+	tip, err := r.FindCommit(strings.ToLower(name), isNamed)
 	switch {
 	case err != nil:
 		return nil, remoteError(remote, err)

@@ -1,12 +1,15 @@
 package worker
 
 import (
+	"bytes"
 	"crypto/tls"
 	"errors"
 	"io"
 	"net"
+	"net/http"
 	"net/url"
 	"strings"
+	"sync"
 
 	"github.com/go-git/go-git/v5/plumbing/format/pktline"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
@@ -22,6 +25,13 @@ const (
 	maxCause = 500
 )
 
+var (
+	errSHA256 = &Failure{Transient, "the repository uses SHA-256 object names, which gitsnap cannot read",
+		"Serve a copy that was made with git init --object-format=sha1."}
+	errProxyLogin = &Failure{Rejected, "the proxy wants another login (HTTP 407)",
+		"Give it in the proxy's URL, as in http://user:password@proxy.example.com:3128."}
+)
+
 // explain turns an error of go-git or net/http into a cause and a fix.
 func explain(err error) error {
 	if failure, ok := errors.AsType[*Failure](err); ok {
@@ -29,16 +39,21 @@ func explain(err error) error {
 	}
 	if certificate, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return &Failure{Transient, "the server's certificate is not trusted (" + certificate.Err.Error() + ")",
-			"Add its CA to the master's trust store."}
+			"Add its CA to the master's trust store, or give it as ca_file."}
 	}
 	if network, ok := errors.AsType[*net.OpError](err); ok {
-		return &Failure{Transient, "cannot reach the server (" + network.Error() + ")", fixNetwork}
+		return explainNetwork(network)
 	}
 	if request, ok := errors.AsType[*url.Error](err); ok {
+		if request.Err.Error() == http.StatusText(http.StatusProxyAuthRequired) {
+			return errProxyLogin
+		}
 		return &Failure{Transient, request.Err.Error(), fixNetwork}
 	}
-	_, isGarbled := errors.AsType[*packp.ErrUnexpectedData](err)
+	garbled, isGarbled := errors.AsType[*packp.ErrUnexpectedData](err)
 	switch {
+	case isGarbled && bytes.Contains(garbled.Data, []byte("object-format=sha256")):
+		return errSHA256
 	case errors.Is(err, transport.ErrRepositoryNotFound):
 		return &Failure{Transient, "repository not found", fixURL}
 	case errors.Is(err, transport.ErrEmptyUploadPackRequest), errors.Is(err, packp.ErrEmptyInput):
@@ -46,24 +61,49 @@ func explain(err error) error {
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return &Failure{Transient, "the server's answer was cut short", fixNetwork}
 	case isGarbled, errors.Is(err, pktline.ErrInvalidPktLen):
-		return &Failure{Transient, "the server's answer is not git's smart protocol for a SHA-1 repository (" + err.Error() + ")",
+		return &Failure{Transient, "the server's answer is not git's smart protocol, version 0 or 1 (" + err.Error() + ")",
 			"Check that the URL is the one for git clone, and that no login page or shell greeting is in the way."}
 	}
 	return err
 }
 
-// scrub removes the source's secrets, which a server may echo, and makes the cause one short line.
-func scrub(failure *Failure, source config.Source) *Failure {
+func explainNetwork(err *net.OpError) *Failure {
+	switch {
+	case err.Op == "proxyconnect":
+		return &Failure{Transient, "cannot reach the proxy (" + err.Err.Error() + ")",
+			"Check the proxy option, git's http.proxy and the master's https_proxy variable."}
+	case err.Op == "remote error" && strings.Contains(err.Error(), "certificate"):
+		return &Failure{Transient, "the server wants a client certificate that it trusts (" + err.Err.Error() + ")",
+			"Check client_cert and client_key."}
+	}
+	return &Failure{Transient, "cannot reach the server (" + err.Error() + ")", fixNetwork}
+}
+
+// secretSet holds every secret that a fetch has used, wherever it came from.
+type secretSet struct {
+	mu      sync.Mutex
+	secrets []string
+}
+
+func (s *secretSet) add(secrets ...string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.secrets = append(s.secrets, secrets...)
+}
+
+func (s *secretSet) addAll(secrets config.Secrets) {
+	s.add(secrets.Token, secrets.Password, secrets.Passphrase)
+}
+
+// scrub removes the secrets, which a server may echo, and makes the cause one short line.
+func (s *secretSet) scrub(failure *Failure) *Failure {
 	if failure == nil {
 		return nil
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	cause := failure.Cause
-	secrets := []string{source.Secrets.Token, source.Secrets.Password, source.Secrets.Passphrase}
-	if proxy, err := url.Parse(source.Secrets.ProxyURL); err == nil {
-		password, _ := proxy.User.Password()
-		secrets = append(secrets, password)
-	}
-	for _, secret := range secrets {
+	for _, secret := range s.secrets {
 		if secret != "" {
 			cause = strings.ReplaceAll(cause, secret, "***")
 		}

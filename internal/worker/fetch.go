@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing"
@@ -29,17 +30,22 @@ type session interface {
 // fetcher speaks upload-pack itself, since go-git's Fetch writes refs in
 // place and moves them to commits that never arrived.
 type fetcher struct {
-	source       config.Source
+	secrets      secretSet
 	session      session
 	capabilities *capability.List
 }
 
-func connect(source config.Source) (session, error) {
+func (f *fetcher) connect(source config.Source) (session, error) {
+	f.secrets.addAll(source.Secrets)
+	source, settings, err := applyGitConfig(source)
+	if f.secrets.addAll(source.Secrets); err != nil {
+		return nil, err
+	}
 	switch source.Address.Transport {
 	case config.HTTP:
-		return connectHTTP(source)
+		return connectHTTP(source, settings, &f.secrets)
 	case config.SSH:
-		return connectSSH(source)
+		return connectSSH(source, settings)
 	case config.Local:
 		return connectLocal(source.Address.Path)
 	case config.Git:
@@ -53,9 +59,10 @@ func connect(source config.Source) (session, error) {
 }
 
 func (f *fetcher) list(source config.Source) (Advertisement, error) {
-	f.source = source
+	// Azure DevOps demands multi_ack. go-git reads its answers as long as all haves are sent at once.
+	transport.UnsupportedCapabilities = []capability.Capability{capability.ThinPack}
 	var err error
-	if f.session, err = connect(source); err != nil {
+	if f.session, err = f.connect(source); err != nil {
 		return Advertisement{}, explain(err)
 	}
 	advertised, err := f.session.AdvertisedReferences()
@@ -130,6 +137,13 @@ func (f *fetcher) requestPack(request PackRequest) (io.Reader, error) {
 	}
 	for _, id := range request.Haves {
 		upload.Haves = append(upload.Haves, plumbing.Hash(id))
+	}
+	if request.Depth > 0 && f.capabilities.Supports(capability.Shallow) {
+		// Calling every have shallow is true enough, and spares the store a list of its edges.
+		upload.Depth, upload.Shallows = packp.DepthCommits(request.Depth), slices.Clone(upload.Haves)
+		if err := upload.Capabilities.Set(capability.Shallow); err != nil {
+			return nil, err
+		}
 	}
 	response, err := f.session.UploadPack(context.Background(), upload)
 	switch {

@@ -1,11 +1,14 @@
 package worker
 
 import (
-	"cmp"
-	"crypto/tls"
+	"bufio"
 	"fmt"
+	"io"
+	"iter"
 	"net/http"
 	"net/url"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing/transport"
@@ -14,67 +17,107 @@ import (
 	"gitsnap/internal/config"
 )
 
-func connectHTTP(source config.Source) (session, error) {
-	origin, err := url.Parse(source.URL)
-	if err != nil {
+const (
+	listingPath = "/info/refs"
+	// Some servers take any other client for a browser, and send it to a login page.
+	userAgent = "git/2.0 (gitsnap)"
+)
+
+func connectHTTP(source config.Source, git gitConfig, secrets *secretSet) (session, error) {
+	t := &loginTransport{source: source, secrets: secrets, accepted: map[string]*login{}, extraHeader: git["http.extraheader"]}
+	secrets.add(t.extraHeader[strings.LastIndexAny(t.extraHeader, ": ")+1:])
+	var err error
+	if t.origin, err = url.Parse(source.URL); err != nil {
 		return nil, err
 	}
-	network := &http.Transport{
-		Proxy:           http.ProxyFromEnvironment,
-		TLSClientConfig: &tls.Config{InsecureSkipVerify: source.SkipTLSVerify},
+	if t.network, err = newNetwork(source, git, secrets); err != nil {
+		return nil, err
 	}
-	if source.Secrets.ProxyURL != "" {
-		network.Proxy = func(*http.Request) (*url.URL, error) { return url.Parse(source.Secrets.ProxyURL) }
-	}
-	login := &loginTransport{
-		network:  network,
-		origin:   origin,
-		user:     cmp.Or(source.User, source.Secrets.Token),
-		password: source.Secrets.Password,
+	if t.configured, err = configuredLogin(source); err != nil {
+		return nil, err
 	}
 	endpoint, err := transport.NewEndpoint(source.URL)
 	if err != nil {
 		return nil, err
 	}
 	// go-git decodes the path and would then send it as it is.
-	endpoint.Path = origin.EscapedPath()
-	return githttp.NewClient(&http.Client{Transport: login}).NewUploadPackSession(endpoint, nil)
+	endpoint.Path = t.origin.EscapedPath()
+	return githttp.NewClient(&http.Client{Transport: t}).NewUploadPackSession(endpoint, nil)
 }
 
-// loginTransport sends credentials as git does: only after the configured
-// host has asked for them. gitfs_password covers every remote, and must not
-// reach the host of a public one.
+// loginTransport sends credentials as git does: only after a host has asked
+// for them. gitfs_password covers every remote, and must not reach the host of a public one.
 type loginTransport struct {
-	network        http.RoundTripper
-	origin         *url.URL
-	user, password string
-	challenged     bool
+	network     http.RoundTripper
+	source      config.Source
+	origin      *url.URL
+	configured  *login
+	extraHeader string
+	secrets     *secretSet
+	// accepted holds the login that each scheme and host took.
+	accepted map[string]*login
 }
 
 func (t *loginTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	mayLogIn := (t.user != "" || t.password != "") && t.isOrigin(request.URL)
-	response, err := t.send(request, mayLogIn && t.challenged)
-	if err == nil && response.StatusCode == http.StatusUnauthorized && mayLogIn && !t.challenged {
+	host := request.URL.Scheme + "://" + request.URL.Host
+	sent := t.accepted[host]
+	response, err := t.send(request, sent)
+	if sent == nil && err == nil && response.StatusCode == http.StatusUnauthorized {
+		for sent = range t.logins(request.URL) {
+			_ = response.Body.Close()
+			if response, err = t.send(request, sent); err != nil || response.StatusCode != http.StatusUnauthorized {
+				t.accepted[host] = sent
+				break
+			}
+		}
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case response.StatusCode >= http.StatusBadRequest:
 		_ = response.Body.Close()
-		t.challenged = true
-		response, err = t.send(request, true)
+		return nil, t.refusal(request, response, sent)
+	case response.StatusCode == http.StatusOK && request.Method == http.MethodGet:
+		return refuseDumbListing(response)
 	}
-	if err != nil || response.StatusCode < http.StatusBadRequest {
-		return response, err
-	}
-	_ = response.Body.Close()
-	return nil, t.refusal(request.URL, response.StatusCode, mayLogIn)
+	return response, nil
 }
 
-func (t *loginTransport) send(request *http.Request, logIn bool) (*http.Response, error) {
-	if logIn {
-		request = request.Clone(request.Context())
-		request.SetBasicAuth(t.user, t.password)
-		if request.GetBody != nil {
-			var err error
-			if request.Body, err = request.GetBody(); err != nil {
-				return nil, err
+// logins yields what to try, in order. At most one has a password, so that no account gets locked.
+func (t *loginTransport) logins(target *url.URL) iter.Seq[*login] {
+	return func(yield func(*login) bool) {
+		user := ""
+		if t.configured != nil && t.isOrigin(target) {
+			if !yield(t.configured) || t.configured.password != "" {
+				return
 			}
+			user = t.configured.user // no token, then, but a name to look up
+		}
+		if t.source.Guest {
+			return
+		}
+		path := strings.TrimSuffix(strings.TrimSuffix(target.Path, listingPath), "/"+transport.UploadPackServiceName)
+		if stored := storedLogin(&url.URL{Scheme: target.Scheme, Host: target.Host, Path: path}, user); stored != nil {
+			yield(stored)
+		}
+	}
+}
+
+func (t *loginTransport) send(request *http.Request, login *login) (*http.Response, error) {
+	request = request.Clone(request.Context())
+	request.Header.Set("User-Agent", userAgent)
+	if name, value, has := strings.Cut(t.extraHeader, ":"); has && t.isOrigin(request.URL) {
+		request.Header.Set(strings.TrimSpace(name), strings.TrimSpace(value))
+	}
+	if login != nil {
+		t.secrets.add(login.password)
+		request.SetBasicAuth(login.user, login.password)
+		t.secrets.add(strings.TrimPrefix(request.Header.Get("Authorization"), "Basic "))
+	}
+	if request.GetBody != nil {
+		var err error
+		if request.Body, err = request.GetBody(); err != nil {
+			return nil, err
 		}
 	}
 	return t.network.RoundTrip(request)
@@ -85,21 +128,54 @@ func (t *loginTransport) isOrigin(target *url.URL) bool {
 	return strings.EqualFold(target.Host, t.origin.Host) && (target.Scheme == t.origin.Scheme || target.Scheme == "https")
 }
 
-func (t *loginTransport) refusal(target *url.URL, status int, hasLogin bool) *Failure {
-	const options = "the remote's user and password (gitfs_user and gitfs_password, or their git_pillar_ twins)."
+func (t *loginTransport) refusal(request *http.Request, response *http.Response, sent *login) *Failure {
+	status, challenges := response.StatusCode, response.Header.Values("WWW-Authenticate")
 	switch {
-	case status == http.StatusUnauthorized && hasLogin:
-		return &Failure{Rejected, "authentication failed (HTTP 401)", "Check " + options}
-	case status == http.StatusUnauthorized && !t.isOrigin(target):
-		return &Failure{Transient, "redirected to " + target.Host + ", which wants a login (HTTP 401)",
+	case status == http.StatusUnauthorized && len(challenges) > 0 && !slices.ContainsFunc(challenges, takesPassword):
+		return &Failure{Rejected, "the server takes only NTLM or Kerberos logins (HTTP 401), which gitsnap cannot make",
+			"Use an ssh URL, or have the server accept an access token."}
+	case status == http.StatusUnauthorized && sent != nil:
+		return &Failure{Rejected, "authentication failed (HTTP 401)", sent.fix}
+	case status == http.StatusUnauthorized && !t.isOrigin(request.URL):
+		return &Failure{Transient, "redirected to " + request.URL.Host + ", which wants a login (HTTP 401)",
 			"Credentials go only to the configured host, so put the new URL in the config."}
+	case status == http.StatusUnauthorized && t.source.Guest:
+		return &Failure{Transient, "the server wants a login (HTTP 401)",
+			"Give the entry a user and password, or add its URL to gitsnap_on_demand_trust."}
 	case status == http.StatusUnauthorized:
-		return &Failure{Transient, "the server wants a login (HTTP 401)", "Set " + options}
+		return &Failure{Transient, "the server wants a login (HTTP 401)", "Set " + loginOptions}
+	case status == http.StatusProxyAuthRequired:
+		return errProxyLogin
 	case status == http.StatusForbidden:
 		return &Failure{Rejected, "access denied (HTTP 403)", fixURL}
 	case status == http.StatusNotFound:
 		return &Failure{Transient, "repository not found (HTTP 404)", fixURL}
 	}
-	return &Failure{Transient, fmt.Sprintf("the server answered HTTP %d %s", status, http.StatusText(status)),
+	failure := &Failure{Transient, fmt.Sprintf("the server answered HTTP %d %s", status, http.StatusText(status)),
 		"Check the git server and any proxy on the way."}
+	if status == http.StatusBadRequest && request.Method == http.MethodPost {
+		failure.Reason = Incomplete
+	}
+	return failure
+}
+
+func takesPassword(challenge string) bool {
+	challenge = strings.ToLower(challenge)
+	return strings.Contains(challenge, "basic") || !strings.HasPrefix(challenge, "ntlm") && !strings.HasPrefix(challenge, "negotiate")
+}
+
+var dumbListing = regexp.MustCompile(`^[0-9a-f]{40,64}\t`)
+
+func refuseDumbListing(response *http.Response) (*http.Response, error) {
+	body := bufio.NewReader(response.Body)
+	if start, _ := body.Peek(65); dumbListing.Match(start) {
+		_ = response.Body.Close()
+		return nil, &Failure{Transient, "the server speaks only git's dumb HTTP protocol, which gitsnap does not",
+			"Serve the repository with git-http-backend, or use an ssh URL."}
+	}
+	response.Body = struct {
+		io.Reader
+		io.Closer
+	}{body, response.Body}
+	return response, nil
 }

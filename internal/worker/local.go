@@ -42,6 +42,13 @@ func connectInProcess(path string) (session, error) {
 			continue
 		}
 		storage := filesystem.NewStorage(osfs.New(gitDir), cache.NewObjectLRUDefault())
+		if settings, err := storage.Config(); err == nil {
+			if extensions := settings.Raw.Section("extensions"); extensions.Option("objectformat") == "sha256" {
+				return nil, errSHA256
+			} else if extensions.Option("refstorage") == "reftable" {
+				return nil, &Failure{Transient, "the repository keeps its refs in a reftable, which only git can read", "Install git."}
+			}
+		}
 		endpoint := &transport.Endpoint{Protocol: "file", Path: gitDir}
 		inner, err := server.NewServer(server.MapLoader{endpoint.String(): storage}).NewUploadPackSession(endpoint, nil)
 		return inProcessSession{inner, storage}, err

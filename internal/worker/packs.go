@@ -149,7 +149,7 @@ func stagePack(path string, r io.Reader) (hasObjects bool, err error) {
 	}
 	index, err := indexPack(pack)
 	if err != nil {
-		return false, fmt.Errorf("the remote sent a broken or incomplete pack: %w", err)
+		return false, &Failure{Incomplete, fmt.Sprintf("the remote sent a broken or incomplete pack: %v", err), ""}
 	}
 	if count, _ := index.Count(); count == 0 {
 		return false, nil

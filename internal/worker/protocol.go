@@ -35,7 +35,7 @@ const (
 	Transient Reason = "transient"
 	// Rejected credentials are retried rarely, so that no account gets locked.
 	Rejected Reason = "rejected"
-	// Incomplete means that the remote's pack lacks objects.
+	// Incomplete means that the remote gave no whole pack for the haves. It may give one without them.
 	Incomplete Reason = "incomplete"
 	// Damaged means that a published pack cannot be read.
 	Damaged Reason = "damaged"
@@ -80,6 +80,8 @@ type Advertisement struct {
 type PackRequest struct {
 	Packs        Packs
 	Wants, Haves []store.ID
+	// Depth, unless it is 0, limits the history behind each want.
+	Depth int
 	// Staging is an empty directory for the new pack.
 	Staging string
 }
@@ -129,14 +131,14 @@ type Service struct {
 // List connects to a remote and reads its refs. The connection stays open for Pack.
 func (s *Service) List(source config.Source, result *Result[Advertisement]) error {
 	value, err := s.fetch.list(source)
-	*result = Result[Advertisement]{value, scrub(AsFailure(err), source)}
+	*result = Result[Advertisement]{value, s.fetch.secrets.scrub(AsFailure(err))}
 	return nil
 }
 
 // Pack fetches and verifies a pack from the remote of List.
 func (s *Service) Pack(request PackRequest, result *Result[PackResult]) error {
 	value, err := s.fetch.pack(request, &s.packs)
-	*result = Result[PackResult]{value, scrub(AsFailure(err), s.fetch.source)}
+	*result = Result[PackResult]{value, s.fetch.secrets.scrub(AsFailure(err))}
 	return nil
 }
 

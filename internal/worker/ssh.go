@@ -1,13 +1,14 @@
 package worker
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"os/user"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 
 	"gitsnap/internal/config"
@@ -17,23 +18,10 @@ import (
 const passphraseVariable = "GITSNAP_ASKPASS"
 
 // connectSSH runs the system's client, so that its config, agent and host keys apply as they do for git.
-func connectSSH(source config.Source) (session, error) {
-	program := []string{"ssh"}
-	if command := os.Getenv("GIT_SSH_COMMAND"); command != "" {
-		program = []string{"/bin/sh", "-c", command + ` "$@"`, "ssh"}
-	} else if _, err := exec.LookPath("ssh"); err != nil {
-		return nil, &Failure{Transient, "the ssh program is not on the master's PATH", "Install the OpenSSH client."}
-	}
-	options := append(knownHostsOptions(),
+func connectSSH(source config.Source, git gitConfig) (session, error) {
+	options := []string{
 		"StrictHostKeyChecking=yes", "ClearAllForwardings=yes", "RequestTTY=no", "ServerAliveInterval=15",
 		"LogLevel=ERROR", // or a server's banner would bury the cause of a failure
-	)
-	if source.PrivateKey != "" {
-		key, err := findKey(source.PrivateKey)
-		if err != nil {
-			return nil, err
-		}
-		options = append(options, "IdentitiesOnly=yes", "IdentityFile="+quoteSSHPath(key))
 	}
 	env := os.Environ()
 	if source.Secrets.Passphrase == "" {
@@ -44,44 +32,90 @@ func connectSSH(source config.Source) (session, error) {
 		env = append(env, fmt.Sprintf("SSH_ASKPASS=/proc/%d/exe", os.Getpid()), "SSH_ASKPASS_REQUIRE=force", "DISPLAY=:none",
 			passphraseVariable+"="+source.Secrets.Passphrase)
 	}
-
-	args := program[1:]
+	homes := sshHomes()
+	if knownHosts := filesIn(homes[1:], "known_hosts"); len(knownHosts) > 0 {
+		options = append(options, "UserKnownHostsFile="+quoteSSHPath(knownHosts[0])+" ~/.ssh/known_hosts")
+	}
+	args, err := sshProgram(git, options, filesIn(homes, "config"))
+	if err != nil {
+		return nil, err
+	}
+	if source.PrivateKey != "" {
+		key, err := usableKey(source.PrivateKey)
+		if err != nil {
+			return nil, err
+		}
+		options = append(options, "IdentitiesOnly=yes", "IdentityFile="+quoteSSHPath(key))
+	}
 	for _, option := range options {
 		args = append(args, "-o", option)
 	}
 	if source.Address.Port != "" {
 		args = append(args, "-p", source.Address.Port)
 	}
-	cmd := exec.Command(program[0], append(args, "--", source.Address.Host, "git-upload-pack "+quoteShell(source.Address.Path))...)
+	cmd := exec.Command(args[0], append(args[1:], "--", source.Address.Host, "git-upload-pack "+quoteShell(source.Address.Path))...)
 	cmd.Env = env
 	return startPipe(cmd, diagnoseSSH)
 }
 
-// knownHostsOptions adds $HOME's known_hosts, which stock gitfs reads, where
-// $HOME is not the account's home, which is where ssh looks.
-func knownHostsOptions() []string {
-	home := os.Getenv("HOME")
-	if account, err := user.LookupId(fmt.Sprint(os.Getuid())); home == "" || err == nil && account.HomeDir == filepath.Clean(home) {
-		return nil
+// sshProgram returns the start of the command line.
+func sshProgram(git gitConfig, options, userConfigs []string) ([]string, error) {
+	if command := cmp.Or(os.Getenv("GIT_SSH_COMMAND"), git["core.sshcommand"]); command != "" {
+		return []string{"/bin/sh", "-c", command + ` "$@"`, "ssh"}, nil
 	}
-	path := filepath.Join(home, ".ssh", "known_hosts")
-	if _, err := os.Stat(path); err != nil {
-		return nil
+	if program := os.Getenv("GIT_SSH"); program != "" {
+		return []string{program}, nil
 	}
-	return []string{"UserKnownHostsFile=" + quoteSSHPath(path) + " ~/.ssh/known_hosts"}
+	if _, err := exec.LookPath("ssh"); err != nil {
+		return nil, &Failure{Transient, "the ssh program is not on the master's PATH", "Install the OpenSSH client."}
+	}
+	if len(userConfigs) == 0 {
+		return []string{"ssh"}, nil
+	}
+	// ssh hands a jump host's ssh its config file but not its options, so they go first in one.
+	lines := slices.Clone(options)
+	for _, path := range append(userConfigs, "/etc/ssh/ssh_config", "/usr/etc/ssh/ssh_config") {
+		lines = append(lines, `Include "`+path+`"`)
+	}
+	path, err := memoryFile(strings.Join(lines, "\n") + "\n")
+	return []string{"ssh", "-F", path}, err
 }
 
-// findKey exists because ssh passes over an unreadable key and reports only a denied login.
-func findKey(path string) (string, error) {
-	if inHome, found := strings.CutPrefix(path, "~/"); found {
-		path = filepath.Join(os.Getenv("HOME"), inHome)
+// sshHomes returns the account's home, where ssh looks, and then $HOME if that is another, where stock gitfs does.
+func sshHomes() []string {
+	homes := []string{""}
+	if account, err := user.LookupId(strconv.Itoa(os.Getuid())); err == nil {
+		homes[0] = account.HomeDir
 	}
-	file, err := os.Open(path)
-	if unreadable, ok := errors.AsType[*fs.PathError](err); ok {
-		return "", &Failure{Transient, fmt.Sprintf("cannot read privkey %s (%v)", path, unreadable.Err),
-			"Check the path, and that the master's user may read the file."}
+	if home := os.Getenv("HOME"); home != "" && filepath.Clean(home) != homes[0] {
+		homes = append(homes, home)
 	}
-	return path, errors.Join(err, file.Close())
+	return homes
+}
+
+func filesIn(homes []string, name string) (paths []string) {
+	for _, home := range homes {
+		if path := filepath.Join(home, ".ssh", name); home != "" && exists(path) {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+// usableKey reads the key because ssh passes over an unreadable one, and reports only a denied login.
+// pygit2 takes a key that others may read, that has CRLFs or that lacks its last newline; ssh gets a clean copy of those.
+func usableKey(path string) (string, error) {
+	key, err := readOptionFile("privkey", path)
+	if err != nil {
+		return "", err
+	}
+	clean := strings.TrimSpace(strings.ReplaceAll(string(key), "\r", "")) + "\n"
+	if info, err := os.Stat(expandHome(path)); err == nil && info.Mode().Perm()&0o077 != 0 || clean != string(key) {
+		if copied, err := memoryFile(clean); err == nil && !exists(expandHome(path)+"-cert.pub") {
+			return copied, nil
+		}
+	}
+	return expandHome(path), nil
 }
 
 var sshPathEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, `%`, `%%`)

@@ -4,7 +4,6 @@ Salt reloads the shims for every loader, so lasting state lives here.
 """
 
 import contextlib
-import logging
 import os
 import threading
 import time
@@ -13,11 +12,9 @@ from typing import Any
 
 import msgpack
 
-from saltext.gitsnap import launcher, options
+from saltext.gitsnap import launcher, logs, options
 from saltext.gitsnap.connection import PROTOCOL, Connection
 from saltext.gitsnap.errors import GitsnapError
-
-log = logging.getLogger(__name__)
 
 #: Seconds between the calls that keep a master's daemon alive and collect its log.
 KEEP_ALIVE_INTERVAL = 2
@@ -57,7 +54,7 @@ class Client:
             except (OSError, ValueError, TypeError, OverflowError) as error:
                 if connection:
                     connection.close()
-                self._drop_idle()
+                self.close()
                 failure = error
                 if not isinstance(error, (ConnectionError, FileNotFoundError)):
                     break
@@ -80,7 +77,7 @@ class Client:
             raise
         return connection
 
-    def _drop_idle(self) -> None:
+    def close(self) -> None:
         with contextlib.suppress(IndexError):
             while True:
                 self._idle.pop().close()
@@ -120,7 +117,7 @@ class Client:
         try:
             self.call("ping")
         except GitsnapError as error:
-            log_error(str(error), quiet_for=600)
+            logs.error(str(error), quiet_for=600)
         return True
 
     def keep_alive_in_background(self) -> None:
@@ -136,7 +133,6 @@ class Client:
 
 
 _clients: dict[tuple[launcher.Site, bytes], Client] = {}
-_last_logged = ("", 0.0)
 
 
 def for_opts(opts: Mapping[str, Any]) -> Client:
@@ -144,13 +140,10 @@ def for_opts(opts: Mapping[str, Any]) -> Client:
     return _clients.get(key) or _clients.setdefault(key, Client(*key))
 
 
-def log_error(message: str, quiet_for: float = 2) -> None:
-    """Log an error, unless this process logged the same one moments ago."""
-    global _last_logged  # noqa: PLW0603
-    now = time.monotonic()
-    if message != _last_logged[0] or now - _last_logged[1] > quiet_for:
-        _last_logged = (message, now)
-        log.error("gitsnap: %s", message)
+def for_on_demand(opts: Mapping[str, Any], block: list[Any]) -> Client:
+    """Return a client for one compile of a minion's own entries. The caller closes it."""
+    only = {"on_demand": block, "run": os.urandom(8).hex(), "fileserver_backend": [], "engines": []}
+    return Client(launcher.Site.of(opts), options.encode(opts, **only))
 
 
 def _reset_after_fork() -> None:

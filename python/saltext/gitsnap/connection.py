@@ -9,6 +9,7 @@ from typing import Any
 
 import msgpack
 
+from saltext.gitsnap import logs
 from saltext.gitsnap.errors import GitsnapError
 
 log = logging.getLogger(__name__)
@@ -53,7 +54,10 @@ class Connection:
         (size,) = _HEADER.unpack(self._receive(_HEADER.size))
         reply = msgpack.unpackb(self._receive(size), unicode_errors="replace")
         for line in reply.get("log", ()):
-            log.log(_LEVELS.get(line["level"], logging.ERROR), "gitsnap: %s", line["message"])
+            if line["level"] in _LEVELS:
+                log.log(_LEVELS[line["level"]], "gitsnap: %s", line["message"])
+            else:
+                logs.error(line["message"], quiet_for=0)
         if "error" in reply:
             raise GitsnapError(reply["error"])
         return reply["result"]

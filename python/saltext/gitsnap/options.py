@@ -5,12 +5,21 @@ from typing import Any
 
 import msgpack
 
+from saltext.gitsnap import on_demand, one_run
+
 BACKEND = "gitsnap"
+STOCK = ("gitfs", "git")
 #: Set in the options with which the engine syncs the master's modules.
 AUTO_SYNCING = "__gitsnap_auto_syncing"
 
 _PREFIXES = ("gitfs_", "git_pillar_", "gitsnap_")
-_NAMES = ("file_buffer_size", "fileserver_backend", "hash_type", "on_demand_ext_pillar")
+_NAMES = (
+    "file_buffer_size",
+    "file_ignore_glob",
+    "file_ignore_regex",
+    "fileserver_backend",
+    "hash_type",
+)
 
 
 def plain(value: Any) -> Any:
@@ -23,12 +32,15 @@ def plain(value: Any) -> Any:
         return value
     if isinstance(value, int) and abs(value) < 2**63:
         return value
-    return str(value)
+    # Some sdb drivers give bytes.
+    return value.decode(errors="surrogateescape") if isinstance(value, bytes) else str(value)
 
 
 def pillar_blocks(opts: Mapping[str, Any]) -> list[list[Any]]:
-    """Return the entries of each gitsnap block of ext_pillar."""
-    sources = opts.get("ext_pillar") or []
+    """Return the entries of each gitsnap block that the config has in ext_pillar."""
+    sources = list(opts.get("ext_pillar") or [])
+    if on_demand.is_allowed(opts, BACKEND):
+        sources = on_demand.without_requests(sources)
     blocks = [plain(s[BACKEND] or []) for s in sources if isinstance(s, Mapping) and BACKEND in s]
     return [block if isinstance(block, list) else [block] for block in blocks]
 
@@ -44,7 +56,11 @@ def has_fileserver(opts: Mapping[str, Any]) -> bool:
     return BACKEND in opts["fileserver_backend"]
 
 
-def encode(opts: Mapping[str, Any]) -> bytes:
+def has_stock_fileserver(opts: Mapping[str, Any]) -> bool:
+    return any(name in opts["fileserver_backend"] for name in STOCK)
+
+
+def encode(opts: Mapping[str, Any], **changes: Any) -> bytes:
     """Return the same bytes in every process that has the same git config.
 
     Pillar's options also hold each minion's grains, so they are never sent whole.
@@ -54,5 +70,6 @@ def encode(opts: Mapping[str, Any]) -> bytes:
     chosen["ext_pillar"] = pillar_blocks(opts)
     chosen["engines"] = _engines(opts)
     chosen["auto_syncing"] = bool(opts.get(AUTO_SYNCING))
-    encoded: bytes = msgpack.packb(chosen, unicode_errors="surrogateescape")
+    chosen["run"] = one_run.name(opts)
+    encoded: bytes = msgpack.packb(chosen | changes, unicode_errors="surrogateescape")
     return encoded

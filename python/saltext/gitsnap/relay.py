@@ -11,7 +11,7 @@ from typing import Any
 import salt.client
 import salt.utils.event
 
-from saltext.gitsnap import auto_sync, client, news
+from saltext.gitsnap import auto_sync, client, logs, news
 from saltext.gitsnap.errors import GitsnapError
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ class Relay:
                 try:
                     job()
                 except GitsnapError as error:
-                    client.log_error(f"engine: {error}", quiet_for=600)
+                    logs.error(f"engine: {error}", quiet_for=600)
                 except Exception:
                     log.exception("gitsnap: the engine met an error, and goes on")
                 time.sleep(_PAUSE_AFTER_ERROR)
@@ -72,7 +72,7 @@ class Relay:
         try:
             self._daemon.call("news", **item)
         except GitsnapError as error:
-            client.log_error(f"engine: {error}", quiet_for=600)
+            logs.error(f"engine: {error}", quiet_for=600)
 
     def _fire(self, tag: str, data: dict[str, Any]) -> None:
         self._to_fire.append((tag, data))

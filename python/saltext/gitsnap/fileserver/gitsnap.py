@@ -3,13 +3,15 @@
 The functions that answer minions catch every exception; ``refusal`` says why.
 """
 
+import logging
 import os
 from typing import TYPE_CHECKING, Any
 
 import salt.exceptions
+import salt.utils.event
 import salt.utils.gzip_util
 
-from saltext.gitsnap import client, options, refusal, report, request
+from saltext.gitsnap import client, logs, one_run, options, refusal, report, request
 from saltext.gitsnap.errors import GitsnapError
 
 if TYPE_CHECKING:
@@ -17,7 +19,11 @@ if TYPE_CHECKING:
     __context__: dict[str, Any]
     __salt_loader__: Any
 
+log = logging.getLogger(__name__)
+
 __virtualname__ = "gitsnap"
+# The loader takes this list before it calls __virtual__, and reads it afterwards.
+__virtual_aliases__: list[str] = []
 
 _KEEP_ALIVE = "gitsnap keep-alive"
 
@@ -25,6 +31,9 @@ _KEEP_ALIVE = "gitsnap keep-alive"
 def __virtual__() -> str | tuple[bool, str]:
     # Salt drops a backend that does not load without a word, so nothing else may fail here.
     if options.has_fileserver(__opts__):
+        __virtual_aliases__[:] = (
+            [] if "gitfs" in __opts__["fileserver_backend"] else ["gitfs", "git"]
+        )
         return __virtualname__
     return False, "gitsnap is not in fileserver_backend"
 
@@ -42,7 +51,7 @@ def _client() -> client.Client:
 
 
 def _refuse(env: str, error: Exception) -> str:
-    client.log_error(f"refusing environment {env!r}: {error}")
+    logs.error(f"refusing environment {env!r}: {error}")
     _fail_runner(error)
     return str(error)
 
@@ -59,7 +68,7 @@ def init() -> None:
     try:
         errors = daemon.config_errors()
     except GitsnapError as error:
-        client.log_error(str(error))
+        logs.error(str(error))
         return
     fault = opts.get("fileserver_verify_config", True) and errors["fileserver_error"]
     if daemon.master_pid == os.getpid() and opts.get("git_pillar_verify_config", True):
@@ -75,21 +84,45 @@ def update_intervals() -> dict[str, int]:
 
 def update(remotes: Any = None) -> None:
     """Fetch all of ``gitfs_remotes`` now, or those with these names or URLs."""
-    if remotes == [_KEEP_ALIVE]:
-        _client().keep_alive()
+    opts = _opts()
+    try:
+        if remotes == [_KEEP_ALIVE]:
+            if _client().keep_alive():
+                _fire_update_event(always=False)
+            return
+        if opts.get("__role") != "master" or not opts.get("__fs_update"):
+            # A masterless run or salt-ssh, which goes on with the last commits.
+            one_run.fetch(_client(), fileserver=True)
+            return
+    except GitsnapError as error:
+        logs.error(str(error), quiet_for=600)
         return
+    _fetch(remotes)
+
+
+def _fetch(remotes: Any) -> None:
     if not isinstance(remotes, list):
         remotes = [] if remotes is None else str(remotes).split(",")
     names = [str(name).strip() for name in remotes if name != ""]
-    try:
-        failures = report.failures(_client().call("update", None, fileserver=True, names=names))
-    except GitsnapError as error:
-        client.log_error(str(error))
-        failures = [str(error)]
-    # The runner reports True unless this raises. Masterless runs and salt-ssh
-    # also come here, without __fs_update, and go on with the last commits.
-    if failures and _opts().get("__role") == "master" and _opts().get("__fs_update"):
+    answer = _client().call("update", None, fileserver=True, names=names)
+    _fire_update_event(always=True)
+    for label, outcome in list(answer.get("fileserver", {}).items()):
+        if outcome.get("locked"):  # somebody meant that, so it is no failure here, as in stock
+            log.warning("gitsnap: %s", answer["fileserver"].pop(label)["error"])
+    # The runner reports True unless this raises.
+    if failures := report.failures(answer):
         raise GitsnapError("; ".join(failures))
+
+
+def _fire_update_event(*, always: bool) -> None:
+    opts = _opts()
+    if (
+        opts.get("fileserver_events")
+        and (event := _client().call("update_event", always=always))["due"]
+    ):
+        with salt.utils.event.get_master_event(opts, opts["sock_dir"], listen=False) as bus:
+            data = {"changed": event["changed"], "backend": "gitfs"}
+            bus.fire_event(data, "salt/fileserver/gitfs/update")
 
 
 def envs() -> list[str]:
@@ -179,10 +212,18 @@ def clear_cache() -> list[str]:
 
 
 def lock(remote: str | None = None) -> tuple[list[str], list[str]]:
-    """Say that there is nothing to lock, so that nobody relies on a freeze."""
-    return [], [f"gitsnap has no update locks, and goes on fetching {remote or 'all remotes'}"]
+    """Hold the remotes whose URL matches at their present commits, until clear_lock."""
+    return _change_locks("lock", remote)
 
 
-def clear_lock(remote: str | None = None, lock_type: str = "update") -> tuple[list[str], list[str]]:  # noqa: ARG001
-    """gitsnap's locks end with their process, so none is ever left to clear."""
-    return [], []
+def clear_lock(remote: str | None = None, lock_type: str = "update") -> tuple[list[str], list[str]]:
+    """Undo lock. gitsnap's other locks end with their process, so none is ever left to clear."""
+    return _change_locks("unlock", remote) if lock_type == "update" else ([], [])
+
+
+def _change_locks(op: str, remote: Any) -> tuple[list[str], list[str]]:
+    try:
+        locks = _client().call(op, pattern=str(remote or ""))
+    except GitsnapError as error:
+        return [], [str(error)]
+    return locks["done"], locks["errors"]

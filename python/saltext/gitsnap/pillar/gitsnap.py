@@ -1,12 +1,9 @@
 """Pillar from git. Name ``gitsnap`` in ``ext_pillar``; git_pillar's entries and options apply."""
 
-import copy
+import contextlib
 from typing import TYPE_CHECKING, Any
 
-import salt.pillar
-import salt.utils.dictupdate
-
-from saltext.gitsnap import client, options, pillar_dirs, request
+from saltext.gitsnap import client, logs, on_demand, one_run, options, rendering, report, request
 from saltext.gitsnap.errors import GitsnapError
 
 if TYPE_CHECKING:
@@ -26,67 +23,52 @@ def ext_pillar(
     # All compiles of a process share this module, and __opts__ is the latest one's.
     opts = __salt_loader__.loader().opts
     try:
-        renders = _plan(opts, options.plain(entries or [unlisted]))
-        with pillar_dirs.held(root for render in renders for root in render["roots"]):
-            rendered = [_render(opts, minion_id, render) for render in renders]
+        if on_demand.is_allowed(opts, options.BACKEND) and not on_demand.compiles():
+            raise GitsnapError(
+                "cannot tell a minion's entries from the config's in this release of Salt. "
+                "Remove gitsnap from on_demand_ext_pillar"
+            )
+        block, blocks = options.plain(entries or [unlisted]), options.pillar_blocks(opts)
+        renders = _plan(opts, blocks.index(block)) if block in blocks else _plan_own(opts, block)
+        return rendering.render_all(opts, minion_id, renders, pillar.get("_errors", []))
     except GitsnapError as error:
-        client.log_error(f"refusing pillar to {minion_id!r}: {error}")
+        logs.error(f"refusing pillar to {minion_id!r}: {error}")
         raise
 
-    merged: dict[str, Any] = {}
-    errors: list[str] = []
-    for data in rendered:
-        # Merged like any key, a later remote's errors would replace these.
-        errors.extend(data.pop("_errors", ()))
-        merged = salt.utils.dictupdate.merge(
-            merged,
-            data,
-            strategy=opts.get("pillar_source_merging_strategy", "smart"),
-            merge_lists=opts.get("pillar_merge_lists", False),
-        )
-    if errors:
-        earlier = [] if opts.get("pillar_merge_lists") else pillar.get("_errors", [])
-        merged["_errors"] = [*earlier, *errors]
-    return merged
 
-
-def _plan(opts: Any, block: list[Any]) -> list[dict[str, Any]]:
+def _plan(opts: Any, index: int) -> list[dict[str, Any]]:
     daemon = client.for_opts(opts)
     if error := daemon.config_errors()["pillar_error"]:
         raise GitsnapError(error)
-    index = options.pillar_blocks(opts).index(block)
     if index == 0:
         __context__[_GENERATION] = ""
-    if opts.get("__role") == "minion" and index == 0:
-        # A masterless run has nobody polling for it. If this fails, the last commits serve.
-        daemon.call("update", None, pillar=True)
+    if index == 0 and (opts.get("__role") == "minion" or one_run.name(opts)):
+        one_run.fetch(daemon, pillar=True)
     elif not options.has_fileserver(opts):
         daemon.keep_alive_in_background()
-    renders: list[dict[str, Any]] = daemon.call(
-        "pillar",
-        block=index,
-        pillarenv=str(opts.get("pillarenv") or ""),
-        saltenv=str(opts.get("saltenv") or ""),
-        pillarenv_from_saltenv=bool(opts.get("pillarenv_from_saltenv")),
-        caller=request.caller(),
-        generation=__context__.get(_GENERATION, ""),
-    )
+    generation = __context__.get(_GENERATION, "")
+    renders = _ask(daemon, opts, block=index, caller=request.caller(), generation=generation)
     if renders:
         # The later blocks of this compile read the same commits.
         __context__[_GENERATION] = renders[0].get("generation", "")
     return renders
 
 
-def _render(opts: Any, minion_id: str, render: dict[str, Any]) -> dict[str, Any]:
-    env = render["env"]
-    own = copy.deepcopy(opts)
-    own["pillar_roots"] = {env: [root["path"] for root in render["roots"]]}
-    own["__git_pillar"] = True
-    if own.get("pillarenv"):
-        own["pillarenv"] = env  # the same name, but text even if the minion sent a number
-    compiler = salt.pillar.Pillar(own, own["grains"], minion_id, env)
-    try:
-        data: dict[str, Any] = compiler.compile_pillar(ext=False)
-    finally:
-        compiler.destroy()
-    return data
+def _plan_own(opts: Any, block: list[Any]) -> list[dict[str, Any]]:
+    """Plan a block that the minion supplied."""
+    with contextlib.closing(client.for_on_demand(opts, block)) as daemon:
+        # No last good commit here: it may have been fetched with another minion's password.
+        if failures := report.failures(daemon.call("update", pillar=True, once_per_run=True)):
+            raise GitsnapError("; ".join(failures))
+        return _ask(daemon, opts, block=0)
+
+
+def _ask(daemon: client.Client, opts: Any, **args: Any) -> list[dict[str, Any]]:
+    renders: list[dict[str, Any]] = daemon.call(
+        "pillar",
+        pillarenv=str(opts.get("pillarenv") or ""),
+        saltenv=str(opts.get("saltenv") or ""),
+        pillarenv_from_saltenv=bool(opts.get("pillarenv_from_saltenv")),
+        **args,
+    )
+    return renders

@@ -1,0 +1,56 @@
+package daemon
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"gitsnap/bridge"
+	"gitsnap/internal/store"
+)
+
+// updateEvents remembers what salt/fileserver/gitfs/update last told, so that
+// each change is told once, whichever process fetched it.
+type updateEvents struct {
+	mu sync.Mutex
+	// told holds a digest of each store's refs. It is kept on disk too.
+	told map[string]string
+	// seen saves hashing a manifest again.
+	seen    map[string]*store.Manifest
+	firedAt time.Time
+}
+
+// updateEvent is due at a change, and else once in the shortest update_interval, as stock's is.
+func (s *session) updateEvent(args bridge.AskUpdateEvent) (bridge.UpdateEvent, error) {
+	e, path := &s.daemon.updateEvents, filepath.Join(string(s.daemon.stateDir), "updates.json")
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.seen == nil {
+		e.told, e.seen, e.firedAt = map[string]string{}, map[string]*store.Manifest{}, time.Now()
+		_ = store.ReadJSON(path, &e.told) // without it, everything is a change
+	}
+	event, g := bridge.UpdateEvent{Due: args.Always}, s.current()
+	for i, remote := range s.config.Fileserver.Remotes {
+		event.Due = event.Due || time.Since(e.firedAt) >= remote.Interval
+		key, manifest := s.mirrors[&remote.Remote].Key, g.manifests[i]
+		if manifest == nil || manifest == e.seen[key] {
+			continue
+		}
+		refs, _ := json.Marshal(manifest.Refs) // strings and numbers cannot fail
+		sum := sha256.Sum256(refs)
+		digest := hex.EncodeToString(sum[:12])
+		event.Changed = event.Changed || digest != e.told[key]
+		e.told[key], e.seen[key] = digest, manifest
+	}
+	if event.Changed {
+		event.Due = true
+		_ = s.daemon.stateDir.WriteJSON(path, store.Disposable, e.told) // at worst, an event is repeated
+	}
+	if event.Due {
+		e.firedAt = time.Now()
+	}
+	return event, nil
+}

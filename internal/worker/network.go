@@ -1,0 +1,98 @@
+package worker
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+
+	"golang.org/x/net/http/httpproxy"
+
+	"gitsnap/internal/config"
+)
+
+// newNetwork takes each setting from Salt's options, or else from where git would.
+func newNetwork(source config.Source, git gitConfig, secrets *secretSet) (*http.Transport, error) {
+	// IIS asks for a client certificate only after it has seen the path.
+	security := &tls.Config{InsecureSkipVerify: source.SkipTLSVerify, Renegotiation: tls.RenegotiateOnceAsClient}
+	if path := cmp.Or(source.CAFile, os.Getenv("GIT_SSL_CAINFO"), git["http.sslcainfo"]); path != "" && !source.SkipTLSVerify {
+		var err error
+		if security.RootCAs, err = trustAlso(path); err != nil {
+			return nil, err
+		}
+	}
+	certificate, key := source.ClientCert, source.ClientKey
+	if certificate == "" && !source.Guest {
+		certificate, key = cmp.Or(os.Getenv("GIT_SSL_CERT"), git["http.sslcert"]), cmp.Or(os.Getenv("GIT_SSL_KEY"), git["http.sslkey"])
+	}
+	if certificate != "" {
+		pair, err := loadClientCertificate(certificate, cmp.Or(key, certificate))
+		if err != nil {
+			return nil, err
+		}
+		security.Certificates = []tls.Certificate{pair}
+	}
+	proxy, err := chooseProxy(cmp.Or(source.Secrets.ProxyURL, git["http.proxy"]))
+	return &http.Transport{
+		TLSClientConfig: security,
+		Proxy: func(request *http.Request) (*url.URL, error) {
+			chosen, err := proxy(request.URL)
+			if chosen != nil {
+				password, _ := chosen.User.Password()
+				secrets.add(password)
+			}
+			return chosen, err
+		},
+	}, err
+}
+
+func trustAlso(path string) (*x509.CertPool, error) {
+	certificates, err := readOptionFile("ca_file", path)
+	if err != nil {
+		return nil, err
+	}
+	pool, err := x509.SystemCertPool()
+	if err != nil {
+		pool = x509.NewCertPool()
+	}
+	if !pool.AppendCertsFromPEM(certificates) {
+		return nil, &Failure{Transient, "ca_file " + path + " holds no certificate in PEM form", "Convert it with openssl x509 -inform der."}
+	}
+	return pool, nil
+}
+
+func loadClientCertificate(certificatePath, keyPath string) (tls.Certificate, error) {
+	certificate, err := readOptionFile("client_cert", certificatePath)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	key, err := readOptionFile("client_key", keyPath)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	pair, err := tls.X509KeyPair(certificate, key)
+	if err != nil {
+		return pair, &Failure{Transient, "cannot use the client certificate " + certificatePath + " (" + err.Error() + ")",
+			"Give client_cert and client_key as matching PEM files, the key without a passphrase."}
+	}
+	return pair, nil
+}
+
+func chooseProxy(configured string) (func(*url.URL) (*url.URL, error), error) {
+	if configured == "" {
+		variables, all := httpproxy.FromEnvironment(), cmp.Or(os.Getenv("all_proxy"), os.Getenv("ALL_PROXY"))
+		variables.HTTPProxy, variables.HTTPSProxy = cmp.Or(variables.HTTPProxy, all), cmp.Or(variables.HTTPSProxy, all)
+		return variables.ProxyFunc(), nil
+	}
+	if !strings.Contains(configured, "://") {
+		configured = "http://" + configured
+	}
+	proxy, err := url.Parse(configured)
+	if err != nil { // which quotes the URL
+		return nil, &Failure{Transient, "git's http.proxy is not a valid URL", "Write it as http://proxy.example.com:3128."}
+	}
+	return func(*url.URL) (*url.URL, error) { return proxy, nil }, nil
+}

@@ -1,0 +1,61 @@
+"""Tells a minion's own pillar entries from the config's, and contains what they render.
+
+Salt appends the block of ``pillar.ext`` to ``ext_pillar``, with no mark on it.
+Only the Pillar that is being compiled knows, so this leans on Salt's internals,
+and integration/test_on_demand.py pins it on every supported release.
+"""
+
+import re
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from saltext.gitsnap.errors import GitsnapError
+
+DATA_RENDERERS = ["yaml", "json"]
+
+_TEMPLATE = re.compile(rb"\{[{%#]|\A#!(?!\s*(yaml|json)\s*$)", re.MULTILINE)
+
+
+def is_allowed(opts: Mapping[str, Any], name: str) -> bool:
+    return name in (opts.get("on_demand_ext_pillar") or ())
+
+
+def compiles() -> list[Any]:
+    """Return the Pillar objects that this call is a part of."""
+    found = {}
+    frame: Any = sys._getframe()
+    while frame := frame.f_back:
+        if frame.f_globals.get("__name__") == "salt.pillar":
+            compiler = frame.f_locals.get("self")
+            if isinstance(compiler, frame.f_globals["Pillar"]) and hasattr(compiler, "ext"):
+                found[id(compiler)] = compiler
+    return list(found.values())
+
+
+def without_requests(sources: list[Any]) -> list[Any]:
+    """Return ext_pillar less what minions have added to it."""
+    kept = list(reversed(sources))
+    for compiler in compiles():
+        if compiler.ext and compiler.ext in kept:
+            kept.remove(compiler.ext)
+    return kept[::-1]
+
+
+def contain(files: Any, roots: list[str]) -> None:
+    """Have a Pillar's file client refuse templates, and find nothing outside its roots."""
+    cache_file = files.cache_file
+
+    def cache_data_file(url: str, *args: Any, **kwargs: Any) -> Any:
+        name, path = url.removeprefix("salt://"), cache_file(url, *args, **kwargs)
+        if path and not any(Path(path).resolve().is_relative_to(Path(r).resolve()) for r in roots):
+            return ""  # like any missing file, so that the minion does not learn that it exists
+        if path and _TEMPLATE.search(Path(path).read_bytes()):
+            raise GitsnapError(
+                f"{name!r} is a template, which would run on the master. Make it plain YAML, "
+                "or add the repository to gitsnap_on_demand_trust"
+            )
+        return path
+
+    files.cache_file = cache_data_file
