@@ -228,7 +228,9 @@ type Status struct {
 	LastSuccess *string           `msgpack:"last_success"` // RFC 3339
 	LastError   *string           `msgpack:"last_error"`
 	// Warning is set for a remote that works but lacks its base ref.
-	Warning     string `msgpack:"warning,omitempty"`
-	LockedSince string `msgpack:"locked_since,omitempty"` // RFC 3339
-	Optional    bool   `msgpack:"optional,omitempty"`
+	Warning string `msgpack:"warning,omitempty"`
+	// PillarEnvs holds the environments that a pillar entry has a part in.
+	PillarEnvs  []string `msgpack:"pillarenvs,omitempty"`
+	LockedSince string   `msgpack:"locked_since,omitempty"` // RFC 3339
+	Optional    bool     `msgpack:"optional,omitempty"`
 }

@@ -33,6 +33,7 @@ func (s *session) status() bridge.Report[bridge.Status] {
 		if locked := s.lockOn(i); locked != nil {
 			status.LockedSince = locked.Since.Format(time.RFC3339)
 		}
+		status.PillarEnvs = summary.PillarEnvs
 		status.Warning, status.Optional = printable(summary.Advice), remote.Optional
 		addTo(&report, s, i, status)
 	}

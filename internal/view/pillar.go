@@ -159,6 +159,19 @@ func (r PillarRemote) Summary() Summary {
 			summary.add(&r.Remote, "", nil, err)
 		}
 	}
+	for ref := range summary.Commits {
+		request := PillarRequest{}
+		if r.followsEnv() && ref != r.Base {
+			request.PillarEnv = ref
+		}
+		env := request.env(r.PillarRemote)
+		if env == config.DynamicEnv {
+			env = request.asked()
+		}
+		summary.PillarEnvs = append(summary.PillarEnvs, env)
+	}
+	slices.Sort(summary.PillarEnvs)
+	summary.PillarEnvs = slices.Compact(summary.PillarEnvs)
 	return summary
 }
 

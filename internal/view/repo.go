@@ -44,6 +44,8 @@ type Summary struct {
 	Commits map[string]store.ID
 	// Refs has the keys of Commits, each with the branch, tag or commit id that gave the commit.
 	Refs map[string]string
+	// PillarEnvs holds the environments that a pillar entry has a part in.
+	PillarEnvs []string
 	// Problems are refs that are refused, gone or missing.
 	Problems []string
 	// Advice is set if the entry lacks its base ref, which stock passes over in silence.

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import salt.utils.url
 
 from saltext.gitsnap import client, inspection, options, report
+from saltext.gitsnap.compare import comparison
 from saltext.gitsnap.errors import GitsnapError
 
 if TYPE_CHECKING:
@@ -109,6 +110,35 @@ def doctor() -> dict[str, Any]:
         answer[finding.pop("level") + "s"].append(finding)
     answer["summary"] = f"{len(answer['faults'])} fault(s), {len(answer['warnings'])} warning(s)"
     return _finish(answer, failed=bool(answer["faults"]))
+
+
+def compare(
+    tgt: Any = None, tgt_type: str = "glob", saltenv: Any = None, pillarenv: Any = None
+) -> dict[str, Any]:
+    """
+    Serve this config through stock Salt and through gitsnap, and show each difference.
+
+    Run it before switching. Pillar is compiled for the targeted minions, or else
+    for ten, from their cached grains; only keys are shown. ``saltenv`` and
+    ``pillarenv`` narrow it down. The exit code is 1 on a difference, a dead
+    entry or an error. The answer ends with the edit that makes the switch.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-run gitsnap.compare
+        salt-run gitsnap.compare 'web*' saltenv=base,dev pillarenv=base
+    """
+    run = comparison.Comparison(_opts())
+    run.run(tgt, tgt_type, _names(saltenv), _names(pillarenv))
+    answer = _finish(run.answer, failed=run.has_failed())
+    return {key: answer[key] for key in sorted(answer)}
+
+
+def _names(value: Any) -> list[str]:
+    items = value if isinstance(value, list) else str("" if value is None else value).split(",")
+    return [name for item in items if (name := str(item).strip())]
 
 
 def _opts() -> Any:

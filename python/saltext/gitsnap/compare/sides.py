@@ -1,0 +1,70 @@
+"""One master's options as stock and as gitsnap would have them."""
+
+import contextlib
+import copy
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from saltext.gitsnap import options
+
+_GIT_NAMES = (*options.STOCK, options.BACKEND)
+# What stock writes as it serves, and would write again.
+_DERIVED = ("gitfs/refs", "gitfs/hash", "git_pillar/links")
+
+
+def _variant(opts: Any, backend: str, pillar: str) -> Any:
+    """Other pillar sources are left out: they cannot differ, and may have side effects."""
+    own = copy.deepcopy(opts)
+    names = [backend if name in _GIT_NAMES else name for name in opts["fileserver_backend"]]
+    own["fileserver_backend"] = list(dict.fromkeys(names))
+    own["ext_pillar"] = [
+        {pillar: options.plain(source[name])}
+        for source in opts.get("ext_pillar") or ()
+        for name in ("git", options.BACKEND)
+        if isinstance(source, Mapping) and name in source
+    ]
+    own.update(pillar_roots={}, pillar_opts=False, fileserver_events=False, engines=[])
+    return own
+
+
+def gitsnap(opts: Any, **changes: Any) -> Any:
+    own = _variant(opts, options.BACKEND, options.BACKEND)
+    own.update(changes)
+    return own
+
+
+@contextlib.contextmanager
+def stock(opts: Any, *, with_cache: bool) -> Iterator[Any]:
+    """Yield options with a cache of their own.
+
+    Even reading pillar checks a branch out, under the feet of the running master.
+    """
+    own = _variant(opts, "gitfs", "git")
+    with tempfile.TemporaryDirectory(prefix="gitsnap-compare-", dir=opts["cachedir"]) as cachedir:
+        own["cachedir"] = cachedir
+        for role in ("gitfs", "git_pillar") if with_cache else ():
+            # A file may go while it is copied. What that leaves wrong counts as stale.
+            with contextlib.suppress(FileNotFoundError, shutil.Error):
+                shutil.copytree(
+                    os.path.join(opts["cachedir"], role),
+                    os.path.join(cachedir, role),
+                    symlinks=True,
+                    ignore=_left_out,
+                    copy_function=_copy,
+                )
+        yield own
+
+
+def _left_out(directory: str, names: list[str]) -> list[str]:
+    return [name for name in names if f"{directory}/{name}".endswith((*_DERIVED, ".lk"))]
+
+
+def _copy(source: str, destination: str) -> None:
+    if "/.git/objects/" in source:  # large, and never changed
+        with contextlib.suppress(OSError):
+            os.link(source, destination)
+            return
+    shutil.copy2(source, destination)
