@@ -1,15 +1,19 @@
 import contextlib
 import importlib
 import itertools
+import os
 
 import pytest
 
 from harness.bus import Bus
 from harness.daemons import Master, Minion
 from harness.fleet import Fleet
+from harness.https import HttpsServer
 from harness.live import Live
 from harness.local import LocalSalt
 from harness.repo import Repo
+from harness.sshd import SshServer
+from harness.stranger import Stranger
 from harness.system import scratch
 
 
@@ -53,6 +57,45 @@ def closing(root):
 def local_salt(root, closing):
     """Makes an in-process Salt. All of one test share a cache."""
     return lambda **config: closing(LocalSalt(root / "master", config))
+
+
+@pytest.fixture
+def serve(local_salt):
+    """Makes an in-process Salt that serves these gitfs_remotes."""
+    return lambda *remotes, **config: local_salt(
+        **{"fileserver_backend": ["gitsnap"], "gitfs_remotes": list(remotes), **config}
+    )
+
+
+@pytest.fixture
+def home(root, monkeypatch):
+    """Gives the daemon an empty HOME, and nothing of this machine's git setup."""
+    (root / "home").mkdir()
+    monkeypatch.setenv("HOME", str(root / "home"))
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    for name in list(os.environ):
+        if name.upper().endswith("_PROXY") or name.startswith(("GIT_SS", "SSH_", "XDG_CONFIG")):
+            monkeypatch.delenv(name)
+    return root / "home"
+
+
+@pytest.fixture
+def https(root, home, closing):
+    return closing(HttpsServer(root))
+
+
+@pytest.fixture
+def ssh(root, home, monkeypatch):
+    server = SshServer(root / "ssh")
+    monkeypatch.setenv("HOME", str(server.home))
+    yield server
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def stranger():
+    with scratch() as path:
+        yield Stranger(path)
 
 
 @pytest.fixture

@@ -7,27 +7,12 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from salt import payload
 from salt.exceptions import FileserverConfigError
 
 from harness import system
 from harness.repo import Executable, Link
-from harness.sshd import SshServer, make_key
 from saltext.gitsnap import launcher
 from saltext.gitsnap.errors import GitsnapError
-
-
-@pytest.fixture
-def serve(local_salt):
-    return lambda *remotes, **config: local_salt(
-        **{"fileserver_backend": ["gitsnap"], "gitfs_remotes": list(remotes), **config}
-    )
-
-
-def refusal_in(paths):
-    """Return the reason in a list, as a minion would receive it."""
-    ((reason,), *_) = payload.loads(payload.dumps(paths))
-    return reason
 
 
 def test_several_remotes_with_base_root_and_mountpoint(make_repo, serve):
@@ -129,25 +114,13 @@ def test_update_tells_changed_unchanged_and_failed_apart(root, make_repo, serve)
         salt.fileserver.update(remotes="typo")
 
 
-def test_cache_and_lock_runners(make_repo, serve):
-    repo = make_repo({"a": "1"})
-    salt = serve(repo.url)
-    assert salt.read("a") == b"1"
-    repo.push({"a": "2"})
-
-    assert list(salt.runner("fileserver.clear_cache")) == ["cleared"]
-    assert salt.read("a") == b"2"
-    assert "no update locks" in salt.runner("fileserver.lock")["errors"][0]
-    assert salt.runner("fileserver.clear_lock") == "No locks were removed"
-
-
 def test_a_bad_config_is_refused_and_not_served_as_empty(make_repo, serve):
     salt = serve({make_repo({"a": ""}).url: [{"base": 1.10}]})
 
     with pytest.raises(FileserverConfigError, match="Put the value in quotes"):
         salt.fileserver.init()
     assert salt.envs() == ["base"]
-    assert "gitfs_remotes entry 1" in refusal_in(salt.files())
+    assert "gitfs_remotes entry 1" in salt.refusal()
 
 
 def test_a_missing_binary_is_refused_and_not_served_as_empty(root, make_repo, serve, monkeypatch):
@@ -156,7 +129,7 @@ def test_a_missing_binary_is_refused_and_not_served_as_empty(root, make_repo, se
 
     salt.fileserver.init()
 
-    assert "Reinstall saltext.gitsnap" in refusal_in(salt.files())
+    assert "Reinstall saltext.gitsnap" in salt.refusal()
     assert salt.runner("gitsnap.status")["retcode"] == 1
 
 
@@ -238,43 +211,3 @@ def test_threads_and_forks_never_get_each_others_answers(make_repo, serve):
     for child in children:
         child.join()
     assert [child.exitcode for child in children] == [0] * len(names)
-
-
-class TestSsh:
-    @pytest.fixture
-    def ssh(self, root, monkeypatch):
-        server = SshServer(root / "ssh")
-        monkeypatch.setenv("HOME", str(server.home))
-        yield server
-        server.stop()
-
-    def test_scp_form_with_a_passphrase_and_a_quote_in_the_path(
-        self, ssh, make_repo, serve, monkeypatch
-    ):
-        repo = make_repo({"a": "1"})
-        path = repo.path.rename(repo.path.with_name("it's $HOME.git"))
-        key = make_key(ssh.root / "100%d", "open sesame")
-        ssh.authorize(key)
-        # The scp form has no port.
-        monkeypatch.setenv("GIT_SSH_COMMAND", f"ssh -p {ssh.port}")
-        url = f"{ssh.user}@127.0.0.1:{path}"
-
-        wrong = serve(url, gitfs_privkey=str(key), gitfs_passphrase="wrong")
-        assert "Check privkey and passphrase" in refusal_in(wrong.files())
-        assert serve(url, gitfs_privkey=str(key), gitfs_passphrase="open sesame").read("a") == b"1"
-
-    def test_each_failure_names_its_fix(self, ssh, make_repo, serve):
-        url = ssh.url(make_repo({"a": "1"}))
-        readable = make_key(ssh.root / "readable")
-        ssh.authorize(readable)
-        readable.chmod(0o644)
-
-        def reason(key, url=url):
-            return refusal_in(serve({url: [{"privkey": str(key)}]}).files())
-
-        assert "authentication failed" in reason(make_key(ssh.root / "stranger"))
-        assert "cannot read privkey" in reason(ssh.root / "missing")
-        assert "chmod 600" in reason(readable)
-        assert "does not appear to be a git repository" in reason(ssh.key, url + "x")
-        (ssh.home / ".ssh" / "known_hosts").write_text("")
-        assert "host key is not known" in reason(ssh.key)

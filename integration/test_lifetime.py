@@ -1,17 +1,8 @@
 """Nobody manages the daemon: it comes and goes with Salt."""
 
-import os
-import pwd
-
 import pytest
 
 from harness import system
-from harness.daemons import Masterless, succeeded
-from harness.repo import Link
-
-
-def wait_until_gitsnap_is_gone(node):
-    system.wait_for(lambda: not system.gitsnap_processes(node.root), "gitsnap to exit", timeout=60)
 
 
 def test_life_beside_a_master(make_repo, make_master):
@@ -38,7 +29,7 @@ def test_life_beside_a_master(make_repo, make_master):
 
     assert master.daemon()
     master.stop()
-    wait_until_gitsnap_is_gone(master)
+    master.wait_until_gitsnap_is_gone()
 
 
 def test_a_master_replaces_a_shells_daemon_and_takes_it_along_when_killed(
@@ -59,7 +50,7 @@ def test_a_master_replaces_a_shells_daemon_and_takes_it_along_when_killed(
 
     master.process.kill()
     master.process.wait()
-    wait_until_gitsnap_is_gone(master)
+    master.wait_until_gitsnap_is_gone()
 
 
 def test_a_master_with_only_pillar_polls_and_logs(make_repo, make_master, make_minion):
@@ -79,7 +70,7 @@ def test_a_master_with_only_pillar_polls_and_logs(make_repo, make_master, make_m
 
     master.wait_for(lambda: "it is gone from the remote" in master.log(), "the error")
     master.stop()
-    wait_until_gitsnap_is_gone(master)
+    master.wait_until_gitsnap_is_gone()
 
 
 @pytest.mark.parametrize(
@@ -107,47 +98,3 @@ def test_a_bad_entry_stops_the_master_with_one_clear_error(make_master, config, 
     update = master.run("gitsnap.update")
     assert update.code == 1
     assert update.data["errors"][0].startswith(error)
-
-
-def test_masterless_fetches_for_each_run_and_leaves_no_process(root, closing, make_repo):
-    repo = make_repo({"kit/a": "1", "kit/b": Link("a"), "top.sls": "base:\n  '*': [p]\n"})
-    config = {
-        "fileserver_backend": ["gitsnap"],
-        "gitfs_remotes": [repo.url],
-        "ext_pillar": [{"gitsnap": [repo.url]}],
-    }
-    solo = closing(Masterless(root / "solo", config))
-    for version in ("1", "2"):
-        repo.push({"kit/a": "{{ pillar['v'] }}" + version, "p.sls": f"v: v{version}-"})
-
-        run = solo.call(
-            "state.single",
-            "file.recurse",
-            str(root / "kit"),
-            "source=salt://kit",
-            "keep_symlinks=True",
-            "template=jinja",
-        )
-
-        assert succeeded(run)
-        assert (root / "kit" / "b").read_text() == f"v{version}-{version}"
-    assert os.readlink(root / "kit" / "b") == "a"
-    wait_until_gitsnap_is_gone(solo)
-
-
-def test_the_daemon_runs_as_salts_user(root, make_repo, local_salt, open_to_all):
-    """Root starts it as that user. For anyone else, that user is themselves."""
-
-    account = pwd.getpwnam("nobody") if os.geteuid() == 0 else pwd.getpwuid(os.geteuid())
-    (root / "master").mkdir()
-    os.chown(root / "master", account.pw_uid, account.pw_gid)
-
-    salt = local_salt(
-        user=account.pw_name,
-        fileserver_backend=["gitsnap"],
-        gitfs_remotes=[make_repo({"a": "1"}).url],
-    )
-
-    assert salt.read("a") == b"1"
-    assert salt.daemon().uids().effective == account.pw_uid
-    assert {path.stat().st_uid for path in salt.cache.rglob("*")} == {account.pw_uid}

@@ -44,10 +44,11 @@ def wheel(source, tmp_path_factory):
 def serves_from(make_repo, make_master):
     """Checks that Salt serves files and pillar with an install directory on its path."""
 
-    def check(site_packages):
+    def check(site_packages, *, on_path=True):
         repo = make_repo({"top.sls": "base:\n  '*': [data]\n", "data.sls": "from: git\n"})
         master = make_master(
-            env={"PYTHONPATH": site_packages, "PATH": without_go()},
+            env={"PYTHONPATH": site_packages if on_path else "", "PATH": without_go()},
+            utils_dirs=[] if on_path else [str(site_packages)],
             fileserver_backend=["gitsnap"],
             gitfs_remotes=[repo.url],
             ext_pillar=[{"gitsnap": [repo.url]}],
@@ -55,6 +56,7 @@ def serves_from(make_repo, make_master):
         assert master.run("fileserver.file_list").data == ["data.sls", "top.sls"]
         assert "from" in master.run("pillar.show_pillar", "web1").data
         assert Path(master.daemon().exe()).is_relative_to(site_packages)
+        return master
 
     return check
 
@@ -71,7 +73,7 @@ def test_install_from_source(root, source, serves_from, requirement):
 
 
 def test_install_a_wheel_as_salt_pip_does_and_without_go(root, wheel, serves_from):
-    extras = root / "extras"
+    extras = root / "extras-3.10"
 
     subprocess.run(
         [*PIP, "install", "--target", extras, wheel],
@@ -83,7 +85,14 @@ def test_install_a_wheel_as_salt_pip_does_and_without_go(root, wheel, serves_fro
         "saltext",
         "saltext_gitsnap",
     ]
-    serves_from(extras)
+    assert "salt-pip's directory" in serves_from(extras).run("gitsnap.doctor").stdout
+
+
+def test_an_install_that_no_python_version_owns(root, wheel, serves_from):
+    """Salt finds it by its config alone, as docs/installation.md says."""
+    subprocess.run([*PIP, "install", "--target", root / "master" / "opt", wheel], check=True)
+
+    serves_from(root / "master" / "opt", on_path=False)
 
 
 def test_the_wheel_suits_any_python_and_shares_its_namespace(wheel):

@@ -40,6 +40,9 @@ class _Node:
         self.config_dir = self.root / "etc"
         self.env = {**os.environ, **{name: str(value) for name, value in (env or {}).items()}}
         self.process = None
+        self.programs = Path(sys.executable).parent
+        #: Arguments for subprocess that make its commands another user's.
+        self.as_user = {}
         self.config = {
             "root_dir": str(self.root),
             "user": getpass.getuser(),
@@ -59,17 +62,19 @@ class _Node:
         return directory
 
     def _command(self, program, config_dir=None):
-        return [Path(sys.executable).with_name(program), "-c", config_dir or self.config_dir]
+        return [self.programs / program, "-c", config_dir or self.config_dir]
 
     def cli(self, program, *args, config_dir=None):
         done = subprocess.run(
             [*self._command(program, config_dir), *args],
             env=self.env,
             cwd=self.root,
+            stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
             timeout=180,
             check=False,
+            **self.as_user,
         )
         return Result(done.returncode, done.stdout, done.stderr)
 
@@ -91,6 +96,9 @@ class _Node:
             return condition()
 
         return system.wait_for(check, what)
+
+    def wait_until_gitsnap_is_gone(self):
+        system.wait_for(lambda: not system.gitsnap_processes(self.root), "gitsnap to exit", 60)
 
     def log(self):
         path = self.root / "log"
@@ -175,9 +183,9 @@ class Minion(_Node):
 class Masterless(_Node):
     role = "minion"
 
-    def __init__(self, root, config):
+    def __init__(self, root, config, env=None):
         defaults = {"id": "solo", "master": "127.0.0.1", "file_client": "local"}
-        super().__init__(root, defaults | config, None)
+        super().__init__(root, defaults | {"pillar_mask_output": False} | config, env)
 
     def call(self, *args):
         return self.cli("salt-call", "--local", "--out=json", *args).data["local"]

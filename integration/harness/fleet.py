@@ -41,7 +41,7 @@ class Fleet:
         self.ssh = SshServer(root / "ssh")
         stack.callback(self.ssh.stop)
         self.https = HttpsServer(root)
-        stack.callback(self.https.stop)
+        stack.callback(self.https.close)
         self.states_url = self.ssh.url(self.states)
         self.pillar_entry = f"__env__ {self.https.url(self.pillar)}"
         # Were gitsnap just to fall silent, roots would supply a motd and an empty conf.

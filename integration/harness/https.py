@@ -1,7 +1,9 @@
-"""git-http-backend behind TLS and basic authentication."""
+"""git-http-backend behind TLS and basic authentication, and a proxy."""
 
 import base64
+import contextlib
 import http.server
+import socket
 import ssl
 import subprocess
 import threading
@@ -10,30 +12,15 @@ import trustme
 
 from harness.repo import GIT_ENV
 
+#: A name of the server that only the proxy resolves. Clients use no proxy for 127.0.0.1.
+PROXIED_HOST = "git.localhost"
 
-class HttpsServer(http.server.ThreadingHTTPServer):
-    """Serves the repositories under root. Clients must trust ca_file."""
 
-    user = "deploy"
-    password = "s3cret p@ss:word/#"
+class _Server(http.server.ThreadingHTTPServer):
+    def start(self):
+        threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
 
-    def __init__(self, root):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.root = root
-        self.ca_file = root / "ca.pem"
-        authority = trustme.CA()
-        authority.cert_pem.write_to_path(self.ca_file)
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        authority.issue_cert("127.0.0.1").configure_cert(context)
-        self.socket = context.wrap_socket(
-            self.socket, server_side=True, do_handshake_on_connect=False
-        )
-        threading.Thread(target=self.serve_forever, daemon=True).start()
-
-    def url(self, repo):
-        return f"https://127.0.0.1:{self.server_port}/{repo.path.relative_to(self.root)}"
-
-    def stop(self):
+    def close(self):
         self.shutdown()
         self.server_close()
 
@@ -41,14 +28,96 @@ class HttpsServer(http.server.ThreadingHTTPServer):
         """Killed workers and refused certificates are part of the tests."""
 
 
+def _basic(user, password):
+    return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
+
+
+class HttpsServer(_Server):
+    """Serves the repositories under root. Clients must trust ca_file."""
+
+    user = "deploy"
+    #: With None, no login is needed.
+    password = "s3cret p@ss:word/#"
+    challenge = 'Basic realm="git"'
+    #: Another server, to which every request is redirected.
+    moved_to = None
+
+    def __init__(self, root, authority=None):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.root = root
+        #: The Authorization header of every request that had one, and the path of each listing.
+        self.logins, self.listings = [], []
+        self.ca_file = root / "ca.pem"
+        self.authority = authority or trustme.CA()
+        self.authority.cert_pem.write_to_path(self.ca_file)
+        self._context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self.authority.issue_cert("127.0.0.1", PROXIED_HOST).configure_cert(self._context)
+        self.socket = self._context.wrap_socket(
+            self.socket, server_side=True, do_handshake_on_connect=False
+        )
+        self.start()
+
+    def require_client_certificate(self):
+        """Return the paths of a certificate that is accepted, and of its key."""
+        self._context.verify_mode = ssl.CERT_REQUIRED
+        self.authority.configure_trust(self._context)
+        issued = self.authority.issue_cert("master")
+        paths = self.root / "client.crt", self.root / "client.key"
+        issued.cert_chain_pems[0].write_to_path(paths[0])
+        issued.private_key_pem.write_to_path(paths[1])
+        return tuple(map(str, paths))
+
+    def url(self, repo, host="127.0.0.1"):
+        return f"https://{host}:{self.server_port}/{repo.path.relative_to(self.root)}"
+
+
+class Proxy(_Server):
+    """Tunnels to 127.0.0.1, whichever host is asked for."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Tunnel)
+        self.url = f"http://via:pr%40xy@127.0.0.1:{self.server_port}"
+        self.tunnels = 0
+        self.start()
+
+
+class _Tunnel(http.server.BaseHTTPRequestHandler):
+    def do_CONNECT(self):
+        if self.headers.get("Proxy-Authorization") != _basic("via", "pr@xy"):
+            self.send_error(407)
+            return
+        self.server.tunnels += 1
+        with socket.create_connection(("127.0.0.1", int(self.path.split(":")[1]))) as server:
+            self.send_response(200)
+            self.end_headers()
+            threading.Thread(target=self._copy, args=[server, self.connection], daemon=True).start()
+            self._copy(self.connection, server)
+
+    @staticmethod
+    def _copy(source, destination):
+        with contextlib.suppress(OSError):
+            while data := source.recv(65536):
+                destination.sendall(data)
+            destination.shutdown(socket.SHUT_WR)
+
+    def log_message(self, *args):
+        pass
+
+
 class _Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        login = base64.b64encode(f"{self.server.user}:{self.server.password}".encode()).decode()
-        if self.headers.get("Authorization") != f"Basic {login}":
-            self._respond(401, {"WWW-Authenticate": 'Basic realm="git"'}, b"")
+        server, login = self.server, self.headers.get("Authorization")
+        server.logins += [login] if login else []
+        if server.moved_to:
+            location = f"https://127.0.0.1:{server.moved_to.server_port}{self.path}"
+            self._respond(301, {"Location": location}, b"")
+            return
+        if server.password and login != _basic(server.user, server.password):
+            self._respond(401, {"WWW-Authenticate": server.challenge}, b"")
             return
         path, _, query = self.path.partition("?")
+        server.listings += [path] if path.endswith("/info/refs") else []
         cgi = {
             "GIT_PROJECT_ROOT": str(self.server.root),
             "GIT_HTTP_EXPORT_ALL": "1",

@@ -5,8 +5,10 @@ import copy
 import salt._logging
 import salt.config
 import salt.fileserver
+import salt.payload
 import salt.pillar
 import salt.runner
+from salt.utils.stringutils import to_bytes
 
 from harness.daemons import Master
 
@@ -35,14 +37,19 @@ class LocalSalt(Master):
             assert "gzip" not in reply, "refused"
             if not reply["data"]:
                 return content if reply["dest"] else None
-            content += reply["data"]
+            content += to_bytes(reply["data"])  # stock gitfs sends text as text
 
-    def pillar(self, pillarenv=None, saltenv=None):
+    def refusal(self, env="base"):
+        """Return why an environment is refused, as a minion would receive it."""
+        ((reason,),) = salt.payload.loads(salt.payload.dumps(self.files(env)))
+        return reason
+
+    def pillar(self, pillarenv=None, saltenv=None, ext=None):
         compiler = salt.pillar.Pillar(
-            copy.deepcopy(self.opts), {"os": "Plan9"}, "web1", saltenv, pillarenv=pillarenv
+            copy.deepcopy(self.opts), {"os": "Plan9"}, "web1", saltenv, ext, pillarenv=pillarenv
         )
         return compiler.compile_pillar()
 
-    def runner(self, name):
+    def runner(self, name, *args, **kwargs):
         self._runners = self._runners or salt.runner.RunnerClient(self.opts).functions
-        return self._runners[name]()
+        return self._runners[name](*args, **kwargs)

@@ -32,16 +32,16 @@ class Repo:
     def __init__(self, path):
         self.path = Path(path)
         self.url = f"file://{self.path}"
-        self._clone = self.path.with_suffix(".clone")
+        self.checkout = self.path.with_suffix(".clone")
         self._replaced = set()
-        self._clone.mkdir(parents=True)
+        self.checkout.mkdir(parents=True)
         self.git("init", "-q", "--bare", "-b", "master", str(self.path))
         self.git("init", "-q", "-b", "master")
         self.git("remote", "add", "origin", str(self.path))
 
     def git(self, *args):
         return subprocess.check_output(
-            ["git", *args], cwd=self._clone, env=GIT_ENV, text=True
+            ["git", *args], cwd=self.checkout, env=GIT_ENV, text=True
         ).strip()
 
     def push(self, files, branch="master"):
@@ -52,7 +52,7 @@ class Repo:
         else:
             self.git("checkout", "-q", "-b", branch, *(["master"] if "master" in branches else []))
         for name, content in files.items():
-            self._write(self._clone / name, content)
+            self._write(self.checkout / name, content)
         self.git("add", "-A")
         self.git("commit", "-q", "--allow-empty", "-m", "change")
         self.git("push", "-q", "--force", "origin", branch)

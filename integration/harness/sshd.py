@@ -9,8 +9,9 @@ from pathlib import Path
 from harness.system import free_port, is_listening, wait_for
 
 
-def make_key(path, passphrase=""):
-    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", passphrase, "-f", path], check=True)
+def make_key(path, passphrase="", options="-t ed25519"):
+    command = ["ssh-keygen", "-q", *options.split(), "-N", passphrase, "-f", path]
+    subprocess.run(command, check=True)
     return path
 
 
@@ -25,20 +26,27 @@ class SshServer:
         (self.home / ".ssh").mkdir(parents=True)
         self.key = make_key(root / "client key")
         self.authorize(self.key)
-        host_key = make_key(root / "host_key")
-        (self.home / ".ssh" / "known_hosts").write_text(
-            f"[127.0.0.1]:{self.port} {host_key.with_suffix('.pub').read_text()}"
-        )
+        self.host_keys = {
+            kind: make_key(root / f"host_{kind}", options=f"-t {kind}")
+            for kind in ("ed25519", "ecdsa")
+        }
+        self.known_hosts = self.home / ".ssh" / "known_hosts"
+        self.known_hosts.write_text(self.host_line())
+        host_keys = "".join(f"HostKey {path}\n" for path in self.host_keys.values())
         (root / "banner").write_text("A long legal notice, which must not bury an error.\n" * 200)
         (root / "sshd_config").write_text(
             f"ListenAddress 127.0.0.1:{self.port}\n"
-            f"HostKey {host_key}\n"
+            f"{host_keys}"
             f"AuthorizedKeysFile {root}/authorized_keys\n"
             f"SetEnv HOME={self.home}\n"  # keeps the user's own shell start-up files out
             f"Banner {root}/banner\n"
+            "Subsystem sftp internal-sftp\n"  # for salt-ssh
             "PidFile none\nStrictModes no\nUsePAM no\nPasswordAuthentication no\n"
         )
         self.start()
+
+    def host_line(self, kind="ed25519"):
+        return f"[127.0.0.1]:{self.port} {self.host_keys[kind].with_suffix('.pub').read_text()}"
 
     def authorize(self, key):
         with (self.root / "authorized_keys").open("a") as keys:

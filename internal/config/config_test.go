@@ -248,3 +248,27 @@ func TestOptionsThatAreAFlagOrAList(t *testing.T) {
 	assert.Empty(t, firstRemote(t, "gitfs_remotes: [/a: [sync_modules: false]]\ngitsnap_sync_modules: true").SyncModules)
 	assert.Contains(t, parse(t, "gitfs_remotes: [/a]\ngitfs_sync_modules: true").Warnings[0], `Did you mean "gitsnap_sync_modules"?`)
 }
+
+func TestDepthAppliesOnlyWhereItHidesNothing(t *testing.T) {
+	for written, want := range map[string]int{
+		"gitfs_remotes: [/a: [depth: '3', ref_types: branch]]":                                3,
+		"{gitfs_remotes: [/a: [depth: 0]], gitfs_depth: 3, gitfs_ref_types: branch}":          0,
+		"{gitfs_remotes: [/a], gitfs_depth: 1, gitfs_ref_types: branch}":                      0,
+		"{gitfs_remotes: [/a], gitfs_depth: 1, gitfs_ref_types: tag, gitfs_provider: gitcli}": 1,
+		"gitfs_remotes: [/a: [depth: 3]]":                                                     0,
+		"gitfs_remotes: [/a: [depth: all, ref_types: branch]]":                                0,
+		"ext_pillar: [[/a: [depth: 2], dev /a: [depth: 5]]]":                                  5,
+		"{gitfs_remotes: [/a], ext_pillar: [[/a: [depth: 2]]]}":                               0,
+	} {
+		remotes := parse(t, "%s", written).Remotes()
+		require.NotEmpty(t, remotes, written)
+		for _, remote := range remotes {
+			assert.Equal(t, want, remote.Source.Depth, written)
+		}
+	}
+	assert.Contains(t, parse(t, "gitfs_remotes: [/a: [depth: 3]]").Warnings[0], "ignoring depth where ref_types includes sha")
+}
+
+func TestAnOptionWithoutAValueIsPointedOut(t *testing.T) {
+	assert.Contains(t, parse(t, "gitfs_remotes: [/a: [root: ~]]").Warnings[0], "entry 1 (/a): root has no value")
+}

@@ -48,6 +48,9 @@ func TestEnvironments(t *testing.T) {
 			"{gitfs_remotes: [/a: [root: y, saltenv: [qa: [ref: dev]]]], gitfs_saltenv: [qa: [ref: v1, root: x]]}",
 			"base qa v1", reads{"qa": "dev-x", "base": "-"},
 		},
+		{"gitfs_remotes: [/a: [base: origin/dev], /b]", "base dev main master v1", reads{"base": "dev"}},
+		{"gitfs_remotes: [/a: [all_saltenvs: refs/tags/dev]]", "base dev v1", reads{"base": "dev-tag"}},
+		{"gitfs_remotes: [/a: [fallback: v1, ref_types: [branch, sha]]]", "base dev", reads{"qa": "v1", "origin/dev": "v1"}},
 
 		{"gitfs_remotes: [/a, /down]", "base dev v1", reads{"base": "/down is down", "dev": "/down is down", "qa": "/down is down"}},
 		{"gitfs_remotes: [/down]", "base", reads{"base": "/down is down"}},

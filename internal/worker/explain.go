@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/format/pktline"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 	"github.com/go-git/go-git/v5/plumbing/transport"
@@ -34,6 +35,9 @@ var (
 
 // explain turns an error of go-git or net/http into a cause and a fix.
 func explain(err error) error {
+	if wrapped, ok := errors.AsType[*plumbing.UnexpectedError](err); ok {
+		err = wrapped.Err // it has no Unwrap
+	}
 	if failure, ok := errors.AsType[*Failure](err); ok {
 		return failure
 	}

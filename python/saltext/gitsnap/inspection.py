@@ -1,6 +1,7 @@
 """The parts of explain and doctor that only Salt can answer: its other backends and its loader."""
 
 import os
+import re
 from typing import Any
 
 import salt.fileserver
@@ -14,6 +15,18 @@ DAEMON_FIX = "Check the install, and the owner and the free space of cachedir an
 
 def finding(level: str, check: str, problem: str, fix: str) -> dict[str, Any]:
     return {"level": level, "check": check, "problem": problem, "fix": fix}
+
+
+def install() -> list[dict[str, Any]]:
+    """Return a finding if the next version of Salt's Python will not find gitsnap."""
+    if not re.search(r"/extras-\d+\.\d+/", __file__):
+        return []
+    problem = (
+        "gitsnap is in salt-pip's directory, which a Salt upgrade to a newer Python leaves behind. "
+        "Salt then serves an empty pillar without an error"
+    )
+    fix = "Install it with salt-pip install --target /opt/gitsnap, and add that to utils_dirs."
+    return [finding("warning", "install", problem, fix)]
 
 
 def _other_backends(opts: Any) -> list[str]:

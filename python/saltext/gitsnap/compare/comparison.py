@@ -137,8 +137,8 @@ class Comparison:
                 text += "; stock is stale"
             elif half in self._behind:
                 text += "; gitsnap may be stale"
-            elif fresh.log:
-                text += "; stock may be stale, as it logged errors"
+            elif fresh.facts.get(key) != stock.facts.get(key):
+                text += "; stock is stale or cannot fetch"
         found = self.answer.setdefault("differences" if is_settled else "unsettled", {})
         for place in (half, *places):
             found = found.setdefault(place or _NO_PILLARENV, {})

@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 __virtualname__ = "gitsnap"
-# The loader takes this list before it calls __virtual__, and reads it afterwards.
+# The loader takes this list before it calls __virtual__, and reads it afterwards. It knows an
+# alias only once this module is loaded, so runners/fileserver.py cannot count on these.
 __virtual_aliases__: list[str] = []
 
 _KEEP_ALIVE = "gitsnap keep-alive"

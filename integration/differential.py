@@ -1,0 +1,183 @@
+"""Serves generated setups through stock Salt and gitsnap, and exits 1 if they differ.
+
+A difference passes only if docs/migration.md lists it, and then only where that case applies.
+"""
+
+import argparse
+import collections
+import logging
+import multiprocessing
+import sys
+
+import salt.version
+import yaml
+
+from harness import stock, system
+from harness.generator import BRANCHES, ENVS, TAGS, Setup
+from harness.local import LocalSalt
+
+MISSES = ["nothing", "salt", "a.sls/x", "a.sls", "web/a.sls", "salt/submodule"]
+
+
+def read_env(node, env, paths):
+    fileserver, load = node.fileserver, {"saltenv": env}
+    facts = {("file", path): True for path in fileserver.file_list(dict(load))}
+    facts |= {("dir", path): True for path in fileserver.dir_list(dict(load))}
+    facts |= {("empty", path): True for path in fileserver.file_list_emptydirs(dict(load))}
+    facts |= {("link", p): _text(to) for p, to in fileserver.symlink_list(dict(load)).items()}
+    for path in paths:
+        digest, stat = fileserver.file_hash_and_stat({**load, "path": path})
+        if digest:
+            facts["hash", path] = (_text(digest["hsum"]), digest["hash_type"])
+            facts["mode", path] = stat[0]
+            facts["bytes", path] = node.read(path, env)
+    return facts
+
+
+def _text(value):
+    return value.decode() if isinstance(value, bytes) else value
+
+
+class Comparison:
+    def __init__(self, seed, root):
+        self.setup = Setup(seed, root)
+        self.counts = collections.Counter()
+        self.faults = []
+        config = self.setup.config
+        self.stock = LocalSalt(root / "stock", config)
+        self.gitsnap = LocalSalt(root / "gitsnap", stock.switched(config))
+        self.lenient = LocalSalt(
+            root / "gitsnap", {**stock.switched(config), "gitsnap_optional": True}
+        )
+        self.written = str([item for item in config.items() if item[0].startswith("gitfs_")])
+
+    def run(self):
+        self.stock.fileserver.update()
+        self.listed = self.stock.fileserver.envs("gitfs")
+        assert "gitfs" in self.stock.fileserver.backends(), "stock gitfs does not load"
+        envs = set(self.gitsnap.fileserver.envs("gitsnap"))
+        # Both are served where base and another environment are configured on one ref.
+        gains_base = envs - set(self.listed) == {"base"} and "{'base': [{" in self.written
+        if gains_base:
+            self.counts["documented: base shares a branch"] += 1
+            envs.remove("base")
+        self.check("environments", sorted(self.listed), sorted(envs))
+
+        commits = self.setup.repos[0].commits
+        asked = {
+            *envs,
+            *ENVS,
+            *BRANCHES,
+            *TAGS,
+            "nope",
+            "origin/master",
+            commits[0],
+            commits[-1][:8],
+        }
+        for env in sorted(asked - ({"base"} if gains_base else set())):
+            self.compare_env(env)
+        for saltenv, pillarenv in self.setup.requests:
+            self.compare_pillar(saltenv, pillarenv)
+
+    def check(self, what, expected, got):
+        if expected != got:
+            self.faults.append(f"{what}: stock has {expected!r}, gitsnap {got!r}")
+
+    def compare_env(self, env):
+        paths = sorted({*self.stock.files(env), *self.gitsnap.files(env), *MISSES})
+        expected, got = read_env(self.stock, env, paths), read_env(self.gitsnap, env, paths)
+        self.counts["environments"] += 1
+        self.counts["files"] += sum(kind == "bytes" for kind, _ in expected)
+        excuses = set()
+        for kind, path in sorted({*expected, *got}):
+            values = expected.get((kind, path)), got.get((kind, path))
+            if values[0] == values[1]:
+                continue
+            if excuse := self.excuse(env, kind, path, *values):
+                excuses.add(f"documented: {excuse}")
+            else:
+                self.check(f"{kind} {path!r} in {env}", *values)
+        self.counts.update(excuses)
+
+    def excuse(self, env, kind, path, expected, got):
+        names = path.split("/")
+        is_unlisted = env not in self.listed
+        cases = {
+            "directory link": "dirlink" in names and kind != "link",
+            "absolute link": names[-1] == "escape" and kind != "link" and got is None,
+            "two remotes hold a link's path": names[-1] == "contested"
+            and kind == "link"
+            and not got,
+            "parent of a mountpoint": (kind, path, got) == ("dir", "x", True),
+            "links of a fallback": is_unlisted and kind == "link" and expected is None,
+            "all_saltenvs everywhere": is_unlisted
+            and "all_saltenvs" in self.written
+            and got is not None,
+            "sha takes no name from a minion": env in [*TAGS, "origin/master"]
+            and (
+                "'branch', 'sha'" in self.written
+                or (env == "origin/master" and "fallback" in self.written)
+            ),
+        }
+        return next((name for name, applies in cases.items() if applies), None)
+
+    def compare_pillar(self, saltenv, pillarenv):
+        what = f"pillar for saltenv={saltenv} pillarenv={pillarenv}"
+        expected, got = (
+            self.stock.pillar(pillarenv, saltenv),
+            self.gitsnap.pillar(pillarenv, saltenv),
+        )
+        self.counts["pillar compiles"] += 1
+        self.counts["pillar compiles with data from git"] += "heads/" in str(
+            expected
+        ) or "tags/" in str(expected)
+        if "give it optional: true" in str(got.get("_errors")):
+            self.counts["documented: missing pillar branch or root"] += 1
+            got = self.lenient.pillar(pillarenv, saltenv)
+        # Stock keeps only the last remote's errors.
+        expected_errors, errors = set(expected.pop("_errors", ())), set(got.pop("_errors", ()))
+        if not expected_errors <= errors or bool(errors) != bool(expected_errors):
+            self.check(f"errors in {what}", expected_errors, errors)
+        self.check(what, dict(expected), dict(got))
+
+
+def compare(seed):
+    with system.scratch() as root:
+        comparison = Comparison(seed, root)
+        try:
+            comparison.run()
+        finally:
+            comparison.gitsnap.close()
+    if comparison.faults:
+        comparison.faults[10:] = []
+        comparison.faults.append(yaml.safe_dump(comparison.setup.config, default_flow_style=None))
+    return seed, comparison.counts, comparison.faults
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--count", type=int, default=1000)
+    parser.add_argument("--jobs", type=int, default=2)
+    args = parser.parse_args()
+    logging.disable()
+    with system.scratch() as root:
+        LocalSalt(root, {}).pillar()  # imports what every child would
+    totals, failed = collections.Counter(), []
+    # Stock keeps one config in each process.
+    with multiprocessing.get_context("fork").Pool(args.jobs, maxtasksperchild=1) as pool:
+        for seed, counts, faults in pool.imap(compare, range(args.first, args.first + args.count)):
+            totals += counts
+            if faults:
+                failed.append(seed)
+                print(f"seed {seed}:", *faults, sep="\n  ", flush=True)
+    print(
+        f"Salt {salt.version.__version__}: {args.count} setups, {len(failed)} differ {failed or ''}"
+    )
+    for name, count in sorted(totals.items()):
+        print(f"{count:8} {name}")
+    return bool(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

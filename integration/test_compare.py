@@ -1,0 +1,154 @@
+"""salt-run gitsnap.compare, on a config that still names stock."""
+
+import shutil
+
+import pytest
+import salt.cache
+import salt.version
+
+from harness import stock
+from harness.repo import Executable, Link
+
+TOP = "{{ saltenv }}:\n  'os:Plan9': [match: grain, data]\n"
+
+
+@pytest.fixture
+def on_stock(local_salt):
+    def make(*remotes, pillar=(), **config):
+        blocks = [{"git": list(pillar)}] if pillar else []
+        master = local_salt(
+            fileserver_backend=["roots", "git"],
+            gitfs_remotes=list(remotes),
+            ext_pillar=blocks,
+            **config,
+        )
+        master.env |= stock.ENV
+        return master
+
+    return make
+
+
+def enrol(master, name, grains):
+    """Leave what a minion's first pillar request does."""
+    (master.root / "pki" / "minions").mkdir(parents=True, exist_ok=True)
+    (master.root / "pki" / "minions" / name).write_text("key")
+    cache = salt.cache.factory(master.opts)
+    if salt.version.__version_info__[0] < 3008:
+        cache.store(f"minions/{name}", "data", {"grains": grains})
+    else:
+        cache.store("grains", name, grains)
+
+
+def state_of(directory):
+    return {path: path.read_bytes() for path in directory.rglob("*") if path.is_file()}
+
+
+def test_no_difference_and_then_a_stale_stock(make_repo, on_stock):
+    states = make_repo({"a": "1", "run": "x", "link": Link("a")})
+    states.push({"a": "dev"}, "dev")
+    pillar = make_repo({"top.sls": TOP, "data.sls": "db: {password: first-secret, port: 1}"})
+    master = on_stock(states.url, pillar=[f"master {pillar.url}"])
+    enrol(master, "web1", {"os": "Plan9"})
+    enrol(master, "db1", {"os": "Other"})
+    master.run("fileserver.update")
+    master.run("git_pillar.update")
+
+    same = master.run("gitsnap.compare")
+
+    assert (same.code, same.data["summary"]) == (0, "0 difference(s), 0 dead entries, 0 error(s)")
+    assert same.data["served"]["files"] == {"base": 3, "dev": 3}
+    assert same.data["served"]["minions"] == ["db1", "web1"]
+    assert list(same.data)[-1] == "to_switch"
+
+    states.push({"a": "2", "run": Executable("x"), "new": ""})
+    states.delete("dev")
+    pillar.push({"data.sls": "db: {password: second-secret, port: 1}"})
+    caches = [master.root / "cache" / role for role in ("gitfs", "git_pillar")]
+    before = list(map(state_of, caches))
+
+    stale = master.run("gitsnap.compare", "web*", "pillarenv=base")
+
+    assert stale.code == 1
+    assert stale.data["differences"] == {
+        "fileserver": {
+            "base": {
+                "a": "other content; stock is stale",
+                "link": "other content; stock is stale",
+                "new": "file only in gitsnap; stock is stale",
+                "run": "other mode; stock is stale",
+            },
+            "dev": {"/": "environment only in stock; stock is stale"},
+        },
+        "pillar": {"web1": {"base": {"db:password": "other value; stock is stale"}}},
+    }
+    assert "-secret" not in stale.stdout + stale.stderr + master.log()
+    assert list(map(state_of, caches)) == before
+
+
+def test_what_gitsnap_does_on_purpose_and_what_would_fail_closed(make_repo, on_stock):
+    states = make_repo({"v2/a": "1", "current": Link("v2")})
+    top = "base:\n  '*': [app, dice]\n"
+    dice = "dice: {{ salt['random.get_str'](20, punctuation=False) }}x"
+    one = make_repo({"top.sls": top, "app.sls": "one: 1", "dice.sls": dice})
+    two = make_repo({"top.sls": top, "app/init.sls": "two: 2"})
+    dead = "https://user:hunter2@127.0.0.1:1/gone.git"
+    master = on_stock(states.url, dead, pillar=[one.url, two.url, f"typo {one.url}"])
+
+    result = master.run("gitsnap.compare", "pillarenv=base")
+
+    assert result.code == 1
+    assert result.data["differences"] == {
+        "fileserver": {
+            "base": {
+                "current": "file in stock, directory in gitsnap",
+                "current/a": "file only in gitsnap",
+            }
+        },
+        "pillar": {"gitsnap-compare": {"base": {"two": "key only in gitsnap"}}},
+    }
+    assert "dice" in result.data["unsettled"]["pillar"]["gitsnap-compare"]["base"]
+    entries = [entry["entry"] for entry in result.data["dead_entries"]]
+    assert entries == ["https://127.0.0.1:1/gone.git", f"typo {one.url}"]
+    assert "optional: true" in result.data["to_switch"][0]
+    assert "hunter2" not in result.stdout + result.stderr + master.log()
+
+
+def test_when_stock_cannot_load_and_gitsnap_cannot_fetch(make_repo, on_stock):
+    repo = make_repo({"top.sls": "base:\n  '*': [data]\n", "data.sls": "a: 1"})
+    master = on_stock(
+        repo.url, pillar=[repo.url], gitfs_provider="none", git_pillar_provider="none"
+    )
+
+    result = master.run("gitsnap.compare")
+
+    assert result.code == 1
+    assert [error.partition(":")[0] for error in result.data["errors"]] == [
+        "the fileserver of stock cannot be read",
+        "the pillar of stock cannot be read",
+    ]
+    assert "Invalid gitfs_provider" in result.data["stock_log"][0]
+    assert result.data["served"]["files"] == {"base": 2}
+    assert result.data["served"]["pillar_keys"] == {"(no pillarenv)": 1, "base": 1}
+
+    shutil.rmtree(repo.path)
+    assert master.run("gitsnap.compare").data["errors"][0].startswith("gitsnap may be stale")
+
+
+def test_the_edit_names_each_line_even_if_the_config_is_refused(make_repo, make_master):
+    repo = make_repo({"top.sls": "base:\n  '*': [data]\n", "data.sls": "a: 1"})
+    master = make_master(gitfs_remotes=[{repo.url: [{"mountpont": "x"}]}])
+    path = master.config_dir / "master.d" / "git.conf"
+    path.parent.mkdir()
+    path.write_text(
+        f"#\nfileserver_backend:\n  - roots\n  - gitfs\next_pillar:\n  - git:\n    - {repo.url}\n"
+    )
+
+    result = master.run("gitsnap.compare")
+
+    assert result.code == 1
+    assert 'Did you mean "mountpoint"?' in result.data["errors"][0]
+    assert result.data["to_switch"] == [
+        f"{path}, line 4: in fileserver_backend, change gitfs to gitsnap.",
+        f"{path}, line 6: in ext_pillar, change git to gitsnap.",
+        "Restart the master.",
+    ]
