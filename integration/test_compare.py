@@ -106,7 +106,7 @@ def test_what_gitsnap_does_on_purpose_and_what_would_fail_closed(make_repo, on_s
         },
         "pillar": {"gitsnap-compare": {"base": {"two": "key only in gitsnap"}}},
     }
-    assert "dice" in result.data["unsettled"]["pillar"]["gitsnap-compare"]["base"]
+    assert "dice" in result.data["inconclusive"]["pillar"]["gitsnap-compare"]["base"]
     entries = [entry["entry"] for entry in result.data["dead_entries"]]
     assert entries == ["https://127.0.0.1:1/gone.git", f"typo {one.url}"]
     assert "optional: true" in result.data["to_switch"][0]

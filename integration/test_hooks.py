@@ -76,6 +76,7 @@ def test_a_lock_holds_the_files_and_not_the_pillar_until_it_is_cleared(make_repo
     (message,) = master.runner("fileserver.lock", backend="gitfs", remote="*repo0*")["locked"]
     assert repo.url in message
     assert master.runner("fileserver.lock", remote="*repo0*") == "No locks were set"
+    assert master.runner("cache.list", "no-such-bank") == [], "stock's other functions still run"
     assert master.runner("gitsnap.update")["retcode"] == 0, "nothing is held back yet"
     repo.push({"data.sls": "v: 2"})
     free.push({"b": "2"})
@@ -133,7 +134,6 @@ def test_beside_stock_each_hook_reaches_both(make_repo, make_master, order):
         ext_pillar=[{"gitsnap": [ours.url]}, {"git": [theirs.url]}],
     )
     assert master.run("git_pillar.update").data == {ours.url: True, theirs.url: True}
-    assert master.run("cache.grains", "*").data == {}
     assert master.run("fileserver.envs").data == ["base"]
     states.push({"b": "1"})
     ours.push({"data.sls": "a2: x"})

@@ -116,6 +116,7 @@ pillar: {salt.runner: [name: git_pillar.update]}
 deploy: {salt.state: [tgt: minion, highstate: True]}
 """
     site.states.push({"deploy.sls": orchestration, "idle.sls": "idle: test.nop"})
+    site.states.push({"pillar_only.sls": "pillar: {salt.runner: [name: git_pillar.update]}"})
     site.push(1)
     slow = {"gitfs_update_interval": 3600, "git_pillar_update_interval": 3600}
     master = stranger.configure(make_master(**site.config, **slow))
@@ -128,6 +129,10 @@ deploy: {salt.state: [tgt: minion, highstate: True]}
     assert site.https.listings == [], "starting a runner fetches nothing"
     assert master.run("state.orchestrate", "deploy").code == 0
     assert site.has(2)
+    site.https.password = "changed"
+    failing = master.run("state.orchestrate", "pillar_only")
+    assert failing.code != 0, failing
+    site.https.password = None
 
     # With no daemon, it is root's command that starts one.
     master.stop()

@@ -8,22 +8,16 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"strings"
-	"sync"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/format/pktline"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 	"github.com/go-git/go-git/v5/plumbing/transport"
-
-	"gitsnap/internal/config"
 )
 
 const (
 	fixURL     = "Check the URL, and that the configured user may read the repository."
 	fixNetwork = "Check the URL, and that the server is up and can be reached from the master."
-	// maxCause bounds what a remote can write into the log.
-	maxCause = 500
 )
 
 var (
@@ -46,7 +40,11 @@ func explain(err error) error {
 			"Add its CA to the master's trust store, or give it as ca_file."}
 	}
 	if network, ok := errors.AsType[*net.OpError](err); ok {
-		return explainNetwork(network)
+		if network.Op == "proxyconnect" {
+			return &Failure{Transient, "cannot reach the proxy (" + network.Err.Error() + ")",
+				"Check the proxy option, git's http.proxy and the master's https_proxy variable."}
+		}
+		return &Failure{Transient, "cannot reach the server (" + network.Error() + ")", fixNetwork}
 	}
 	if request, ok := errors.AsType[*url.Error](err); ok {
 		if request.Err.Error() == http.StatusText(http.StatusProxyAuthRequired) {
@@ -69,52 +67,4 @@ func explain(err error) error {
 			"Check that the URL is the one for git clone, and that no login page or shell greeting is in the way."}
 	}
 	return err
-}
-
-func explainNetwork(err *net.OpError) *Failure {
-	switch {
-	case err.Op == "proxyconnect":
-		return &Failure{Transient, "cannot reach the proxy (" + err.Err.Error() + ")",
-			"Check the proxy option, git's http.proxy and the master's https_proxy variable."}
-	case err.Op == "remote error" && strings.Contains(err.Error(), "certificate"):
-		return &Failure{Transient, "the server wants a client certificate that it trusts (" + err.Err.Error() + ")",
-			"Check client_cert and client_key."}
-	}
-	return &Failure{Transient, "cannot reach the server (" + err.Error() + ")", fixNetwork}
-}
-
-// secretSet holds every secret that a fetch has used, wherever it came from.
-type secretSet struct {
-	mu      sync.Mutex
-	secrets []string
-}
-
-func (s *secretSet) add(secrets ...string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.secrets = append(s.secrets, secrets...)
-}
-
-func (s *secretSet) addAll(secrets config.Secrets) {
-	s.add(secrets.Token, secrets.Password, secrets.Passphrase)
-}
-
-// scrub removes the secrets, which a server may echo, and makes the cause one short line.
-func (s *secretSet) scrub(failure *Failure) *Failure {
-	if failure == nil {
-		return nil
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	cause := failure.Cause
-	for _, secret := range s.secrets {
-		if secret != "" {
-			cause = strings.ReplaceAll(cause, secret, "***")
-		}
-	}
-	cause = strings.Join(strings.Fields(cause), " ")
-	if len(cause) > maxCause {
-		cause = cause[:maxCause] + "..."
-	}
-	return &Failure{failure.Reason, strings.TrimSuffix(strings.ToValidUTF8(cause, "?"), "."), failure.Fix}
 }

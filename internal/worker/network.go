@@ -8,14 +8,31 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/net/http/httpproxy"
 
 	"gitsnap/internal/config"
 )
 
+// network tells a refused client certificate from a network fault. In TLS 1.3
+// the refusal comes after the handshake, and may be lost as the connection closes.
+type network struct {
+	http.Transport
+	wasAskedForCertificate atomic.Bool
+}
+
+func (n *network) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := n.Transport.RoundTrip(request)
+	if n.wasAskedForCertificate.Swap(false) && err != nil {
+		return nil, &Failure{Transient, "the server wants a client certificate, and hung up (" + err.Error() + ")",
+			"Check that client_cert and client_key are set, and that the server trusts them."}
+	}
+	return response, err
+}
+
 // newNetwork takes each setting from Salt's options, or else from where git would.
-func newNetwork(source config.Source, git gitConfig, secrets *secretSet) (*http.Transport, error) {
+func newNetwork(source config.Source, git gitConfig, secrets *secretSet) (*network, error) {
 	// IIS asks for a client certificate only after it has seen the path.
 	security := &tls.Config{InsecureSkipVerify: source.SkipTLSVerify, Renegotiation: tls.RenegotiateOnceAsClient}
 	if path := cmp.Or(source.CAFile, os.Getenv("GIT_SSL_CAINFO"), git["http.sslcainfo"]); path != "" && !source.SkipTLSVerify {
@@ -28,25 +45,29 @@ func newNetwork(source config.Source, git gitConfig, secrets *secretSet) (*http.
 	if certificate == "" && !source.Guest {
 		certificate, key = cmp.Or(os.Getenv("GIT_SSL_CERT"), git["http.sslcert"]), cmp.Or(os.Getenv("GIT_SSL_KEY"), git["http.sslkey"])
 	}
+	var pair tls.Certificate
 	if certificate != "" {
-		pair, err := loadClientCertificate(certificate, cmp.Or(key, certificate))
-		if err != nil {
+		var err error
+		if pair, err = loadClientCertificate(certificate, cmp.Or(key, certificate)); err != nil {
 			return nil, err
 		}
-		security.Certificates = []tls.Certificate{pair}
+	}
+	n := &network{}
+	security.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		n.wasAskedForCertificate.Store(true)
+		return &pair, nil
 	}
 	proxy, err := chooseProxy(cmp.Or(source.Secrets.ProxyURL, git["http.proxy"]))
-	return &http.Transport{
-		TLSClientConfig: security,
-		Proxy: func(request *http.Request) (*url.URL, error) {
-			chosen, err := proxy(request.URL)
-			if chosen != nil {
-				password, _ := chosen.User.Password()
-				secrets.add(password)
-			}
-			return chosen, err
-		},
-	}, err
+	n.TLSClientConfig = security
+	n.Proxy = func(request *http.Request) (*url.URL, error) {
+		chosen, err := proxy(request.URL)
+		if chosen != nil {
+			password, _ := chosen.User.Password()
+			secrets.add(password)
+		}
+		return chosen, err
+	}
+	return n, err
 }
 
 func trustAlso(path string) (*x509.CertPool, error) {

@@ -139,7 +139,7 @@ class Comparison:
                 text += "; gitsnap may be stale"
             elif fresh.facts.get(key) != stock.facts.get(key):
                 text += "; stock is stale or cannot fetch"
-        found = self.answer.setdefault("differences" if is_settled else "unsettled", {})
+        found = self.answer.setdefault("differences" if is_settled else "inconclusive", {})
         for place in (half, *places):
             found = found.setdefault(place or _NO_PILLARENV, {})
         found[name or "/"] = text
