@@ -70,6 +70,15 @@ def test_a_proxy(public, repo, serve, closing, monkeypatch, way):
     assert proxy.tunnels
 
 
+def test_no_proxy_exempts_a_host_from_gits_proxy(home, public, repo, serve, closing, monkeypatch):
+    proxy = closing(Proxy())
+    (home / ".gitconfig").write_text(f"[http]\n proxy = {proxy.url}\n")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+    assert serve(public.url(repo)).read("a") == b"1"
+    assert proxy.tunnels == 0
+
+
 def test_a_proxy_that_fails_is_named_and_its_password_is_not(public, repo, serve, closing):
     wrong = closing(Proxy()).url.replace("pr%40xy", "hunter2")
 

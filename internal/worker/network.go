@@ -35,9 +35,13 @@ func (n *network) RoundTrip(request *http.Request) (*http.Response, error) {
 func newNetwork(source config.Source, git gitConfig, secrets *secretSet) (*network, error) {
 	// IIS asks for a client certificate only after it has seen the path.
 	security := &tls.Config{InsecureSkipVerify: source.SkipTLSVerify, Renegotiation: tls.RenegotiateOnceAsClient}
-	if path := cmp.Or(source.CAFile, os.Getenv("GIT_SSL_CAINFO"), git["http.sslcainfo"]); path != "" && !source.SkipTLSVerify {
+	option, path := "ca_file", source.CAFile
+	if path == "" {
+		option, path = "git's sslCAInfo", cmp.Or(os.Getenv("GIT_SSL_CAINFO"), git["http.sslcainfo"])
+	}
+	if path != "" && !source.SkipTLSVerify {
 		var err error
-		if security.RootCAs, err = trustAlso(path); err != nil {
+		if security.RootCAs, err = trustAlso(option, path); err != nil {
 			return nil, err
 		}
 	}
@@ -57,7 +61,7 @@ func newNetwork(source config.Source, git gitConfig, secrets *secretSet) (*netwo
 		n.wasAskedForCertificate.Store(true)
 		return &pair, nil
 	}
-	proxy, err := chooseProxy(cmp.Or(source.Secrets.ProxyURL, git["http.proxy"]))
+	proxy, err := chooseProxy(source.Secrets.ProxyURL, git["http.proxy"])
 	n.TLSClientConfig = security
 	n.Proxy = func(request *http.Request) (*url.URL, error) {
 		chosen, err := proxy(request.URL)
@@ -70,8 +74,8 @@ func newNetwork(source config.Source, git gitConfig, secrets *secretSet) (*netwo
 	return n, err
 }
 
-func trustAlso(path string) (*x509.CertPool, error) {
-	certificates, err := readOptionFile("ca_file", path)
+func trustAlso(option, path string) (*x509.CertPool, error) {
+	certificates, err := readOptionFile(option, path)
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +84,7 @@ func trustAlso(path string) (*x509.CertPool, error) {
 		pool = x509.NewCertPool()
 	}
 	if !pool.AppendCertsFromPEM(certificates) {
-		return nil, &Failure{Transient, "ca_file " + path + " holds no certificate in PEM form", "Convert it with openssl x509 -inform der."}
+		return nil, &Failure{Transient, option + " " + path + " holds no certificate in PEM form", "Convert it with openssl x509 -inform der."}
 	}
 	return pool, nil
 }
@@ -102,18 +106,19 @@ func loadClientCertificate(certificatePath, keyPath string) (tls.Certificate, er
 	return pair, nil
 }
 
-func chooseProxy(configured string) (func(*url.URL) (*url.URL, error), error) {
-	if configured == "" {
-		variables, all := httpproxy.FromEnvironment(), cmp.Or(os.Getenv("all_proxy"), os.Getenv("ALL_PROXY"))
-		variables.HTTPProxy, variables.HTTPSProxy = cmp.Or(variables.HTTPProxy, all), cmp.Or(variables.HTTPSProxy, all)
-		return variables.ProxyFunc(), nil
+// chooseProxy lets NO_PROXY exempt a host from any proxy but the option's, which is set for that remote.
+func chooseProxy(option, fromGit string) (func(*url.URL) (*url.URL, error), error) {
+	if option != "" {
+		return func(*url.URL) (*url.URL, error) { return url.Parse(option) }, nil
 	}
-	if !strings.Contains(configured, "://") {
-		configured = "http://" + configured
+	if fromGit != "" && !strings.Contains(fromGit, "://") {
+		fromGit = "http://" + fromGit
 	}
-	proxy, err := url.Parse(configured)
-	if err != nil { // which quotes the URL
+	if _, err := url.Parse(fromGit); err != nil { // httpproxy would take it for none
 		return nil, &Failure{Transient, "git's http.proxy is not a valid URL", "Write it as http://proxy.example.com:3128."}
 	}
-	return func(*url.URL) (*url.URL, error) { return proxy, nil }, nil
+	variables, all := httpproxy.FromEnvironment(), cmp.Or(os.Getenv("all_proxy"), os.Getenv("ALL_PROXY"))
+	variables.HTTPProxy = cmp.Or(fromGit, variables.HTTPProxy, all)
+	variables.HTTPSProxy = cmp.Or(fromGit, variables.HTTPSProxy, all)
+	return variables.ProxyFunc(), nil
 }

@@ -5,6 +5,7 @@ from typing import Any
 
 import salt.pillar
 import salt.utils.dictupdate
+import salt.utils.url
 
 from saltext.gitsnap import on_demand, pillar_dirs
 
@@ -59,7 +60,7 @@ def _prefer_own_sls(files: Any, own_root: str) -> None:
     def get_own_state(sls: str, saltenv: str, *args: Any, **kwargs: Any) -> Any:
         found = get_state(sls, saltenv, *args, **kwargs)
         if found and not found["dest"].startswith(own_root):
-            source = found["source"].removesuffix(".sls") + "/init.sls"
+            source = salt.utils.url.create(sls.replace(".", "/") + "/init.sls")
             if (dest := files.cache_file(source, saltenv)) and dest.startswith(own_root):
                 return {"source": source, "dest": dest}
         return found

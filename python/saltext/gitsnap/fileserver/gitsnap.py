@@ -86,19 +86,18 @@ def update_intervals() -> dict[str, int]:
 def update(remotes: Any = None) -> None:
     """Fetch all of ``gitfs_remotes`` now, or those with these names or URLs."""
     opts = _opts()
+    is_timer = remotes == [_KEEP_ALIVE]
+    # Masterless runs and salt-ssh come here without __fs_update, and go on with the last commits.
+    if not is_timer and opts.get("__role") == "master" and opts.get("__fs_update"):
+        _fetch(remotes)
+        return
     try:
-        if remotes == [_KEEP_ALIVE]:
-            if _client().keep_alive():
-                _fire_update_event(always=False)
-            return
-        if opts.get("__role") != "master" or not opts.get("__fs_update"):
-            # A masterless run or salt-ssh, which goes on with the last commits.
+        if not is_timer:
             one_run.fetch(_client(), fileserver=True)
-            return
+        elif _client().keep_alive():
+            _fire_update_event(always=False)
     except GitsnapError as error:
         logs.error(str(error), quiet_for=600)
-        return
-    _fetch(remotes)
 
 
 def _fetch(remotes: Any) -> None:
@@ -117,10 +116,10 @@ def _fetch(remotes: Any) -> None:
 
 def _fire_update_event(*, always: bool) -> None:
     opts = _opts()
-    if (
-        opts.get("fileserver_events")
-        and (event := _client().call("update_event", always=always))["due"]
-    ):
+    if not opts.get("fileserver_events"):
+        return
+    event = _client().call("update_event", always=always)
+    if event["due"]:
         with salt.utils.event.get_master_event(opts, opts["sock_dir"], listen=False) as bus:
             data = {"changed": event["changed"], "backend": "gitfs"}
             bus.fire_event(data, "salt/fileserver/gitfs/update")
