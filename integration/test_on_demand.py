@@ -112,6 +112,17 @@ def test_no_path_file_or_key_of_the_master_can_be_named(https, make_repo, master
     assert https.logins == []
 
 
+def test_another_source_that_changes_the_request_does_not_make_it_trusted(root, make_repo, master):
+    (root / "more" / "pillar").mkdir(parents=True)
+    (root / "more" / "pillar" / "eater.py").write_text("def ext_pillar(_, __, x): x.clear()")
+    allowing = master(on_demand_ext_pillar=["eater", "gitsnap"], module_dirs=[str(root / "more")])
+    local = make_repo({"top.sls": TOP, "data.sls": "v: 1"}).url
+
+    pillar = allowing.pillar(ext={"eater": [[1]], "gitsnap": [local]})
+
+    assert "may not name a path" in str(pillar.get("_errors"))
+
+
 def test_from_a_real_minion(https, make_repo, make_master, make_minion):
     https.password = None
     own = make_repo({"top.sls": TOP, "data.sls": TEMPLATE})

@@ -34,13 +34,12 @@ def compiles() -> list[Any]:
     return list(found.values())
 
 
-def without_requests(sources: list[Any]) -> list[Any]:
-    """Return ext_pillar less what minions have added to it."""
-    kept = list(reversed(sources))
-    for compiler in compiles():
-        if compiler.ext and compiler.ext in kept:
-            kept.remove(compiler.ext)
-    return kept[::-1]
+def count_requests(name: str) -> int:
+    """Return how many of the last blocks of this source may be a minion's.
+
+    Comparing content would fail open: a minion can have another source change its request.
+    """
+    return sum(isinstance(c.ext, Mapping) and name in c.ext for c in compiles())
 
 
 def contain(files: Any, roots: list[str]) -> None:

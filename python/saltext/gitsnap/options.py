@@ -38,10 +38,10 @@ def plain(value: Any) -> Any:
 
 def pillar_blocks(opts: Mapping[str, Any]) -> list[list[Any]]:
     """Return the entries of each gitsnap block that the config has in ext_pillar."""
-    sources = list(opts.get("ext_pillar") or [])
-    if on_demand.is_allowed(opts, BACKEND):
-        sources = on_demand.without_requests(sources)
+    sources = opts.get("ext_pillar") or []
     blocks = [plain(s[BACKEND] or []) for s in sources if isinstance(s, Mapping) and BACKEND in s]
+    if on_demand.is_allowed(opts, BACKEND):
+        del blocks[max(0, len(blocks) - on_demand.count_requests(BACKEND)) :]
     return [block if isinstance(block, list) else [block] for block in blocks]
 
 
