@@ -4,6 +4,7 @@ import itertools
 import os
 
 import pytest
+import salt.version
 
 from harness.bus import Bus
 from harness.daemons import Master, Minion
@@ -15,6 +16,14 @@ from harness.repo import Repo
 from harness.sshd import SshServer
 from harness.stranger import Stranger
 from harness.system import scratch
+
+
+def pytest_collection_modifyitems(config, items):
+    if salt.version.__version_info__[0] < 3008:
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("once")])
+        items[:] = [item for item in items if not item.get_closest_marker("once")]
+    # The shared masters use CPU from their first test to the end, so they come last.
+    items.sort(key=lambda item: bool({"fleet", "live"} & set(item.fixturenames)))
 
 
 @pytest.fixture

@@ -2,6 +2,8 @@
 
 import os
 
+import pytest
+
 from harness.daemons import succeeded
 from harness.repo import Link
 
@@ -89,6 +91,7 @@ def test_content_is_the_blobs_bytes_whatever_the_path_was_before(make_repo, serv
     assert master.fileserver.file_hash({"path": "x[1].conf", "saltenv": "base"}) != before
 
 
+@pytest.mark.once
 def test_on_a_minion(root, make_repo, make_master, make_minion):
     states = make_repo(
         {

@@ -85,6 +85,7 @@ def test_no_difference_and_then_a_stale_stock(make_repo, on_stock):
     assert list(map(state_of, caches)) == before
 
 
+@pytest.mark.once
 def test_what_gitsnap_does_on_purpose_and_what_would_fail_closed(make_repo, on_stock):
     states = make_repo({"v2/a": "1", "current": Link("v2")})
     top = "base:\n  '*': [app, dice]\n"
@@ -134,6 +135,7 @@ def test_when_stock_cannot_load_and_gitsnap_cannot_fetch(make_repo, on_stock):
     assert master.run("gitsnap.compare").data["errors"][0].startswith("gitsnap may be stale")
 
 
+@pytest.mark.once
 def test_the_edit_names_each_line_even_if_the_config_is_refused(make_repo, make_master):
     repo = make_repo({"top.sls": "base:\n  '*': [data]\n", "data.sls": "a: 1"})
     master = make_master(gitfs_remotes=[{repo.url: [{"mountpont": "x"}]}])

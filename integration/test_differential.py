@@ -7,15 +7,15 @@ import salt.version
 
 from harness import stock
 
-# The rules are Go's, and the same for every Salt. Older ones get fewer setups, to keep CI short.
-COUNT = 50 if salt.version.__version_info__[0] >= 3008 else 12
+# The releases share the seeds 0 to 49.
+FIRST, COUNT = {3006: (0, 22), 3007: (22, 18), 3008: (40, 10)}[salt.version.__version_info__[0]]
 
 
 def test_generated_setups_are_served_as_stock_serves_them():
     script = Path(__file__).with_name("differential.py")
 
     done = subprocess.run(
-        [sys.executable, script, f"--count={COUNT}", "--jobs=1"],
+        [sys.executable, script, f"--first={FIRST}", f"--count={COUNT}", "--jobs=1"],
         env=os.environ | stock.ENV,
         capture_output=True,
         text=True,

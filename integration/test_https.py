@@ -6,6 +6,8 @@ import pytest
 
 from harness.https import PROXIED_HOST, HttpsServer, Proxy
 
+pytestmark = pytest.mark.once
+
 
 @pytest.fixture
 def repo(make_repo):

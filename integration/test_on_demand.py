@@ -123,6 +123,7 @@ def test_another_source_that_changes_the_request_does_not_make_it_trusted(root, 
     assert "may not name a path" in str(pillar.get("_errors"))
 
 
+@pytest.mark.once
 def test_from_a_real_minion(https, make_repo, make_master, make_minion):
     https.password = None
     own = make_repo({"top.sls": TOP, "data.sls": TEMPLATE})

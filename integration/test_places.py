@@ -107,6 +107,7 @@ def test_salt_ssh_as_an_ordinary_user(root, site, ssh, stranger, make_master):
     master.wait_until_gitsnap_is_gone()
 
 
+@pytest.mark.once
 def test_an_unprivileged_master_that_root_updates_and_orchestrates(
     site, stranger, make_master, make_minion
 ):

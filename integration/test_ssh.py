@@ -8,6 +8,8 @@ import pytest
 from harness import system
 from harness.sshd import SshServer, make_key
 
+pytestmark = pytest.mark.once
+
 
 @pytest.fixture
 def repo(make_repo):
