@@ -183,9 +183,9 @@ class Minion(_Node):
 class Masterless(_Node):
     role = "minion"
 
-    def __init__(self, root, config, env=None):
+    def __init__(self, root, config):
         defaults = {"id": "solo", "master": "127.0.0.1", "file_client": "local"}
-        super().__init__(root, defaults | {"pillar_mask_output": False} | config, env)
+        super().__init__(root, defaults | {"pillar_mask_output": False} | config, None)
 
     def call(self, *args):
         return self.cli("salt-call", "--local", "--out=json", *args).data["local"]

@@ -106,9 +106,6 @@ func (s *settings) flag(name string, fallback bool) bool {
 		return isOn
 	}
 	s.checkResolved(fmt.Sprint(value), setAs)
-	if name == "ssl_verify" && strings.Contains(fmt.Sprint(value), "/") {
-		s.fail("%s must be true or false. Give the path of a CA's certificate as ca_file, or as gitsnap_ca_file for all remotes", setAs)
-	}
 	s.fail("%s must be true or false", setAs)
 	return fallback
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"fmt"
 	"net/url"
 	"strings"
 	"time"
@@ -146,6 +147,10 @@ func (s *settings) password() (password, file string) {
 }
 
 func (s *settings) readTLS(source *Source) {
+	if value, setAs := s.lookup("ssl_verify"); strings.Contains(fmt.Sprint(value), "/") {
+		s.checkResolved(fmt.Sprint(value), setAs)
+		s.fail("%s must be true or false. Give the path of a CA's certificate as ca_file, or as gitsnap_ca_file for all remotes", setAs)
+	}
 	source.SkipTLSVerify = !s.flag("ssl_verify", true)
 	source.CAFile = s.file("ca_file", "/etc/salt/git_ca.pem")
 	source.ClientCert, source.ClientKey = s.file("client_cert", "/etc/salt/git.crt"), s.file("client_key", "/etc/salt/git.key")

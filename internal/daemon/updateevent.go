@@ -1,14 +1,12 @@
 package daemon
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
-	"encoding/json"
 	"path/filepath"
 	"sync"
 	"time"
 
 	"gitsnap/bridge"
+	"gitsnap/internal/lease"
 	"gitsnap/internal/store"
 )
 
@@ -39,9 +37,7 @@ func (s *session) updateEvent(args bridge.AskUpdateEvent) (bridge.UpdateEvent, e
 		if manifest == nil || manifest == e.seen[key] {
 			continue
 		}
-		refs, _ := json.Marshal(manifest.Refs) // strings and numbers cannot fail
-		sum := sha256.Sum256(refs)
-		digest := hex.EncodeToString(sum[:12])
+		digest := lease.NameOf(manifest.Refs)
 		event.Changed = event.Changed || digest != e.told[key]
 		e.told[key], e.seen[key] = digest, manifest
 	}

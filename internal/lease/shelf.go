@@ -48,13 +48,13 @@ func OpenShelf(dir store.Dir, now time.Time) *Shelf {
 	s := &Shelf{dir: dir, kept: map[string]*shelved{}, latest: map[string]namedManifest{}}
 	manifests := map[string]*store.Manifest{"": nil}
 	for _, name := range s.list("manifests") {
-		if manifest := new(store.Manifest); store.ReadJSON(s.path("manifests", name), manifest) == nil && nameOf(manifest) == name {
+		if manifest := new(store.Manifest); store.ReadJSON(s.path("manifests", name), manifest) == nil && NameOf(manifest) == name {
 			manifests[name] = manifest
 		}
 	}
 	for _, name := range s.list("generations") {
 		item := &shelved{generation: Generation{}, used: now}
-		isWhole := store.ReadJSON(s.path("generations", name), &item.names) == nil && nameOf(item.names) == name
+		isWhole := store.ReadJSON(s.path("generations", name), &item.names) == nil && NameOf(item.names) == name
 		for key, manifestName := range item.names {
 			manifest, isThere := manifests[manifestName]
 			item.generation[key], isWhole = manifest, isWhole && isThere
@@ -67,7 +67,8 @@ func OpenShelf(dir store.Dir, now time.Time) *Shelf {
 	return s
 }
 
-func nameOf(value any) string {
+// NameOf returns a name that follows from a value's content.
+func NameOf(value any) string {
 	encoded, _ := json.Marshal(value) // maps, strings and numbers cannot fail
 	sum := sha256.Sum256(encoded)
 	return hex.EncodeToString(sum[:12])
@@ -91,13 +92,13 @@ func (s *Shelf) Keep(generation Generation, now time.Time) (name string, err err
 	names := make(map[string]string, len(generation))
 	for key, manifest := range generation {
 		if manifest != nil && s.latest[key].manifest != manifest {
-			s.latest[key] = namedManifest{manifest, nameOf(manifest)}
+			s.latest[key] = namedManifest{manifest, NameOf(manifest)}
 		}
 		if names[key] = ""; manifest != nil {
 			names[key] = s.latest[key].name
 		}
 	}
-	name = nameOf(names)
+	name = NameOf(names)
 	if s.kept[name] == nil {
 		for key, manifest := range generation {
 			if _, missing := os.Stat(s.path("manifests", names[key])); manifest != nil && missing != nil {

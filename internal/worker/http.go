@@ -129,26 +129,15 @@ func (t *loginTransport) isOrigin(target *url.URL) bool {
 }
 
 func (t *loginTransport) refusal(request *http.Request, response *http.Response, sent *login) *Failure {
-	status, challenges := response.StatusCode, response.Header.Values("WWW-Authenticate")
-	switch {
-	case status == http.StatusUnauthorized && len(challenges) > 0 && !slices.ContainsFunc(challenges, takesPassword):
-		return &Failure{Rejected, "the server takes only NTLM or Kerberos logins (HTTP 401), which gitsnap cannot make",
-			"Use an ssh URL, or have the server accept an access token."}
-	case status == http.StatusUnauthorized && sent != nil:
-		return &Failure{Rejected, "authentication failed (HTTP 401)", sent.fix}
-	case status == http.StatusUnauthorized && !t.isOrigin(request.URL):
-		return &Failure{Transient, "redirected to " + request.URL.Host + ", which wants a login (HTTP 401)",
-			"Credentials go only to the configured host, so put the new URL in the config."}
-	case status == http.StatusUnauthorized && t.source.Guest:
-		return &Failure{Transient, "the server wants a login (HTTP 401)",
-			"Give the entry a user and password, or add its URL to gitsnap_on_demand_trust."}
-	case status == http.StatusUnauthorized:
-		return &Failure{Transient, "the server wants a login (HTTP 401)", "Set " + loginOptions}
-	case status == http.StatusProxyAuthRequired:
+	status := response.StatusCode
+	switch status {
+	case http.StatusUnauthorized:
+		return t.loginRefusal(request.URL, response.Header.Values("WWW-Authenticate"), sent)
+	case http.StatusProxyAuthRequired:
 		return errProxyLogin
-	case status == http.StatusForbidden:
+	case http.StatusForbidden:
 		return &Failure{Rejected, "access denied (HTTP 403)", fixURL}
-	case status == http.StatusNotFound:
+	case http.StatusNotFound:
 		return &Failure{Transient, "repository not found (HTTP 404)", fixURL}
 	}
 	failure := &Failure{Transient, fmt.Sprintf("the server answered HTTP %d %s", status, http.StatusText(status)),
@@ -157,6 +146,23 @@ func (t *loginTransport) refusal(request *http.Request, response *http.Response,
 		failure.Reason = Incomplete
 	}
 	return failure
+}
+
+func (t *loginTransport) loginRefusal(target *url.URL, challenges []string, sent *login) *Failure {
+	const wantsLogin = "the server wants a login (HTTP 401)"
+	switch {
+	case len(challenges) > 0 && !slices.ContainsFunc(challenges, takesPassword):
+		return &Failure{Rejected, "the server takes only NTLM or Kerberos logins (HTTP 401), which gitsnap cannot make",
+			"Use an ssh URL, or have the server accept an access token."}
+	case sent != nil:
+		return &Failure{Rejected, "authentication failed (HTTP 401)", sent.fix}
+	case !t.isOrigin(target):
+		return &Failure{Transient, "redirected to " + target.Host + ", which wants a login (HTTP 401)",
+			"Credentials go only to the configured host, so put the new URL in the config."}
+	case t.source.Guest:
+		return &Failure{Transient, wantsLogin, "Give the entry a user and password, or add its URL to gitsnap_on_demand_trust."}
+	}
+	return &Failure{Transient, wantsLogin, "Set " + loginOptions}
 }
 
 func takesPassword(challenge string) bool {

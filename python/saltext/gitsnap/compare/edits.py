@@ -11,23 +11,21 @@ from saltext.gitsnap import options
 
 
 def to_switch(opts: Any) -> list[str]:
-    main = opts["conf_file"]
-    seen: set[str] = set()
-    files = [main, *_matches(main, [opts.get("default_include") or ""])]
-    edits = [edit for path in files for edit in _edits(path, seen)]
     uses_stock = options.has_stock_fileserver(opts) or any(
         "git" in source for source in opts.get("ext_pillar") or ()
     )
     if not uses_stock:
         return ["Nothing: this config already uses gitsnap."]
+    main = opts["conf_file"]
+    seen: set[str] = set()
+    files = [main, *_matches(main, opts.get("default_include") or "")]
+    edits = [edit for path in files for edit in _edits(path, seen)]
     generic = "Change gitfs to gitsnap in fileserver_backend, and git to gitsnap in ext_pillar."
     return [*(edits or [generic]), "Restart the master."]
 
 
-def _matches(including: str, patterns: list[str]) -> list[str]:
-    directory = os.path.dirname(including)
-    paths = [os.path.join(directory, os.path.expanduser(pattern)) for pattern in patterns]
-    return [match for path in paths for match in sorted(glob.glob(path))]
+def _matches(including: str, pattern: str) -> list[str]:
+    return sorted(glob.glob(os.path.join(os.path.dirname(including), os.path.expanduser(pattern))))
 
 
 def _edits(path: str, seen: set[str]) -> Iterator[str]:
@@ -46,7 +44,7 @@ def _edits(path: str, seen: set[str]) -> Iterator[str]:
         for item in items:
             where = f"{path}, line {item.start_mark.line + 1}:"
             if key.value == "include" and item.id == "scalar":
-                for included in _matches(path, [item.value]):
+                for included in _matches(path, item.value):
                     yield from _edits(included, seen)
             elif key.value in ("fileserver_backend", "ext_pillar") and item.value in options.STOCK:
                 yield f"{where} in {key.value}, change {item.value} to gitsnap."

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 import salt.utils.url
 
 from saltext.gitsnap import client, inspection, options, report
-from saltext.gitsnap.compare import comparison
 from saltext.gitsnap.errors import GitsnapError
 
 if TYPE_CHECKING:
@@ -130,6 +129,9 @@ def compare(
         salt-run gitsnap.compare
         salt-run gitsnap.compare 'web*' saltenv=base,dev pillarenv=base
     """
+    # Not at the top: it loads stock's git libraries, which no other function needs.
+    from saltext.gitsnap.compare import comparison  # noqa: PLC0415
+
     run = comparison.Comparison(_opts())
     run.run(tgt, tgt_type, _names(saltenv), _names(pillarenv))
     answer = _finish(run.answer, failed=run.has_failed())
