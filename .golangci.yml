@@ -45,7 +45,12 @@ linters:
         worker-and-view:
           list-mode: lax
           files: ["**/internal/worker/**", "**/internal/view/**", "!$test"]
-          allow: [gitsnap/internal/config, gitsnap/internal/store, gitsnap/internal/snapshot]
+          allow:
+            - gitsnap/internal/config
+            - gitsnap/internal/process
+            - gitsnap/internal/store
+            - gitsnap/internal/snapshot
+            - gitsnap/internal/worker/pack
           deny: *upwards
         view-is-pure:
           files: ["**/internal/view/**", "!$test"]

@@ -58,8 +58,12 @@ func Call[Result any](c *Client, op string, args any) (Result, error) {
 	if err := writeFrame(c.conn, Request{Op: op, Args: encoded}, maxRequestSize); err != nil {
 		return reply.Result, err
 	}
-	if err := readFrame(c.reader, &reply, maxReplySize); err != nil {
+	body, err := readFrame(c.reader, maxReplySize)
+	if err != nil {
 		return reply.Result, err
+	}
+	if err := msgpack.Unmarshal(body, &reply); err != nil {
+		return reply.Result, fmt.Errorf("decode message: %w", err)
 	}
 	if c.OnLog != nil {
 		for _, line := range reply.Log {

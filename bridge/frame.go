@@ -33,32 +33,29 @@ func writeFrame(w io.Writer, message any, limit int) error {
 	}
 	size := frame.Len() - headerSize
 	if size > limit {
-		return tooLarge(size, limit)
+		return &tooLargeError{size, limit}
 	}
 	binary.BigEndian.PutUint32(frame.Bytes(), uint32(size))
 	_, err := w.Write(frame.Bytes())
 	return err
 }
 
-func readFrame(r io.Reader, message any, limit int) error {
+func readFrame(r io.Reader, limit int) ([]byte, error) {
 	var header [headerSize]byte
 	if _, err := io.ReadFull(r, header[:]); err != nil {
-		return err
+		return nil, err
 	}
 	size := int(binary.BigEndian.Uint32(header[:]))
 	if size > limit {
-		return tooLarge(size, limit)
+		return nil, &tooLargeError{size, limit}
 	}
 	body := make([]byte, size)
-	if _, err := io.ReadFull(r, body); err != nil {
-		return err
-	}
-	if err := msgpack.Unmarshal(body, message); err != nil {
-		return fmt.Errorf("decode message: %w", err)
-	}
-	return nil
+	_, err := io.ReadFull(r, body)
+	return body, err
 }
 
-func tooLarge(size, limit int) error {
-	return fmt.Errorf("message of %d bytes is over the limit of %d", size, limit)
+type tooLargeError struct{ size, limit int }
+
+func (e *tooLargeError) Error() string {
+	return fmt.Sprintf("a message of %d bytes is over the limit of %d", e.size, e.limit)
 }

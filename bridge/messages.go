@@ -28,6 +28,7 @@ const (
 	OpLock         = "lock"          // Lock -> Locks
 	OpUnlock       = "unlock"        // Lock -> Locks
 	OpUpdateEvent  = "update_event"  // AskUpdateEvent -> UpdateEvent
+	OpCheck        = "check"         // -> Checked; needs no configure, but can then fetch only what others use
 )
 
 // Request is a frame from client to server.

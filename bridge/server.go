@@ -20,38 +20,77 @@ type Handler interface {
 	DrainLog(op string) []LogLine
 }
 
-// Serve answers requests on conn until either side hangs up.
+// Limiter is a Handler that lowers the limits on the size of requests and replies.
+type Limiter interface {
+	MaxMessageSize() int
+}
+
+// Serve answers requests on conn until either side hangs up. A message that is too large is answered with an error.
 func Serve(conn io.ReadWriter, handler Handler) error {
-	reader := bufio.NewReader(conn)
-	greeted := false
+	s := &server{reader: bufio.NewReader(conn), writer: conn, handler: handler}
 	for {
-		var request Request
-		if err := readFrame(reader, &request, maxRequestSize); err != nil {
-			if errors.Is(err, io.EOF) {
-				return nil
-			}
-			return err
-		}
-		var result any
-		var err error
-		if !greeted {
-			err = checkHello(request)
-			greeted = err == nil
-		}
-		if greeted {
-			result, err = handler.Handle(request)
-		}
-		if errors.Is(err, ErrHangUp) {
+		if err := s.answerNext(); errors.Is(err, io.EOF) || errors.Is(err, ErrHangUp) {
 			return nil
-		}
-		reply := Reply[any]{Result: result, Log: handler.DrainLog(request.Op)}
-		if err != nil {
-			reply.Result, reply.Error = nil, err.Error()
-		}
-		if err := writeFrame(conn, reply, maxReplySize); err != nil {
+		} else if err != nil {
 			return err
 		}
 	}
+}
+
+type server struct {
+	reader  io.Reader
+	writer  io.Writer
+	handler Handler
+	greeted bool
+}
+
+func (s *server) answerNext() error {
+	limit := maxReplySize
+	if limiter, isLimiter := s.handler.(Limiter); isLimiter {
+		limit = min(limit, limiter.MaxMessageSize())
+	}
+	body, err := readFrame(s.reader, min(limit, maxRequestSize))
+	if excess, isTooLarge := errors.AsType[*tooLargeError](err); isTooLarge && s.greeted {
+		// The client reads no reply until it has sent it all.
+		if _, err := io.CopyN(io.Discard, s.reader, int64(excess.size)); err != nil {
+			return err
+		}
+		return writeFrame(s.writer, Reply[any]{Error: "the request is refused: " + excess.Error()}, limit)
+	}
+	if err != nil {
+		return err
+	}
+	var request Request
+	if err = checkShape(body); err == nil {
+		err = msgpack.Unmarshal(body, &request)
+	}
+	if err != nil {
+		return errors.New("decode message: " + err.Error()) // not wrapped: its EOF is no client that has left
+	}
+
+	reply := Reply[any]{}
+	if reply.Result, err = s.handle(request); errors.Is(err, ErrHangUp) {
+		return err
+	} else if err != nil {
+		reply.Result, reply.Error = nil, err.Error()
+	}
+	reply.Log = s.handler.DrainLog(request.Op)
+	err = writeFrame(s.writer, reply, limit)
+	if excess, isTooLarge := errors.AsType[*tooLargeError](err); isTooLarge {
+		reply.Result, reply.Error = nil, "the answer is refused: "+excess.Error()+". Raise gitsnap_max_message_size"
+		return writeFrame(s.writer, reply, maxReplySize)
+	}
+	return err
+}
+
+func (s *server) handle(request Request) (any, error) {
+	if !s.greeted {
+		if err := checkHello(request); err != nil {
+			return nil, err
+		}
+		s.greeted = true
+	}
+	return s.handler.Handle(request)
 }
 
 func checkHello(request Request) error {

@@ -13,10 +13,15 @@ import (
 
 	"gitsnap/internal/daemon"
 	"gitsnap/internal/launch"
+	"gitsnap/internal/mirror"
 )
 
 func runDaemon(args []string) error {
-	options := daemon.Options{WorkerSocketDir: ".", IdleExit: 10 * time.Second, ColdWait: 20 * time.Second}
+	options := daemon.Options{
+		WorkerSocketDir: ".", IdleExit: 10 * time.Second, ColdWait: 20 * time.Second, CollectEvery: 20 * time.Second,
+		// A shim waits 50 s for an answer.
+		Retention: mirror.Retention{Export: time.Minute, Store: 7 * 24 * time.Hour, GuestStore: time.Hour},
+	}
 	flags := flag.NewFlagSet("gitsnap daemon", flag.ExitOnError)
 	flags.StringVar(&options.CacheDir, "cache", "", "the daemon's own cache directory")
 	flags.StringVar(&options.Socket, "socket", "", "where to listen")

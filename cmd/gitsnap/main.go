@@ -14,6 +14,7 @@ var version = "dev"
 const usage = `gitsnap serves Salt's states and pillar from git. Salt starts it by itself;
 see "salt-run gitsnap.status" and "salt-run gitsnap.update".
 
+  gitsnap check     verify the cache and repair it; --help lists the flags
   gitsnap version   print the version
   gitsnap start     make sure that the daemon runs, and print where it listens
   gitsnap daemon    be the daemon (run by start)
@@ -30,6 +31,8 @@ func main() {
 	}
 	var err error
 	switch verb {
+	case "check":
+		err = runCheck(args)
 	case "start":
 		err = runStart(args)
 	case "daemon":

@@ -34,6 +34,8 @@ type Config struct {
 	OneRun bool
 	// HoldTimeout is how long a run keeps its commits while its minion gives no sign of life.
 	HoldTimeout time.Duration
+	// MessageSize bounds each message between a shim and the daemon.
+	MessageSize Size
 	// Warnings name settings that are accepted but probably not meant.
 	Warnings []string
 }
@@ -88,11 +90,14 @@ func Parse(options map[string]any) *Config {
 		Engine:      slices.Contains(asList(options["engines"]), any(Backend)),
 		OneRun:      options["run"] != nil,
 		HoldTimeout: global.seconds("hold_timeout", DefaultHoldTimeout),
+		MessageSize: global.messageSize(),
 	}
 	if slices.Contains(asList(options["fileserver_backend"]), any(Backend)) {
 		config.FileserverErr = global.err
 		if global.err == nil {
 			config.Fileserver, config.FileserverErr = p.fileserver()
+			// Minions accept a shorter chunk.
+			config.Fileserver.ChunkSize = min(config.Fileserver.ChunkSize, int64(config.MessageSize)/2)
 		}
 	}
 	onDemand, isOnDemand := options["on_demand"]

@@ -1,6 +1,9 @@
 package config
 
-import "strings"
+import (
+	"regexp"
+	"strings"
+)
 
 // The namespaces under which fetched refs are stored and served.
 const (
@@ -64,3 +67,8 @@ func ParseRevision(revision string) (prefix, name string) {
 	}
 	return TagPrefix, strings.TrimPrefix(revision, "tags/")
 }
+
+var commitPrefix = regexp.MustCompile(`^[0-9a-fA-F]{4,40}$`)
+
+// IsCommitPrefix reports whether a name could be the start of a commit's id.
+func IsCommitPrefix(name string) bool { return commitPrefix.MatchString(name) }

@@ -38,6 +38,8 @@ type Source struct {
 	ClientKey  string `json:"client_key,omitempty"`
 	// Guest is set for a URL that a minion chose. It gets nothing of the master's: no login, key or git config.
 	Guest bool `json:"guest,omitempty"`
+	// Limits decide what is fetched, so a config with others cannot change what this one serves.
+	Limits Limits `json:"limits,omitzero"`
 
 	// Secrets are no part of the key, so a rotated password keeps its store.
 	Secrets Secrets       `json:"-"`
@@ -71,7 +73,7 @@ func (s Source) StoreKey() string {
 }
 
 func (s *settings) source(rawURL string) Source {
-	source := Source{Refspecs: s.refspecs(), Timeout: s.seconds("fetch_timeout", 10*time.Minute)}
+	source := Source{Refspecs: s.refspecs(), Limits: s.limits(), Timeout: s.seconds("fetch_timeout", 10*time.Minute)}
 	var login *url.Userinfo
 	var err error
 	if source.URL, source.Address, login, err = parseURL(rawURL); err != nil {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"gitsnap/bridge"
+	"gitsnap/internal/config"
 )
 
 const runLinger = time.Minute
@@ -41,6 +42,14 @@ func (c *client) DrainLog(op string) []bridge.LogLine {
 	return c.logQueue.drain()
 }
 
+// MaxMessageSize implements bridge.Limiter.
+func (c *client) MaxMessageSize() int {
+	if c.session == nil {
+		return int(config.DefaultLimits.MessageSize)
+	}
+	return int(c.session.config.MessageSize)
+}
+
 func (c *client) dispatch(request bridge.Request) (any, error) {
 	switch request.Op {
 	case bridge.OpHello:
@@ -49,10 +58,16 @@ func (c *client) dispatch(request bridge.Request) (any, error) {
 		return bridge.Dispatch(request, c.configure)
 	}
 	s := c.session
+	if s == nil && request.Op == bridge.OpCheck {
+		return c.check()
+	}
 	if s == nil {
 		return nil, fmt.Errorf("%q must follow %q", request.Op, bridge.OpConfigure)
 	}
-	if err := s.acquireMirrors(); err != nil {
+	// A check reports a store that cannot be opened, and goes on to the others.
+	if err := s.acquireMirrors(); request.Op == bridge.OpCheck {
+		return c.check()
+	} else if err != nil {
 		return nil, err
 	}
 	switch request.Op {

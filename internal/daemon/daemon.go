@@ -43,6 +43,9 @@ type Options struct {
 	IdleExit time.Duration
 	// ColdWait bounds how long readers wait for a remote's first fetch.
 	ColdWait time.Duration
+	// CollectEvery is how often what Retention lets go is removed.
+	CollectEvery time.Duration
+	Retention    mirror.Retention
 }
 
 type daemon struct {
@@ -77,7 +80,10 @@ type daemon struct {
 // Run serves until ctx ends, the master exits, the last client has left, or
 // the cache or socket is taken away. It needs no network to start.
 func Run(ctx context.Context, options Options) error {
-	lockPath := filepath.Join(options.CacheDir, "daemon.lock")
+	if err := store.CheckFormat(options.CacheDir); err != nil {
+		return err
+	}
+	lockPath := store.DaemonLock(options.CacheDir)
 	lock, err := store.Lock(lockPath, lockPatience)
 	if err != nil {
 		return err
@@ -98,22 +104,25 @@ func Run(ctx context.Context, options Options) error {
 	d.log = slog.New(d.logQueue)
 	d.warned, _ = lru.New[string, struct{}](1024) // New fails only for a size below one
 	d.listings, _ = lru.New[string, view.Listing](64)
+	d.stateDir = store.Dir(filepath.Join(options.CacheDir, "state"))
+	_ = os.RemoveAll(d.stateDir.Temp())
+	store.RecordFormat(options.CacheDir, d.stateDir)
+	d.holds, d.engine.heard, d.engine.timeout = openHolds(d.stateDir), time.Now(), config.DefaultHoldTimeout
+	defer d.holds.close()
 	d.registry = mirror.NewRegistry(mirror.Options{
 		StoresDir: filepath.Join(options.CacheDir, "stores"),
 		SocketDir: options.WorkerSocketDir,
 		ColdWait:  options.ColdWait,
 		Log:       d.log,
 		OnAttempt: d.changed.raise,
+		Holds:     d.holds.on,
 	})
-	d.stateDir = store.Dir(filepath.Join(options.CacheDir, "state"))
-	_ = os.RemoveAll(d.stateDir.Temp())
-	d.holds, d.engine.heard, d.engine.timeout = openHolds(d.stateDir), time.Now(), config.DefaultHoldTimeout
-	defer d.holds.close()
 	d.sweepHolds()
 	d.log.Info(fmt.Sprintf("daemon %s started with pid %d", options.Identity.Version, options.Identity.PID))
 
 	var connections sync.WaitGroup
 	connections.Go(func() { d.accept(listener, &connections) })
+	connections.Go(d.collectRegularly)
 	d.watch(socket)
 
 	d.stop()
@@ -153,7 +162,7 @@ func (d *daemon) watch(socket ownedFile) {
 func (d *daemon) recentlyUsed() bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.clients > 0 || time.Since(d.idleSince) < d.IdleExit
+	return d.clients > 0 || time.Since(d.idleSince) < d.IdleExit || d.registry.IsCompacting()
 }
 
 func (d *daemon) countClient(delta int) {

@@ -110,7 +110,7 @@ func (s *session) newGeneration(held lease.Generation) *generation {
 		mirror, index := s.mirrors[remote], len(g.manifests)
 		manifest, isLocked := s.newest(index)
 		// Pillar may be on the same store, and ahead of a locked fileserver.
-		key, lockedKey := mirror.Key, mirror.Key+" locked"
+		key, lockedKey := mirror.Key, mirror.Key+lockedSuffix
 		_, isHeld := held[key]
 		if _, wasLocked := held[lockedKey]; s.isFileRemote(index) && (wasLocked || isLocked && !isHeld) {
 			key = lockedKey
@@ -124,7 +124,7 @@ func (s *session) newGeneration(held lease.Generation) *generation {
 		if manifest != nil {
 			repo.Refs, repo.Head = manifest.Served(remote.Policy, remote.KeptRefs), manifest.Head
 			repo.FindCommit = func(prefix string, named bool) (store.Tip, error) {
-				return mirror.FindCommit(manifest, prefix, named)
+				return mirror.FindCommit(manifest, prefix, named, remote.Source.Limits)
 			}
 		}
 		return repo

@@ -43,7 +43,7 @@ func TestMain(m *testing.M) {
 func optionsIn(dir string) daemon.Options {
 	return daemon.Options{
 		CacheDir: filepath.Join(dir, "cache"), Socket: filepath.Join(dir, "socket"), WorkerSocketDir: dir,
-		IdleExit: time.Hour, ColdWait: time.Minute,
+		IdleExit: time.Hour, ColdWait: time.Minute, CollectEvery: time.Hour,
 	}
 }
 

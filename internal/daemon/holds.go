@@ -50,13 +50,18 @@ func (d *daemon) sweepHolds() {
 }
 
 func (d *daemon) warnUnrecorded(err error) {
-	if errno, found := errors.AsType[syscall.Errno](err); found {
-		err = errno // the rest names a temporary file, and would make each warning a new one
-	}
 	if err != nil {
 		d.warnOnce(fmt.Sprintf("cannot write to %s (%v), so runs in flight would lose their commits if the daemon restarted. "+
-			"Check the free space and the owner of cachedir", d.stateDir, err))
+			"Check the free space and the owner of cachedir", d.stateDir, rootCause(err)))
 	}
+}
+
+// rootCause drops the name of a temporary file, which would make each warning a new one.
+func rootCause(err error) error {
+	if errno, found := errors.AsType[syscall.Errno](err); found {
+		return errno
+	}
+	return err
 }
 
 // generationFor returns the generation that a request is served from. differs

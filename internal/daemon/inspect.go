@@ -77,10 +77,7 @@ func (s *session) doctor(args bridge.Doctor) ([]bridge.Finding, error) {
 	findings := doctor.Examine(patient)
 	for i := range findings {
 		finding := &findings[i]
-		finding.Problem, finding.Fix = printable(finding.Problem), printable(finding.Fix)
-		for j, item := range finding.Items {
-			finding.Items[j] = printable(item)
-		}
+		finding.Problem, finding.Fix, finding.Items = printable(finding.Problem), printable(finding.Fix), allPrintable(finding.Items)
 	}
 	return findings, nil
 }

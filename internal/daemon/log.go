@@ -62,3 +62,10 @@ func printable(text string) string {
 		return r
 	}, text)
 }
+
+func allPrintable(texts []string) []string {
+	for i, text := range texts {
+		texts[i] = printable(text)
+	}
+	return texts
+}

@@ -75,6 +75,6 @@ func (s *session) export(layer view.Layer, objects *snapshot.Objects) (bridge.Ro
 	if err != nil {
 		return bridge.Root{}, err
 	}
-	dir, err := objects.Export(content.Files)
+	dir, err := objects.Export(layer.Tree(), content.Files)
 	return bridge.Root{Path: dir, Files: len(content.Files)}, layer.Wrap(err)
 }

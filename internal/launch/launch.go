@@ -23,6 +23,7 @@ import (
 const (
 	// A healthy daemon answers a hello without waiting for anything.
 	helloTimeout = 5 * time.Second
+	exitPatience = 3 * time.Second
 	startTimeout = 10 * time.Second
 	lockPatience = 20 * time.Second
 )
@@ -62,6 +63,9 @@ func Ensure(options Options) (Result, error) {
 	if options.MasterPID > 0 && process.Descends(os.Getpid(), options.MasterPID) {
 		result.MasterPID = options.MasterPID
 	}
+	if err := store.CheckFormat(options.cacheDir()); err != nil {
+		return result, err
+	}
 	if err := errors.Join(makePrivateDir(filepath.Dir(options.cacheDir())), makePrivateDir(options.cacheDir())); err != nil {
 		first, _, _ := strings.Cut(err.Error(), "\n")
 		return result, fmt.Errorf("%s. Check that cachedir belongs to the master's user", first)
@@ -93,8 +97,25 @@ func Ensure(options Options) (Result, error) {
 			}
 		}
 	}
+	if evict(options) {
+		result.Warning = "the daemon did not exit and was replaced"
+	}
 	result.Socket, err = spawn(options, self)
 	return result, err
+}
+
+// evict kills a daemon that cannot be reached or was told to end, and yet keeps its lock. It reports whether there was one.
+func evict(options Options) bool {
+	path := store.DaemonLock(options.cacheDir())
+	if lock, err := store.Lock(path, exitPatience); err == nil {
+		_ = lock.Close()
+		return false
+	}
+	holders := process.Holders(path, "daemon")
+	for _, pid := range holders {
+		end(pid, syscall.SIGKILL)
+	}
+	return len(holders) > 0
 }
 
 // greet returns the peer's PID even if it does not answer.
@@ -110,6 +131,9 @@ func greet(socket string) (bridge.Identity, error) {
 	}
 	if peer.UID != os.Geteuid() {
 		return bridge.Identity{}, fmt.Errorf("%s is served by uid %d", socket, peer.UID)
+	}
+	if found, _ := process.Find(peer.PID); found.Stopped {
+		return bridge.Identity{PID: peer.PID}, os.ErrDeadlineExceeded
 	}
 	identity, err := client.Hello()
 	identity.PID = peer.PID

@@ -5,8 +5,10 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"errors"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -77,11 +79,7 @@ func NameOf(value any) string {
 func (s *Shelf) path(kind, name string) string { return filepath.Join(string(s.dir), kind, name) }
 
 func (s *Shelf) list(kind string) []string {
-	var names []string
-	entries, _ := os.ReadDir(s.path(kind, "")) // it is made with its first file
-	for _, entry := range entries {
-		names = append(names, entry.Name())
-	}
+	names, _ := store.List(s.path(kind, "")) // a lease whose generation is not found is refused
 	return names
 }
 
@@ -123,6 +121,19 @@ func (s *Shelf) Get(name string, now time.Time) Generation {
 	return item.generation
 }
 
+// Manifests returns what the generations have under a key.
+func (s *Shelf) Manifests(key string) []*store.Manifest {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	manifests := map[*store.Manifest]bool{}
+	for _, item := range s.kept {
+		if manifest := item.generation[key]; manifest != nil {
+			manifests[manifest] = true
+		}
+	}
+	return slices.Collect(maps.Keys(manifests))
+}
+
 // Sweep removes the generations that are neither held nor lately used.
 func (s *Shelf) Sweep(held map[string]bool, now time.Time) {
 	s.mu.Lock()
@@ -146,6 +157,7 @@ func (s *Shelf) removeUnused() {
 			used[manifestName] = true
 		}
 	}
+	maps.DeleteFunc(s.latest, func(_ string, latest namedManifest) bool { return !used[latest.name] })
 	for _, kind := range []string{"generations", "manifests"} {
 		for _, name := range s.list(kind) {
 			if !used[name] {

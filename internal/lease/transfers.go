@@ -158,6 +158,29 @@ func (t *Transfers) forget(reader string, isOver func(*transfer) bool) {
 	}
 }
 
+// Blobs returns the files of a store that a download may yet read.
+func (t *Transfers) Blobs(storeKey string) []store.ID {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var blobs []store.ID
+	add := func(file *bridge.File) {
+		if blob, err := store.ParseID(file.Blob); err == nil && file.Store == storeKey {
+			blobs = append(blobs, blob)
+		}
+	}
+	for _, all := range t.readers {
+		for _, x := range all {
+			if x.Hashed != nil {
+				add(x.Hashed)
+			}
+			if x.Open > 0 {
+				add(x.File)
+			}
+		}
+	}
+	return blobs
+}
+
 // Sweep forgets the downloads that nobody continues.
 func (t *Transfers) Sweep(now time.Time) error {
 	t.mu.Lock()

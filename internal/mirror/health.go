@@ -24,10 +24,12 @@ type health struct {
 func (m *Mirror) LastSuccess() time.Time { return m.store.LastCheck().LastSuccess }
 
 // Failure returns why the last attempt failed, or nil.
-func (m *Mirror) Failure() error {
+func (m *Mirror) Failure() error { return m.describe(m.lastFailure()) }
+
+func (m *Mirror) lastFailure() *worker.Failure {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.describe(m.health.failure)
+	return m.health.failure
 }
 
 // IsHealthKnown is false while a nil Failure only means that a failing remote has not been tried since a restart.

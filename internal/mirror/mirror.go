@@ -54,6 +54,14 @@ func (a *Attempt) Wait() error {
 	}
 }
 
+func (a *Attempt) waitUntil(deadline time.Time) {
+	select {
+	case <-a.done:
+	case <-a.ctx.Done():
+	case <-time.After(time.Until(deadline)):
+	}
+}
+
 func newMirror(registry *Registry, key mirrorKey, repo *Repo, source config.Source) *Mirror {
 	m := &Mirror{
 		Repo: repo, source: source, key: key,
@@ -75,7 +83,7 @@ func (m *Mirror) Poll(remote *config.Remote) {
 		check := m.store.LastCheck()
 		age := time.Since(check.LastSuccess)
 		m.cold = m.health.attempts == 0 &&
-			(m.Manifest() == nil || check.Failed || age < 0 || age >= remote.Interval || !m.store.Intact() || m.lacksHistory())
+			(m.Manifest() == nil || check.Failed || age < 0 || age >= remote.Interval || m.store.IsDamaged() || !m.store.Intact() || m.lacksHistory())
 		if m.cold {
 			time.AfterFunc(m.registry.ColdWait, m.markWarm)
 		} else {
@@ -142,6 +150,9 @@ func (m *Mirror) run() {
 		m.markWarm()
 		close(attempt.done)
 		m.registry.OnAttempt()
+		if err == nil {
+			m.compact()
+		}
 	}
 }
 
@@ -155,7 +166,7 @@ func (m *Mirror) takeDue() (*Attempt, time.Duration) {
 	}
 	var wait time.Duration
 	switch {
-	case m.health.failure == nil && (m.cold || m.damaged.Load()):
+	case m.health.failure == nil && (m.cold || m.store.IsDamaged()):
 	case len(m.intervals) == 0:
 		wait = never
 	case m.health.failure != nil:
@@ -184,7 +195,7 @@ func (m *Mirror) interval() time.Duration {
 // backoff is the pause after some failures in a row, with up to a fifth added as jitter.
 func backoff(reason worker.Reason, failures int, interval time.Duration) time.Duration {
 	pause, longest := min(interval, 2*time.Second), max(interval, time.Minute)
-	if reason == worker.Rejected {
+	if reason == worker.Rejected || reason == worker.TooLarge {
 		pause, longest = 2*interval, max(interval, 15*time.Minute)
 	}
 	for ; failures > 1 && pause < longest; failures-- {

@@ -1,5 +1,5 @@
-// Package mirror runs the life of each remote: its schedule, back-off, updates
-// and health. It decides what to fetch and when; workers fetch, and the store
+// Package mirror runs the life of each remote: its schedule, back-off, updates,
+// health, repair and collection. It decides what to fetch and when; workers fetch, and the store
 // publishes. It knows nothing of environments or paths.
 package mirror
 
@@ -7,8 +7,11 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
 	"path/filepath"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"gitsnap/internal/config"
@@ -30,17 +33,22 @@ type Options struct {
 	Log      *slog.Logger
 	// OnAttempt is called after each fetch, good or bad.
 	OnAttempt func()
+	// Holds returns the older manifests of a store that are still served, and the blobs that are being downloaded.
+	Holds func(key string) ([]*store.Manifest, []store.ID)
 }
 
 // Registry shares mirrors and stores between all the configs that name them.
 type Registry struct {
 	Options
-	ctx        context.Context
-	cancel     context.CancelFunc
-	readers    *worker.Pool
-	cache      *snapshot.Cache
-	fetchSlots chan struct{}
-	running    sync.WaitGroup
+	ctx         context.Context
+	cancel      context.CancelFunc
+	readers     *worker.Pool
+	cache       *snapshot.Cache
+	fetchSlots  chan struct{}
+	running     sync.WaitGroup
+	compactions atomic.Int32
+	// upkeep admits one collection or check at a time.
+	upkeep sync.Mutex
 
 	mu      sync.Mutex
 	repos   map[string]*Repo
@@ -59,15 +67,31 @@ type mirrorKey struct {
 // NewRegistry returns an empty Registry. Close it to end all workers.
 func NewRegistry(options Options) *Registry {
 	ctx, cancel := context.WithCancel(context.Background())
-	return &Registry{
+	r := &Registry{
 		Options: options, ctx: ctx, cancel: cancel,
-		readers:    worker.NewPool(options.SocketDir),
 		cache:      snapshot.NewCache(),
 		fetchSlots: make(chan struct{}, parallelFetches),
 		repos:      map[string]*Repo{},
 		mirrors:    map[mirrorKey]*Mirror{},
 	}
+	r.readers = worker.NewPool(options.SocketDir, r.logMended)
+	return r
 }
+
+func (r *Registry) logMended(what string) { r.Log.Warn(what + "; rebuilt it") }
+
+// withWorker gives a piece of work a process of its own.
+func withWorker[T any](r *Registry, use func(*worker.Process) (T, error)) (value T, err error) {
+	process, err := worker.Start(r.SocketDir, r.logMended)
+	if err != nil {
+		return value, err
+	}
+	defer process.Kill()
+	return use(process)
+}
+
+// IsCompacting reports whether closing would waste a download.
+func (r *Registry) IsCompacting() bool { return r.compactions.Load() > 0 }
 
 // Close abandons the fetches in flight and waits for their workers to be gone.
 func (r *Registry) Close() {
@@ -99,7 +123,14 @@ func (r *Registry) Acquire(remote *config.Remote) (*Mirror, error) {
 	if mirror == nil {
 		mirror = newMirror(r, key, repo, source)
 		r.mirrors[key] = mirror
-		r.running.Go(mirror.run)
+		repo.users, repo.isGuest = repo.users+1, source.Guest
+		repo.store.Dir.MarkUsed()
+		r.running.Go(func() {
+			mirror.run()
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			repo.users--
+		})
 	}
 	mirror.users++
 	return mirror, nil
@@ -116,7 +147,7 @@ func (r *Registry) Release(mirror *Mirror, remote *config.Remote) {
 	}
 }
 
-// repo opens a store once for the daemon's life, because opening clears away unfinished work.
+// repo opens a store once for all its users, because opening clears away unfinished work.
 func (r *Registry) repo(key string) (*Repo, error) {
 	if repo := r.repos[key]; repo != nil {
 		return repo, nil
@@ -132,14 +163,16 @@ func (r *Registry) repo(key string) (*Repo, error) {
 	return r.repos[key], nil
 }
 
-func (r *Registry) wakeMirrorsOf(repo *Repo) {
+func (r *Registry) openRepos() []*Repo {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, mirror := range r.mirrors {
-		if mirror.Repo == repo {
-			mirror.wakeUp()
-		}
-	}
+	return slices.Collect(maps.Values(r.repos))
+}
+
+func (r *Registry) mirrorsOf(repo *Repo) []*Mirror {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.DeleteFunc(slices.Collect(maps.Values(r.mirrors)), func(m *Mirror) bool { return m.Repo != repo })
 }
 
 // takeFetchSlot spreads out a burst of fetches. A slot frees itself after a

@@ -1,7 +1,9 @@
 package mirror
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync/atomic"
@@ -9,13 +11,11 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"gitsnap/internal/config"
 	"gitsnap/internal/snapshot"
 	"gitsnap/internal/store"
 	"gitsnap/internal/worker"
 )
-
-// repairPause keeps damage that no fetch can mend from causing one fetch per request.
-const repairPause = time.Minute
 
 var errShallow = errors.New("its history has not been fetched, as it had a depth until now. Run salt-run gitsnap.update")
 
@@ -26,12 +26,18 @@ type Repo struct {
 
 	registry *Registry
 	store    *store.Store
-	// turn admits one fetch at a time.
+	// turn admits one change of the packs at a time.
 	turn    chan struct{}
 	commits *lru.Cache[commitQuery, store.Tip]
+	repair  repair
 
-	damaged    atomic.Bool
-	lastDamage atomic.Pointer[time.Time]
+	compacting   atomic.Bool
+	compactAfter atomic.Pointer[time.Time]
+	// users counts the running mirrors. It and isGuest are guarded by the registry's mutex.
+	users   int
+	isGuest bool
+	// collected is what the last collection kept.
+	collected worker.Roots
 }
 
 type commitQuery struct {
@@ -43,7 +49,7 @@ type commitQuery struct {
 func newRepo(registry *Registry, key string, opened *store.Store) *Repo {
 	repo := &Repo{Key: key, registry: registry, store: opened, turn: make(chan struct{}, 1)}
 	repo.commits, _ = lru.New[commitQuery, store.Tip](256)
-	repo.Objects = snapshot.NewObjects(opened.Dir, registry.cache, repo.extract)
+	repo.Objects = snapshot.NewObjects(opened.Dir, registry.cache, repo.extract, repo.warn)
 	return repo
 }
 
@@ -59,60 +65,62 @@ func (r *Repo) Lock() (bool, error) { return r.store.Freeze() }
 // Unlock reports whether there was a lock.
 func (r *Repo) Unlock() (bool, error) { return r.store.Thaw() }
 
-func (r *Repo) packs() worker.Packs {
-	packs := worker.Packs{Dir: r.store.Dir}
+func (r *Repo) url() string {
 	if manifest := r.Manifest(); manifest != nil {
-		packs.Names = manifest.Packs
+		return manifest.URL
 	}
-	return packs
+	return ""
+}
+
+func (r *Repo) warn(message string) {
+	r.registry.Log.Warn(fmt.Sprintf("remote %s: %s", r.url(), message))
+}
+
+func (r *Repo) inTurn(ctx context.Context, act func() error) error {
+	select {
+	case r.turn <- struct{}{}:
+		defer func() { <-r.turn }()
+		return act()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (r *Repo) packsOf(manifest *store.Manifest) worker.Packs {
+	return worker.Packs{Dir: r.store.Dir, Names: manifest.PackNames()}
 }
 
 func (r *Repo) extract(kind snapshot.Kind, ids []store.ID) error {
-	return r.noteDamage(r.registry.readers.Extract(r.registry.ctx, worker.ExtractRequest{Packs: r.packs(), Kind: kind, IDs: ids}))
+	return r.readOrRepair(func(packs worker.Packs) error {
+		return r.registry.readers.Extract(r.registry.ctx, worker.ExtractRequest{Packs: packs, Kind: kind, IDs: ids})
+	})
 }
 
 // FindCommit returns the commit whose id starts with prefix, or a zero Tip.
 // Unless the config names it, the commit must be in the history of the
 // manifest's refs, so that a force-push does take a commit away.
-func (r *Repo) FindCommit(manifest *store.Manifest, prefix string, named bool) (store.Tip, error) {
+func (r *Repo) FindCommit(manifest *store.Manifest, prefix string, named bool, limits config.Limits) (tip store.Tip, err error) {
 	query := commitQuery{manifest, prefix, named}
 	if tip, cached := r.commits.Get(query); cached {
 		return tip, nil
 	}
-	request := worker.CommitRequest{Packs: r.packs(), Prefix: prefix}
+	request := worker.CommitRequest{Prefix: prefix, Limits: limits}
 	if !named {
-		request.Within = commitsOf(manifest.Refs, slices.Collect(maps.Keys(manifest.Refs)))
+		if request.Within = commitsOf(manifest.Refs, slices.Collect(maps.Keys(manifest.Refs))); len(request.Within) == 0 {
+			return tip, nil
+		}
 	}
-	tip, err := r.registry.readers.FindCommit(r.registry.ctx, request)
+	err = r.readOrRepair(func(packs worker.Packs) (err error) {
+		request.Packs = packs
+		tip, err = r.registry.readers.FindCommit(r.registry.ctx, request)
+		return err
+	})
 	if err != nil {
-		return store.Tip{}, r.noteDamage(err)
+		return store.Tip{}, err
 	}
 	if tip.Commit.IsZero() && manifest.Shallow {
 		return tip, errShallow
 	}
 	r.commits.Add(query, tip)
 	return tip, nil
-}
-
-// commitsOf returns the distinct commits of the named refs, in their order.
-func commitsOf(refs map[string]store.Tip, names []string) []store.ID {
-	var commits []store.ID
-	seen := map[store.ID]bool{{}: true}
-	for _, name := range names {
-		if commit := refs[name].Commit; !seen[commit] {
-			seen[commit] = true
-			commits = append(commits, commit)
-		}
-	}
-	return commits
-}
-
-// noteDamage has the packs fetched afresh if err says that they cannot be read.
-func (r *Repo) noteDamage(err error) error {
-	if last := r.lastDamage.Load(); worker.HasReason(err, worker.Damaged) && (last == nil || time.Since(*last) > repairPause) {
-		r.lastDamage.Store(new(time.Now()))
-		r.damaged.Store(true)
-		r.registry.wakeMirrorsOf(r)
-	}
-	return err
 }

@@ -5,13 +5,17 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 )
 
 // Process is one process. Its start time tells it from a later one with the same id.
 type Process struct {
-	PID     int
+	PID int
+	// Stopped says that a signal had stopped it when it was found.
+	Stopped bool
 	parent  int
 	started string
 }
@@ -29,7 +33,7 @@ func Find(pid int) (Process, bool) {
 		return Process{}, false
 	}
 	parentPID, _ := strconv.Atoi(fields[parent])
-	return Process{PID: pid, parent: parentPID, started: fields[startTime]}, true
+	return Process{PID: pid, Stopped: fields[state] == "T", parent: parentPID, started: fields[startTime]}, true
 }
 
 // Running reports whether p has not ended yet.
@@ -45,4 +49,29 @@ func Descends(pid, ancestor int) bool {
 		pid = current.parent
 	}
 	return pid > 0
+}
+
+// Holders returns the processes that have a file open, and whose first argument is verb.
+func Holders(path, verb string) []int {
+	file, err := os.Stat(path)
+	if err != nil {
+		return nil
+	}
+	var holders []int
+	dirs, _ := filepath.Glob("/proc/[0-9]*")
+	for _, dir := range dirs {
+		command, _ := os.ReadFile(dir + "/cmdline") // it may have ended
+		if args := strings.Split(string(command), "\x00"); len(args) < 2 || args[1] != verb {
+			continue
+		}
+		descriptors, _ := filepath.Glob(dir + "/fd/*")
+		if slices.ContainsFunc(descriptors, func(descriptor string) bool {
+			open, err := os.Stat(descriptor)
+			return err == nil && os.SameFile(file, open)
+		}) {
+			pid, _ := strconv.Atoi(filepath.Base(dir))
+			holders = append(holders, pid)
+		}
+	}
+	return holders
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"gitsnap/internal/store"
 )
@@ -20,15 +21,27 @@ type File struct {
 	Blob store.ID
 }
 
-// Export returns a directory that holds the files, for Salt to render pillar
-// from. It is named by its content and holds no symlink. Every call checks it,
-// because Salt takes a missing top file for an empty pillar.
-func (o *Objects) Export(files []File) (string, error) {
+type exportUse struct {
+	tree store.ID
+	at   time.Time
+}
+
+func exportName(files []File) string {
 	sum := sha256.New()
 	for _, file := range files {
 		sum.Write(fmt.Appendf(nil, "%o %s\x00%s", file.Mode, file.Path, file.Blob[:]))
 	}
-	dir := o.dir.Pillar(hex.EncodeToString(sum.Sum(nil)[:16]))
+	return hex.EncodeToString(sum.Sum(nil)[:16])
+}
+
+// Export returns a directory that holds some files of the commit with this tree, for Salt
+// to render pillar from. It is named by its content and holds no symlink. Every call
+// checks it, because Salt takes a missing top file for an empty pillar.
+func (o *Objects) Export(tree store.ID, files []File) (string, error) {
+	dir := o.dir.Pillar(exportName(files))
+	o.mu.Lock()
+	o.exports[dir] = exportUse{tree, time.Now()}
+	o.mu.Unlock()
 	if o.holds(dir, files) {
 		return dir, nil
 	}

@@ -6,6 +6,7 @@ package snapshot
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha1"
 	"encoding/hex"
 	"errors"
@@ -14,9 +15,10 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"sync"
 	"syscall"
+	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/singleflight"
 
 	"gitsnap/internal/store"
@@ -31,56 +33,33 @@ const (
 	KindTree Kind = "tree"
 )
 
-// maxLinkTarget is Linux's PATH_MAX.
-const maxLinkTarget = 4096
+// MaxLinkTarget is Linux's PATH_MAX.
+const MaxLinkTarget = 4096
 
 // Extractor writes each object's content to its store.Dir.Object file.
 type Extractor func(kind Kind, ids []store.ID) error
-
-// Cache bounds what all stores together keep in memory.
-type Cache struct {
-	trees    *lru.Cache[objectKey, Tree]
-	digests  *lru.Cache[digestKey, Digest]
-	verified *lru.Cache[verifiedFile, struct{}]
-}
-
-type objectKey struct {
-	dir store.Dir
-	id  store.ID
-}
-
-type digestKey struct {
-	objectKey
-	hashType string
-}
-
-// verifiedFile says that a file held a blob when it had this inode, size and time.
-type verifiedFile struct {
-	id            store.ID
-	inode         uint64
-	size, modTime int64
-}
-
-// NewCache returns an empty Cache.
-func NewCache() *Cache {
-	trees, _ := lru.New[objectKey, Tree](1 << 14) // New fails only for a size below one
-	digests, _ := lru.New[digestKey, Digest](1 << 15)
-	verified, _ := lru.New[verifiedFile, struct{}](1 << 16)
-	return &Cache{trees: trees, digests: digests, verified: verified}
-}
 
 // Objects reads the snapshots of one store. It is safe for concurrent use.
 type Objects struct {
 	dir     store.Dir
 	cache   *Cache
 	extract Extractor
+	warn    func(message string)
 	flights singleflight.Group
+
+	opened time.Time
+	mu     sync.Mutex
+	// exports holds the last use of each pillar directory.
+	exports map[string]exportUse
 }
 
-// NewObjects returns the reader for a store.
-func NewObjects(dir store.Dir, cache *Cache, extract Extractor) *Objects {
-	return &Objects{dir: dir, cache: cache, extract: extract}
+// NewObjects returns the reader for a store. warn is told of the damage that it mends.
+func NewObjects(dir store.Dir, cache *Cache, extract Extractor, warn func(message string)) *Objects {
+	return &Objects{dir: dir, cache: cache, extract: extract, warn: warn, opened: time.Now(), exports: map[string]exportUse{}}
 }
+
+// Forget drops what the cache holds of the store.
+func (o *Objects) Forget() { o.cache.forget(o.dir, func(store.ID) bool { return true }) }
 
 // Digest describes a blob's content.
 type Digest struct {
@@ -113,31 +92,43 @@ func (o *Objects) Tree(id store.ID) (Tree, error) {
 
 // LinkTarget returns a symlink's text, or "" if it is too long to be a path.
 func (o *Objects) LinkTarget(id store.ID) (string, error) {
-	target, err := o.Read(id, 0, maxLinkTarget+1)
-	if len(target) > maxLinkTarget {
+	key := objectKey{o.dir, id}
+	if target, cached := o.cache.targets.Get(key); cached {
+		return target, nil
+	}
+	target, err := o.Read(id, 0, MaxLinkTarget+1)
+	if err != nil {
 		return "", err
 	}
-	return string(target), err
+	if len(target) > MaxLinkTarget {
+		target = nil
+	}
+	o.cache.targets.Add(key, string(target))
+	return string(target), nil
 }
 
 // Digest hashes a blob. hashType is the name of what newHash makes.
 func (o *Objects) Digest(id store.ID, hashType string, newHash func() hash.Hash) (Digest, error) {
 	key := digestKey{objectKey{o.dir, id}, hashType}
-	digest, cached := o.cache.digests.Get(key)
-	if cached {
+	if digest, cached := o.cache.digests.Get(key); cached {
 		return digest, nil
 	}
-	err := o.withObject(KindBlob, id, func(file *os.File) error {
-		sum := newHash()
-		size, err := o.verify(KindBlob, id, file, sum)
-		digest = Digest{Size: size, Hex: hex.EncodeToString(sum.Sum(nil))}
-		return err
+	// A whole fleet may ask for one large file at once.
+	digest, err, _ := o.flights.Do(hashType+id.String(), func() (any, error) {
+		var digest Digest
+		err := o.withObject(KindBlob, id, func(file *os.File) error {
+			sum := newHash()
+			size, err := o.verify(KindBlob, id, file, sum)
+			digest = Digest{Size: size, Hex: hex.EncodeToString(sum.Sum(nil))}
+			return err
+		})
+		if err != nil {
+			return Digest{}, err
+		}
+		o.cache.digests.Add(key, digest)
+		return digest, nil
 	})
-	if err != nil {
-		return Digest{}, err
-	}
-	o.cache.digests.Add(key, digest)
-	return digest, nil
+	return digest.(Digest), err
 }
 
 // Read returns up to limit bytes of a blob, and none past its end.
@@ -156,12 +147,21 @@ func (o *Objects) Read(id store.ID, offset, limit int64) (chunk []byte, err erro
 
 var errDamaged = errors.New("the extracted file does not match its id")
 
-// withObject calls use with the object's file. If that is missing, or use
-// finds it damaged, it is extracted and use is called once more.
+// isDamage takes in a file that was cut short under its reader, and a failing disk.
+func isDamage(err error) bool {
+	return errors.Is(err, errDamaged) || errors.Is(err, io.EOF) || errors.Is(err, syscall.EIO)
+}
+
+// withObject calls use with the object's file. If that is missing, or use finds it damaged, it
+// is extracted and use is called again. The second round is for a collection that comes between.
 func (o *Objects) withObject(kind Kind, id store.ID, use func(*os.File) error) error {
 	err := withFile(o.dir.Object(id), use)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, errDamaged) {
+	for round := 0; round < 2 && (errors.Is(err, fs.ErrNotExist) || isDamage(err)); round++ {
+		wasDamaged := isDamage(err)
 		_, err, _ = o.flights.Do(string(kind)+id.String(), func() (any, error) {
+			if wasDamaged {
+				o.warn(fmt.Sprintf("the extracted file of %s %s is damaged; extracting it again", kind, id.Short()))
+			}
 			return nil, o.extract(kind, []store.ID{id})
 		})
 		if err == nil {
@@ -186,22 +186,30 @@ func withFile(path string, use func(*os.File) error) error {
 	return use(file)
 }
 
-// verify checks all of file against id while it copies it to sink.
-func (o *Objects) verify(kind Kind, id store.ID, file *os.File, sink io.Writer) (size int64, err error) {
+// identify computes the id of all of file while it copies it to sink.
+func identify(kind Kind, file *os.File, sink io.Writer) (store.ID, fs.FileInfo, error) {
 	info, err := file.Stat()
 	if err != nil {
-		return 0, err
+		return store.ID{}, nil, err
 	}
 	sum := sha1.New()
 	sum.Write(fmt.Appendf(nil, "%s %d\x00", kind, info.Size()))
-	if _, err := io.Copy(io.MultiWriter(sum, sink), io.LimitReader(file, info.Size())); err != nil {
+	// The LimitReader makes Copy size its buffer to a small file.
+	_, err = io.Copy(io.MultiWriter(sum, sink), io.LimitReader(io.NewSectionReader(file, 0, info.Size()), info.Size()))
+	return store.ID(sum.Sum(nil)), info, err
+}
+
+// verify checks all of file against id while it copies it to sink.
+func (o *Objects) verify(kind Kind, id store.ID, file *os.File, sink io.Writer) (size int64, err error) {
+	found, info, err := identify(kind, file, sink)
+	if err != nil {
 		return 0, err
 	}
-	if store.ID(sum.Sum(nil)) != id {
+	if found != id {
 		return 0, errDamaged
 	}
 	if kind == KindBlob {
-		o.cache.verified.Add(stamp(id, info), struct{}{})
+		o.cache.verified.Add(stamp(objectKey{o.dir, id}, info), struct{}{})
 	}
 	return info.Size(), nil
 }
@@ -212,16 +220,23 @@ func (o *Objects) verifyOnce(id store.ID, file *os.File) (size int64, err error)
 	if err != nil {
 		return 0, err
 	}
-	if _, known := o.cache.verified.Get(stamp(id, info)); known {
+	if _, known := o.cache.verified.Get(stamp(objectKey{o.dir, id}, info)); known {
 		return info.Size(), nil
 	}
 	return o.verify(KindBlob, id, file, io.Discard)
 }
 
-func stamp(id store.ID, info fs.FileInfo) verifiedFile {
-	stamp := verifiedFile{id: id, size: info.Size(), modTime: info.ModTime().UnixNano()}
-	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
-		stamp.inode = stat.Ino
-	}
-	return stamp
+// CopyExtracted writes an object's file to what open returns for its size, if the file is sound.
+func CopyExtracted(dir store.Dir, kind Kind, id store.ID, open func(size int64) (io.Writer, error)) error {
+	return withFile(dir.Object(id), func(file *os.File) error {
+		found, info, err := identify(kind, file, io.Discard)
+		if err != nil || found != id {
+			return cmp.Or(err, errDamaged)
+		}
+		w, err := open(info.Size())
+		if err == nil {
+			_, err = io.CopyN(w, file, info.Size())
+		}
+		return err
+	})
 }

@@ -25,9 +25,6 @@ const (
 	modeTypeMask  Mode = 0o170000
 )
 
-// MaxDepth is the deepest nesting of directories that is served.
-const MaxDepth = 256
-
 // Entry is one name in a directory. Name is bytes and need not be UTF-8.
 type Entry struct {
 	Name string

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"io"
@@ -20,11 +21,7 @@ const (
 
 // WriteFile makes a read-only file appear at path whole or not at all.
 func (d Dir) WriteFile(path string, durability Durability, write func(io.Writer) error) error {
-	var temp *os.File
-	err := inDir(d.Temp(), func() (err error) {
-		temp, err = os.CreateTemp(d.Temp(), "")
-		return err
-	})
+	temp, err := d.CreateTemp()
 	if err != nil {
 		return err
 	}
@@ -45,6 +42,14 @@ func (d Dir) WriteFile(path string, durability Durability, write func(io.Writer)
 	return nil
 }
 
+// WriteBytes is WriteFile for content that is at hand.
+func (d Dir) WriteBytes(path string, durability Durability, content []byte) error {
+	return d.WriteFile(path, durability, func(w io.Writer) error {
+		_, err := w.Write(content)
+		return err
+	})
+}
+
 // WriteJSON is WriteFile for a value.
 func (d Dir) WriteJSON(path string, durability Durability, value any) error {
 	return d.WriteFile(path, durability, func(w io.Writer) error { return json.NewEncoder(w).Encode(value) })
@@ -57,6 +62,15 @@ func ReadJSON(path string, value any) error {
 		return err
 	}
 	return json.Unmarshal(data, value)
+}
+
+// CreateTemp creates a file for unfinished work. The caller removes it.
+func (d Dir) CreateTemp() (file *os.File, err error) {
+	err = inDir(d.Temp(), func() error {
+		file, err = os.CreateTemp(d.Temp(), "")
+		return err
+	})
+	return file, err
 }
 
 // MakeTemp creates a directory for unfinished work. The caller removes it.
@@ -73,15 +87,38 @@ func Move(from, to string) error {
 	return inDir(filepath.Dir(to), func() error { return os.Rename(from, to) })
 }
 
-// inDir runs act, and again after creating dir if something was missing.
+// Discard removes a directory of the store, so that its path never shows a part of it.
+func (d Dir) Discard(path string) error {
+	// A new directory to move it into could not be made on a full disk.
+	aside := filepath.Join(d.Temp(), rand.Text())
+	if err := Move(path, aside); err != nil {
+		return err
+	}
+	return os.RemoveAll(aside)
+}
+
+// List returns the names in a directory, which is made with its first file.
+func List(dir string) ([]string, error) {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	names := make([]string, len(entries))
+	for i, entry := range entries {
+		names[i] = entry.Name()
+	}
+	return names, err
+}
+
+// inDir runs act, and again after creating dir if something was missing. A collection may remove dir once more.
 func inDir(dir string, act func() error) error {
-	if err := act(); !errors.Is(err, fs.ErrNotExist) {
-		return err
+	err := act()
+	for round := 0; round < 2 && errors.Is(err, fs.ErrNotExist); round++ {
+		if err = os.MkdirAll(dir, 0o700); err == nil {
+			err = act()
+		}
 	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	return act()
+	return err
 }
 
 func syncDirs(paths ...string) error {

@@ -25,7 +25,7 @@ func (s *Store) Freeze() (bool, error) {
 	if s.Frozen() != nil || frozen.Manifest == nil {
 		return false, nil
 	}
-	if err := s.Dir.WriteJSON(s.Dir.frozen(), Durable, frozen); err != nil {
+	if err := s.frozenFile.write(frozen); err != nil {
 		return false, err
 	}
 	s.frozen.Store(frozen)
@@ -39,22 +39,23 @@ func (s *Store) Thaw() (bool, error) {
 	if s.Frozen() == nil {
 		return false, nil
 	}
-	if err := os.Remove(s.Dir.frozen()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := s.frozenFile.remove(); err != nil {
 		return false, err
 	}
 	s.frozen.Store(nil)
-	return true, syncDirs(string(s.Dir))
+	return true, nil
 }
 
-// readFrozen fails on a damaged file, since going on would deploy what somebody held back.
+// readFrozen fails if both copies are damaged, since going on would deploy what somebody held back.
 func (s *Store) readFrozen() error {
-	var frozen Frozen
-	switch err := ReadJSON(s.Dir.frozen(), &frozen); {
-	case errors.Is(err, fs.ErrNotExist):
+	if _, err := os.Stat(s.Dir.frozen()); errors.Is(err, fs.ErrNotExist) {
+		_ = os.Remove(s.frozenFile.spare()) // somebody lifted the lock by hand
 		return nil
-	case err != nil || frozen.Manifest == nil:
+	}
+	frozen, err := read(&s.frozenFile, func(frozen *Frozen) bool { return frozen.Manifest != nil })
+	if errors.Is(err, errDamagedRecord) {
 		return fmt.Errorf("cannot read the commits that fileserver.lock holds. Delete %s to serve the newest", s.Dir.frozen())
 	}
-	s.frozen.Store(&frozen)
-	return nil
+	s.frozen.Store(frozen)
+	return err
 }

@@ -3,7 +3,6 @@ package store
 import (
 	"bytes"
 	"encoding/json"
-	"io"
 	"iter"
 	"os"
 	"time"
@@ -78,10 +77,7 @@ func (j *Journal[V]) Compact(count int, live iter.Seq2[string, *V]) error {
 		}
 	}
 	j.Close()
-	err := j.dir.WriteFile(j.path, Disposable, func(w io.Writer) error {
-		_, err := content.WriteTo(w)
-		return err
-	})
+	err := j.dir.WriteBytes(j.path, Disposable, content.Bytes())
 	if err == nil {
 		err = os.Chmod(j.path, 0o600)
 	}

@@ -11,6 +11,9 @@ func (d Dir) Object(id ID) string {
 	return d.join("objects", name[:2], name[2:])
 }
 
+// Objects holds a directory for each first byte of an id.
+func (d Dir) Objects() string { return d.join("objects") }
+
 // Pack is a published pack's path, without the extension.
 func (d Dir) Pack(name string) string { return d.join("packs", name) }
 
@@ -23,6 +26,10 @@ func (d Dir) Temp() string { return d.join("tmp") }
 func (d Dir) manifest() string { return d.join("manifest.json") }
 
 func (d Dir) frozen() string { return d.join("frozen.json") }
+
+func (d Dir) damaged() string { return d.join("damaged") }
+
+func (d Dir) unused() string { return d.join("unused.json") }
 
 func (d Dir) lastCheck() string { return d.join("checked.json") }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"syscall"
 	"time"
 )
@@ -31,3 +32,6 @@ func Lock(path string, patience time.Duration) (*os.File, error) {
 		}
 	}
 }
+
+// DaemonLock is the file that a daemon holds for its life.
+func DaemonLock(cacheDir string) string { return filepath.Join(cacheDir, "daemon.lock") }

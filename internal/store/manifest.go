@@ -2,14 +2,12 @@ package store
 
 import (
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 
 	"gitsnap/internal/config"
 )
-
-// Format is the version of the on-disk layout.
-const Format = 1
 
 // Manifest is all that a store has published. It is never changed, only replaced.
 type Manifest struct {
@@ -36,6 +34,10 @@ type Tip struct {
 	Entries int64 `json:"entries,omitempty"`
 	// Flaw says why the commit is unsafe to serve under any policy.
 	Flaw string `json:"flaw,omitempty"`
+	// Option names the limit that the flaw is over, if there is one.
+	Option string `json:"option,omitempty"`
+	// Unfetched says that the fetch was broken off at that limit. Commit is then Object, even for a tag.
+	Unfetched bool `json:"unfetched,omitempty"`
 }
 
 // Retained holds one policy's last-good pointers.
@@ -57,7 +59,14 @@ type Ref struct {
 func (t Tip) Refusal(policy config.Policy) string {
 	switch {
 	case t.Flaw != "":
-		return fmt.Sprintf("commit %s is refused: %s. Push a commit without that", t.Commit.Short(), t.Flaw)
+		fix := "Push a commit without that"
+		if t.Unfetched {
+			fix = "Take that out of the ref's history"
+		}
+		if t.Option != "" {
+			fix += ", or raise gitsnap_" + t.Option
+		}
+		return fmt.Sprintf("commit %s is refused: %s. %s", t.Commit.Short(), t.Flaw, fix)
 	case t.Entries > policy.MaxEntries:
 		return fmt.Sprintf("commit %s is refused: it has more than %d paths. Push a smaller one or raise gitsnap_max_entries",
 			t.Commit.Short(), policy.MaxEntries)
@@ -71,6 +80,31 @@ func ShortName(ref string) string {
 		return branch
 	}
 	return strings.TrimPrefix(ref, config.TagPrefix)
+}
+
+// PackNames is Packs, or nothing for the nil of a store that was never fetched.
+func (m *Manifest) PackNames() []string {
+	if m == nil {
+		return nil
+	}
+	return m.Packs
+}
+
+// Tips yields every tip that some config can be served, by its ref.
+func (m *Manifest) Tips() iter.Seq2[string, Tip] {
+	return func(yield func(string, Tip) bool) {
+		all := []map[string]Tip{m.Refs}
+		for _, retained := range m.Retained {
+			all = append(all, retained.LastGood)
+		}
+		for _, tips := range all {
+			for name, tip := range tips {
+				if !tip.Commit.IsZero() && tip.Flaw == "" && !yield(name, tip) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // Served returns the refs of a config with this policy and these named refs.

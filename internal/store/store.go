@@ -5,7 +5,6 @@ package store
 
 import (
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -29,8 +28,10 @@ type Store struct {
 
 	current atomic.Pointer[Manifest]
 	frozen  atomic.Pointer[Frozen]
+	damaged atomic.Bool
 
-	mu sync.Mutex // serialises manifest writes
+	mu                       sync.Mutex // serialises manifest writes
+	manifestFile, frozenFile sealed
 	// pending waits for the first manifest.
 	pending []Retained
 
@@ -58,49 +59,37 @@ type Fetched struct {
 
 // Open reads a store without the network and clears away what a crash left.
 func Open(dir Dir) (*Store, error) {
-	store := &Store{Dir: dir}
-	var version struct{ Format int }
-	var manifest Manifest
-	data, err := os.ReadFile(dir.manifest())
+	if err := checkFormat(string(dir), dir.manifest()); err != nil {
+		return nil, err
+	}
+	store := &Store{Dir: dir, manifestFile: sealed{dir: dir, path: dir.manifest()}, frozenFile: sealed{dir: dir, path: dir.frozen()}}
+	manifest, err := read(&store.manifestFile, func(m *Manifest) bool { return m.Format <= Format && len(m.Refs) > 0 })
 	switch {
-	case errors.Is(err, fs.ErrNotExist):
+	case errors.Is(err, errDamagedRecord):
+		store.Discarded = err
 	case err != nil:
 		return nil, fmt.Errorf("%w. Check that the cache belongs to the master's user", err)
-	case json.Unmarshal(data, &version) == nil && version.Format > Format:
-		return nil, fmt.Errorf("%s has format %d, and this gitsnap reads up to %d. Upgrade gitsnap or delete that directory",
-			dir, version.Format, Format)
-	case json.Unmarshal(data, &manifest) != nil || len(manifest.Refs) == 0:
-		store.Discarded = fmt.Errorf("%s is damaged", dir.manifest())
-		manifest = Manifest{}
-	default:
-		store.current.Store(&manifest)
+	case manifest != nil:
+		store.current.Store(manifest)
 		_ = ReadJSON(dir.lastCheck(), &store.check) // without it the remote is just overdue
+		_, err := os.Stat(dir.damaged())
+		store.damaged.Store(err == nil)
 	}
-	store.sweep(manifest.Packs)
+	_ = os.RemoveAll(dir.Temp())
+	store.sweepPacks()
 	return store, store.readFrozen()
-}
-
-// sweep is best effort: what it leaves is never read.
-func (s *Store) sweep(published []string) {
-	_ = os.RemoveAll(s.Dir.Temp())
-	files, _ := os.ReadDir(s.Dir.Pack(""))
-	for _, file := range files {
-		if name, _, _ := strings.Cut(file.Name(), "."); !slices.Contains(published, name) {
-			_ = os.Remove(s.Dir.Pack(file.Name()))
-		}
-	}
 }
 
 // Current returns the published manifest, or nil before the first fetch.
 func (s *Store) Current() *Manifest { return s.current.Load() }
 
-// Intact reports whether the files that the current manifest stands on are there.
+// Intact reports whether the packs of the current manifest are there.
 func (s *Store) Intact() bool {
 	manifest := s.Current()
 	if manifest == nil {
 		return true
 	}
-	paths := []string{s.Dir.manifest()}
+	var paths []string
 	for _, name := range manifest.Packs {
 		paths = append(paths, s.Dir.Pack(name)+PackExt, s.Dir.Pack(name)+IndexExt)
 	}
@@ -124,18 +113,25 @@ func (s *Store) Retain(policy config.Policy, named []string) error {
 	if next == current {
 		return nil
 	}
-	err := s.write(next)
+	err := s.manifestFile.write(next)
 	s.current.Store(next) // holds in memory even on a full disk
 	return err
 }
 
 // Publish makes a fetch visible. The pack is durable in its place before the
 // manifest names it, so a kill at any instant leaves the old state or the new.
-func (s *Store) Publish(fetched Fetched) error {
+func (s *Store) Publish(fetched Fetched) (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	next := &Manifest{
 		Format: Format, URL: fetched.URL, Head: fetched.Head, Refs: fetched.Refs, Packs: slices.Clone(fetched.Keep), Shallow: fetched.Shallow,
+	}
+	if len(fetched.Keep) == 0 {
+		defer func() {
+			if err == nil && s.damaged.Swap(false) {
+				_ = os.Remove(s.Dir.damaged()) // at worst, a later daemon fetches afresh once more
+			}
+		}()
 	}
 	if fetched.Staged != "" {
 		name, err := s.install(fetched.Staged)
@@ -151,10 +147,29 @@ func (s *Store) Publish(fetched Fetched) error {
 	} else {
 		next.inherit(current)
 	}
-	if err := s.write(next); err != nil {
+	return s.swap(next)
+}
+
+// ReplacePacks puts a staged pack in the place of the published ones from an index on, and changes no ref.
+func (s *Store) ReplacePacks(from int, staged string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	name, err := s.install(staged)
+	if err != nil {
+		return err
+	}
+	next := *s.Current()
+	next.Packs = append(slices.Clone(next.Packs[:from]), name)
+	return s.swap(&next)
+}
+
+// swap removes the packs that next drops. A reader that misses one tries again with the new manifest.
+func (s *Store) swap(next *Manifest) error {
+	if err := s.manifestFile.write(next); err != nil {
 		return err
 	}
 	s.current.Store(next)
+	s.sweepPacks()
 	return nil
 }
 
@@ -167,10 +182,6 @@ func (s *Store) install(staged string) (string, error) {
 		}
 	}
 	return name, syncDirs(s.Dir.Pack(""), string(s.Dir), filepath.Dir(string(s.Dir)))
-}
-
-func (s *Store) write(manifest *Manifest) error {
-	return s.Dir.WriteJSON(s.Dir.manifest(), Durable, manifest)
 }
 
 // LastCheck returns how the last attempt went, also under an earlier daemon.

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"gitsnap/internal/config"
+	"gitsnap/internal/snapshot"
 )
 
 // Verdict is one remote's part in one path of one environment.
@@ -77,8 +78,8 @@ func (l Layer) whyNoFile(asked string) (reason string, isMisplaced bool) {
 		return `a path must be relative, and hold no ".."`, false
 	}
 	exists := func(source string) bool {
-		found, _ := follow(l.repo.Objects, top(l.target.Tree), source)
-		return found.isFile()
+		found, _ := snapshot.Follow(l.repo.Objects, snapshot.Top(l.target.Tree), source)
+		return found.IsFile()
 	}
 	var hint string
 	if name := moduleType(served); name != "" {
@@ -91,9 +92,9 @@ func (l Layer) whyNoFile(asked string) (reason string, isMisplaced bool) {
 	switch found, _ := l.find(served); {
 	case l.ignore.Hides(served):
 		return "file_ignore_glob or file_ignore_regex hides that path", false
-	case found.isDir():
+	case found.IsDir():
 		return fmt.Sprintf("%s is a directory", l.source(served)), false
-	case found.mode == outside:
+	case found.Mode == snapshot.Outside:
 		return fmt.Sprintf("%s is, or passes, a symlink that leads out of the repository", l.source(served)), false
 	case l.mountpoint != "" && exists(path.Join(l.root, served)):
 		return fmt.Sprintf("the file is under its mountpoint, as salt://%s/%s%s", l.mountpoint, served, hint), true
@@ -106,7 +107,7 @@ func (l Layer) whyNoFile(asked string) (reason string, isMisplaced bool) {
 	case l.mountpoint != "" && !isUnderMountpoint:
 		return fmt.Sprintf("it serves only paths under its mountpoint salt://%s", l.mountpoint), false
 	}
-	if root, _ := l.rootDir(); !root.isDir() {
+	if root, _ := l.rootDir(); !root.IsDir() {
 		return fmt.Sprintf("its root %q is not a directory in this commit", l.root), false
 	}
 	return fmt.Sprintf("this commit has no file %s", l.source(served)), false

@@ -57,8 +57,8 @@ func (e Env) Find(path string) (*Hit, error) {
 		if err != nil {
 			return nil, err
 		}
-		if found.isFile() {
-			return &Hit{snapshot.File{Path: path, Mode: found.mode, Blob: found.id}, layer}, nil
+		if found.IsFile() {
+			return &Hit{snapshot.File{Path: path, Mode: found.Mode, Blob: found.ID}, layer}, nil
 		}
 	}
 	return nil, nil

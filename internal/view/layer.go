@@ -46,6 +46,9 @@ func (l Layer) Ref() string { return l.target.name }
 // Commit returns the commit that holds the layer.
 func (l Layer) Commit() store.ID { return l.target.Commit }
 
+// Tree returns the top directory of that commit.
+func (l Layer) Tree() store.ID { return l.target.Tree }
+
 // ID is the same for two layers only if their content is.
 func (l Layer) ID() string {
 	return fmt.Sprintf("%s %s %d %q %q %s%s",
@@ -55,14 +58,14 @@ func (l Layer) ID() string {
 // moved returns another directory of the same commit as a layer, or nothing if it is no directory.
 func (l Layer) moved(root, mountpoint string) ([]Layer, error) {
 	l.root, l.mountpoint, l.modules = root, mountpoint, nil
-	if dir, err := l.rootDir(); !dir.isDir() {
+	if dir, err := l.rootDir(); !dir.IsDir() {
 		return nil, err
 	}
 	return []Layer{l}, nil
 }
 
-func (l Layer) rootDir() (place, error) {
-	root, err := follow(l.repo.Objects, top(l.target.Tree), l.root)
+func (l Layer) rootDir() (snapshot.Place, error) {
+	root, err := snapshot.Follow(l.repo.Objects, snapshot.Top(l.target.Tree), l.root)
 	return root, l.Wrap(err)
 }
 
@@ -75,17 +78,17 @@ func (l Layer) Wrap(err error) error {
 }
 
 // find takes a clean path, and returns a place that may be no file.
-func (l Layer) find(path string) (place, error) {
+func (l Layer) find(path string) (snapshot.Place, error) {
 	if l.ignore.Hides(path) {
-		return place{mode: nowhere}, nil
+		return snapshot.Place{Mode: snapshot.Nowhere}, nil
 	}
 	if l.mountpoint != "" {
 		var isUnder bool
 		if path, isUnder = strings.CutPrefix(path, l.mountpoint+"/"); !isUnder {
-			return place{mode: nowhere}, nil
+			return snapshot.Place{Mode: snapshot.Nowhere}, nil
 		}
 	}
-	found, err := follow(l.repo.Objects, top(l.target.Tree), l.root+"/"+path)
+	found, err := snapshot.Follow(l.repo.Objects, snapshot.Top(l.target.Tree), l.root+"/"+path)
 	return found, l.Wrap(err)
 }
 
@@ -101,7 +104,7 @@ func (l Layer) Content(warn Warn) (Content, error) {
 	if err != nil {
 		return Content{}, err
 	}
-	if !root.isDir() {
+	if !root.IsDir() {
 		w.warnf("root %q is not a directory there, so it serves no files", l.root)
 		return w.content, nil
 	}
@@ -136,8 +139,8 @@ func (w *walker) warnf(format string, args ...any) {
 	w.warn(remoteError(w.remote, fmt.Errorf("%q: %s", w.target.name, fmt.Sprintf(format, args...))).Error())
 }
 
-func (w *walker) walk(dir place, prefix string, throughLink bool) error {
-	tree, err := w.repo.Objects.Tree(dir.id)
+func (w *walker) walk(dir snapshot.Place, prefix string, throughLink bool) error {
+	tree, err := w.repo.Objects.Tree(dir.ID)
 	if err != nil {
 		return err
 	}
@@ -145,10 +148,10 @@ func (w *walker) walk(dir place, prefix string, throughLink bool) error {
 		return fmt.Errorf("its directory links expand to more than %d paths. Remove some or raise gitsnap_max_entries",
 			w.remote.Policy.MaxEntries)
 	}
-	if len(w.open) > snapshot.MaxDepth {
-		return fmt.Errorf("its directory links nest more than %d deep. Remove some", snapshot.MaxDepth)
+	if limit := w.remote.Source.Limits.TreeDepth; len(w.open) > limit {
+		return fmt.Errorf("its directory links nest more than %d deep. Remove some or raise gitsnap_max_tree_depth", limit)
 	}
-	w.open = append(w.open, dir.id)
+	w.open = append(w.open, dir.ID)
 	for _, entry := range tree {
 		if err := w.visit(dir, entry, path.Join(prefix, entry.Name), throughLink); err != nil {
 			return err
@@ -158,12 +161,12 @@ func (w *walker) walk(dir place, prefix string, throughLink bool) error {
 	return nil
 }
 
-func (w *walker) visit(dir place, entry snapshot.Entry, path string, throughLink bool) (err error) {
+func (w *walker) visit(dir snapshot.Place, entry snapshot.Entry, path string, throughLink bool) (err error) {
 	if !utf8.ValidString(entry.Name) {
 		w.warnf("leaving out %q, since Salt cannot carry a name that is not UTF-8", path)
 		return nil
 	}
-	at := dir.child(entry)
+	at := dir.Child(entry)
 	if entry.Mode == snapshot.ModeLink {
 		if at, err = w.visitLink(dir, entry, path, throughLink); err != nil {
 			return err
@@ -171,14 +174,14 @@ func (w *walker) visit(dir place, entry snapshot.Entry, path string, throughLink
 		throughLink = true
 	}
 	switch {
-	case at.isFile():
-		w.content.Files = append(w.content.Files, snapshot.File{Path: path, Mode: at.mode, Blob: at.id})
-	case at.isDir():
+	case at.IsFile():
+		w.content.Files = append(w.content.Files, snapshot.File{Path: path, Mode: at.Mode, Blob: at.ID})
+	case at.IsDir():
 		w.content.Dirs = append(w.content.Dirs, path)
-		if entry.Mode != snapshot.ModeLink || !slices.Contains(w.open, at.id) {
+		if entry.Mode != snapshot.ModeLink || !slices.Contains(w.open, at.ID) {
 			return w.walk(at, path, throughLink)
 		}
-	case at.mode == outside:
+	case at.Mode == snapshot.Outside:
 		w.warnf("not following the symlink %q, which leads out of the repository", path)
 	default:
 		w.warnf("the symlink %q leads to nothing", path)
@@ -187,14 +190,14 @@ func (w *walker) visit(dir place, entry snapshot.Entry, path string, throughLink
 	return nil
 }
 
-func (w *walker) visitLink(dir place, entry snapshot.Entry, path string, throughLink bool) (place, error) {
+func (w *walker) visitLink(dir snapshot.Place, entry snapshot.Entry, path string, throughLink bool) (snapshot.Place, error) {
 	text, err := w.repo.Objects.LinkTarget(entry.ID)
 	if err != nil {
-		return place{}, err
+		return snapshot.Place{}, err
 	}
 	// A minion that keeps the outer link gets this one through it.
 	if !throughLink && text != "" && utf8.ValidString(text) {
 		w.content.Links[path] = text
 	}
-	return follow(w.repo.Objects, dir, entry.Name)
+	return snapshot.Follow(w.repo.Objects, dir, entry.Name)
 }

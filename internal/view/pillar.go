@@ -130,7 +130,7 @@ func (r PillarRemote) layer(ref string) (*Layer, error) {
 	switch root, err := layer.rootDir(); {
 	case err != nil:
 		return nil, err
-	case root.isDir():
+	case root.IsDir():
 		return layer, nil
 	case r.Optional:
 		return nil, nil

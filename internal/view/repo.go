@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -16,17 +15,11 @@ import (
 	"gitsnap/internal/store"
 )
 
-// Objects reads the content of commits.
-type Objects interface {
-	Tree(store.ID) (snapshot.Tree, error)
-	LinkTarget(store.ID) (string, error)
-}
-
 // Repo is one remote at one instant.
 type Repo struct {
 	// Key names the store.
 	Key     string
-	Objects Objects
+	Objects snapshot.Reader
 	// Refs is nil if the remote was never fetched, and Unavailable then says why.
 	Refs        map[string]store.Ref
 	Unavailable func() error
@@ -60,10 +53,7 @@ type target struct {
 	name string
 }
 
-var (
-	commitPrefix = regexp.MustCompile(`^[0-9a-fA-F]{4,40}$`)
-	refPrefixes  = map[string]string{config.RefBranch: config.BranchPrefix, config.RefTag: config.TagPrefix}
-)
+var refPrefixes = map[string]string{config.RefBranch: config.BranchPrefix, config.RefTag: config.TagPrefix}
 
 // lookup tries each name in turn, under each ref type in turn. It returns nil if none exists.
 func (r Repo) lookup(remote *config.Remote, refTypes []string, names ...string) (*target, error) {
@@ -90,7 +80,7 @@ func (r Repo) lookupRevision(remote *config.Remote, name string) (*target, error
 	if ref, exists := r.Refs[prefix+short]; exists && isNamed {
 		return &target{ref, short}, nil
 	}
-	if !commitPrefix.MatchString(name) {
+	if !config.IsCommitPrefix(name) {
 		return nil, nil
 	}
 	tip, err := r.FindCommit(strings.ToLower(name), isNamed)

@@ -1,6 +1,8 @@
 package worker
 
 import (
+	"cmp"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"slices"
@@ -18,7 +20,8 @@ func findCommit(request CommitRequest, cache *packCache) (store.Tip, error) {
 		return store.Tip{}, err
 	}
 	matches, err := objects.commitsWithPrefix(request.Prefix)
-	if err == nil && len(matches) > 0 && len(request.Within) > 0 {
+	// With a pack left out, no answer is sure.
+	if err = cmp.Or(err, objects.damage); err == nil && len(matches) > 0 && len(request.Within) > 0 {
 		matches, err = objects.reachable(matches, request.Within)
 	}
 	switch {
@@ -27,29 +30,26 @@ func findCommit(request CommitRequest, cache *packCache) (store.Tip, error) {
 	case len(matches) > 1:
 		return store.Tip{}, fmt.Errorf("%d commits start with %s; give more digits", len(matches), request.Prefix)
 	}
-	return newInspector(objects).tip(matches[0])
+	return newInspector(objects, request.Limits).tip(matches[0])
 }
 
 func (s objectSet) commitsWithPrefix(prefix string) ([]store.ID, error) {
 	var matches []store.ID
-	for _, path := range s.paths {
-		for _, names := range s.cache.indexes[path].Names {
-			// Each group holds the ids that share their first byte.
-			if len(names) == 0 || !strings.HasPrefix(prefix, store.ID(names).String()[:2]) {
+	first, err := hex.DecodeString(prefix[:min(2, len(prefix))])
+	if err != nil || len(first) == 0 {
+		return nil, nil
+	}
+	for _, p := range s.packs {
+		for id := range p.IDs(first[0]) {
+			if !strings.HasPrefix(id.String(), prefix) || slices.Contains(matches, id) {
 				continue
 			}
-			for name := range slices.Chunk(names, len(store.ID{})) {
-				id := store.ID(name)
-				if !strings.HasPrefix(id.String(), prefix) || slices.Contains(matches, id) {
-					continue
-				}
-				encoded, err := s.get(id)
-				if err != nil {
-					return nil, err
-				}
-				if encoded.Type() == plumbing.CommitObject {
-					matches = append(matches, id)
-				}
+			kind, err := s.kind(id)
+			if err != nil {
+				return nil, err
+			}
+			if kind == plumbing.CommitObject {
+				matches = append(matches, id)
 			}
 		}
 	}
@@ -69,18 +69,13 @@ func (s objectSet) reachable(candidates, tips []store.ID) ([]store.ID, error) {
 		if slices.Contains(candidates, id) {
 			found = append(found, id)
 		}
-		encoded, err := s.get(id)
-		if errors.Is(err, errMissing) {
-			continue // the edge of a shallow remote
-		}
-		if err != nil {
+		var commit object.Commit
+		// What is missing is past the edge of a shallow remote.
+		if err := s.decode(id, plumbing.CommitObject, &commit); err != nil && !errors.Is(err, errMissing) && !isFlaw(err) {
 			return nil, err
 		}
-		var commit object.Commit
-		if commit.Decode(encoded) == nil {
-			for _, parent := range commit.ParentHashes {
-				queue = append(queue, store.ID(parent))
-			}
+		for _, parent := range commit.ParentHashes {
+			queue = append(queue, store.ID(parent))
 		}
 	}
 	return found, nil

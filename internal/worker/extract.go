@@ -2,11 +2,12 @@ package worker
 
 import (
 	"errors"
-	"fmt"
 	"io"
 
-	"gitsnap/internal/snapshot"
+	"github.com/go-git/go-git/v5/plumbing"
+
 	"gitsnap/internal/store"
+	"gitsnap/internal/worker/pack"
 )
 
 func extract(request ExtractRequest, cache *packCache) error {
@@ -14,20 +15,14 @@ func extract(request ExtractRequest, cache *packCache) error {
 	if err != nil {
 		return err
 	}
+	kind, err := plumbing.ParseObjectType(string(request.Kind))
+	if err != nil {
+		return err
+	}
 	dir := request.Packs.Dir
 	for _, id := range request.IDs {
 		err := dir.WriteFile(dir.Object(id), store.Disposable, func(w io.Writer) error {
-			if request.Kind == snapshot.KindTree && id == emptyTree {
-				return nil
-			}
-			object, err := objects.get(id)
-			if err != nil {
-				return err
-			}
-			if object.Type().String() != string(request.Kind) {
-				return fmt.Errorf("the repository holds a %s under that id", object.Type())
-			}
-			return copyObject(w, id, object)
+			return objects.copy(id, kind, func(pack.Kind, int64) (io.Writer, error) { return w, nil })
 		})
 		if errors.Is(err, errMissing) {
 			return damaged(err)

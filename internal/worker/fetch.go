@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,10 +15,11 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/sideband"
 	"github.com/go-git/go-git/v5/plumbing/transport"
-	"github.com/go-git/go-git/v5/plumbing/transport/git"
 
 	"gitsnap/internal/config"
+	"gitsnap/internal/snapshot"
 	"gitsnap/internal/store"
+	"gitsnap/internal/worker/pack"
 )
 
 // session is the part of go-git's UploadPackSession that a fetch needs. It is
@@ -33,6 +35,8 @@ type fetcher struct {
 	secrets      secretSet
 	session      session
 	capabilities *capability.List
+	limits       config.Limits
+	lines        lineGuard
 }
 
 func (f *fetcher) connect(source config.Source) (session, error) {
@@ -43,17 +47,13 @@ func (f *fetcher) connect(source config.Source) (session, error) {
 	}
 	switch source.Address.Transport {
 	case config.HTTP:
-		return connectHTTP(source, settings, &f.secrets)
+		return connectHTTP(source, settings, &f.secrets, &f.lines)
 	case config.SSH:
 		return connectSSH(source, settings)
 	case config.Local:
 		return connectLocal(source.Address.Path)
 	case config.Git:
-		endpoint, err := transport.NewEndpoint(source.URL)
-		if err != nil {
-			return nil, err
-		}
-		return git.DefaultClient.NewUploadPackSession(endpoint, nil)
+		return connectGit(source.Address)
 	}
 	return nil, fmt.Errorf("unknown transport %q", source.Address.Transport)
 }
@@ -65,7 +65,14 @@ func (f *fetcher) list(source config.Source) (Advertisement, error) {
 	if f.session, err = f.connect(source); err != nil {
 		return Advertisement{}, explain(err)
 	}
+	f.limits, f.lines = source.Limits, lineGuard{limit: source.Limits.Refs}
+	if pipe, isPipe := f.session.(*pipeSession); isPipe {
+		pipe.stdout = f.lines.wrap(pipe.stdout)
+	}
 	advertised, err := f.session.AdvertisedReferences()
+	if f.lines.isExceeded() || err == nil && int64(len(advertised.References)) > f.limits.Refs {
+		return Advertisement{}, f.lines.failure()
+	}
 	if errors.Is(err, transport.ErrEmptyRemoteRepository) || errors.Is(err, packp.ErrEmptyAdvRefs) {
 		return Advertisement{}, nil
 	}
@@ -75,9 +82,13 @@ func (f *fetcher) list(source config.Source) (Advertisement, error) {
 	transport.FilterUnsupportedCapabilities(advertised.Capabilities)
 	f.capabilities = advertised.Capabilities
 
-	advertisement := Advertisement{Refs: make(map[string]store.ID, len(advertised.References))}
+	advertisement := Advertisement{Refs: map[string]store.ID{}}
 	for name, hash := range advertised.References {
-		advertisement.Refs[name] = store.ID(hash)
+		for _, refspec := range source.Refspecs {
+			if _, matches := refspec.Map(name); matches {
+				advertisement.Refs[name] = store.ID(hash)
+			}
+		}
 	}
 	for _, symref := range advertised.Capabilities.Get(capability.SymRef) {
 		if target, isHead := strings.CutPrefix(symref, "HEAD:"); isHead {
@@ -88,26 +99,35 @@ func (f *fetcher) list(source config.Source) (Advertisement, error) {
 }
 
 func (f *fetcher) pack(request PackRequest, cache *packCache) (PackResult, error) {
+	f.lines = lineGuard{limit: f.limits.Refs}
 	stream, err := f.requestPack(request)
 	if err != nil {
 		return PackResult{}, explain(err)
 	}
+	f.lines.isLifted = true
+
 	var result PackResult
-	var staged []string
-	path := filepath.Join(request.Staging, "fetched")
-	hasObjects, err := stagePack(path, stream)
-	if err != nil {
+	staged, path := request.Earlier, filepath.Join(request.Staging, "fetched")
+	guard := &packGuard{stream: stream, limits: f.limits}
+	count, err := pack.Receive(request.Packs.Dir, path, guard, guard)
+	switch flaw, isFlaw := errors.AsType[*snapshot.Flaw](err); {
+	case isFlaw:
+		return PackResult{Refusal: flaw}, nil
+	case guard.streamErr != nil:
+		return PackResult{}, &Failure{Transient, fmt.Sprintf("cannot receive pack (%v)", guard.streamErr), fixNetwork}
+	case isSystemError(err):
 		return PackResult{}, err
-	}
-	if hasObjects {
-		result.Staged, staged = path, []string{path}
+	case err != nil:
+		return PackResult{}, &Failure{Incomplete, fmt.Sprintf("the remote sent a broken or incomplete pack: %v", err), fixNetwork}
+	case count > 0:
+		result.Staged, staged = path, append(staged, path)
 	}
 
 	objects, err := cache.open(request.Packs, staged...)
-	if err != nil {
+	if err = cmp.Or(err, objects.damage); err != nil {
 		return PackResult{}, err
 	}
-	inspector := newInspector(objects)
+	inspector := newInspector(objects, f.limits)
 	for _, id := range request.Wants {
 		tip, err := inspector.tip(id)
 		if errors.Is(err, errMissing) {

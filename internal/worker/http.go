@@ -23,8 +23,8 @@ const (
 	userAgent = "git/2.0 (gitsnap)"
 )
 
-func connectHTTP(source config.Source, git gitConfig, secrets *secretSet) (session, error) {
-	t := &loginTransport{source: source, secrets: secrets, accepted: map[string]*login{}, extraHeader: git["http.extraheader"]}
+func connectHTTP(source config.Source, git gitConfig, secrets *secretSet, lines *lineGuard) (session, error) {
+	t := &loginTransport{source: source, secrets: secrets, lines: lines, accepted: map[string]*login{}, extraHeader: git["http.extraheader"]}
 	secrets.add(t.extraHeader[strings.LastIndexAny(t.extraHeader, ": ")+1:])
 	var err error
 	if t.origin, err = url.Parse(source.URL); err != nil {
@@ -54,6 +54,7 @@ type loginTransport struct {
 	configured  *login
 	extraHeader string
 	secrets     *secretSet
+	lines       *lineGuard
 	// accepted holds the login that each scheme and host took.
 	accepted map[string]*login
 }
@@ -77,7 +78,9 @@ func (t *loginTransport) RoundTrip(request *http.Request) (*http.Response, error
 	case response.StatusCode >= http.StatusBadRequest:
 		_ = response.Body.Close()
 		return nil, t.refusal(request, response, sent)
-	case response.StatusCode == http.StatusOK && request.Method == http.MethodGet:
+	}
+	readBodyFrom(t.lines.wrap(response.Body), response)
+	if response.StatusCode == http.StatusOK && request.Method == http.MethodGet {
 		return refuseDumbListing(response)
 	}
 	return response, nil
@@ -179,9 +182,13 @@ func refuseDumbListing(response *http.Response) (*http.Response, error) {
 		return nil, &Failure{Transient, "the server speaks only git's dumb HTTP protocol, which gitsnap does not",
 			"Serve the repository with git-http-backend, or use an ssh URL."}
 	}
+	readBodyFrom(body, response)
+	return response, nil
+}
+
+func readBodyFrom(r io.Reader, response *http.Response) {
 	response.Body = struct {
 		io.Reader
 		io.Closer
-	}{body, response.Body}
-	return response, nil
+	}{r, response.Body}
 }

@@ -2,116 +2,93 @@ package worker
 
 import (
 	"bytes"
-	"fmt"
-	"math"
+	"errors"
+	"io"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/object"
 
+	"gitsnap/internal/config"
 	"gitsnap/internal/snapshot"
 	"gitsnap/internal/store"
+	"gitsnap/internal/worker/pack"
 )
 
-var flawTooDeep = fmt.Sprintf("its directories nest more than %d deep", snapshot.MaxDepth)
-
-// inspector proves that commits are complete, and measures them. It visits
-// each distinct tree once, so a tiny repository that expands to billions of
-// paths costs no more than its size.
+// inspector proves that commits are complete, and measures them.
 type inspector struct {
 	objects objectSet
-	seen    map[store.ID]treeFacts
+	survey  *snapshot.Survey
 }
 
-type treeFacts struct {
-	entries int64
-	height  int
-	flaw    string
-}
-
-func newInspector(objects objectSet) *inspector {
-	return &inspector{objects: objects, seen: map[store.ID]treeFacts{}}
+func newInspector(objects objectSet, limits config.Limits) *inspector {
+	in := &inspector{objects: objects}
+	in.survey = snapshot.NewSurvey(in, limits)
+	return in
 }
 
 // tip peels id to a commit and inspects that.
 func (in *inspector) tip(id store.ID) (store.Tip, error) {
 	tip := store.Tip{Object: id}
-	encoded, err := in.objects.get(id)
-	for err == nil && encoded.Type() == plumbing.TagObject {
+	kind, err := in.objects.kind(id)
+	for err == nil && kind == plumbing.TagObject {
 		var tag object.Tag
-		if tag.Decode(encoded) != nil {
+		if err = in.objects.decode(id, kind, &tag); isFlaw(err) {
 			return tip, nil
+		} else if err == nil {
+			id = store.ID(tag.Target)
+			kind, err = in.objects.kind(id)
 		}
-		id = store.ID(tag.Target)
-		encoded, err = in.objects.get(id)
 	}
-	if err != nil || encoded.Type() != plumbing.CommitObject {
+	if err != nil || kind != plumbing.CommitObject {
 		return tip, err
 	}
 
 	tip.Commit = id
 	var commit object.Commit
-	if commit.Decode(encoded) != nil {
-		tip.Flaw = "it is malformed"
-		return tip, nil
+	if err = in.objects.decode(id, kind, &commit); err == nil {
+		tip.Tree = store.ID(commit.TreeHash)
+		tip.Entries, err = in.survey.Count(tip.Tree)
 	}
-	tip.Tree = store.ID(commit.TreeHash)
-	facts, err := in.tree(tip.Tree, 0)
-	tip.Entries, tip.Flaw = facts.entries, facts.flaw
+	if flaw, isFlaw := errors.AsType[*snapshot.Flaw](err); isFlaw {
+		tip.Entries, tip.Flaw, tip.Option, err = 0, flaw.Cause, flaw.Option, nil
+	}
 	return tip, err
 }
 
-func (in *inspector) tree(id store.ID, depth int) (treeFacts, error) {
-	facts, seen := in.seen[id]
-	if depth+facts.height > snapshot.MaxDepth {
-		return treeFacts{flaw: flawTooDeep}, nil
+// Tree also proves that the directory's files are there.
+func (in *inspector) Tree(id store.ID) (snapshot.Tree, error) {
+	content, err := in.objects.read(id, plumbing.TreeObject)
+	if err != nil {
+		return nil, err
 	}
-	if seen {
-		return facts, nil
+	tree, err := snapshot.ParseTree(content)
+	if err != nil {
+		return nil, &snapshot.Flaw{Cause: err.Error()}
 	}
-	tree, flaw, err := in.readTree(id)
-	if err != nil || flaw != "" {
-		return treeFacts{flaw: flaw}, err
-	}
-	facts.entries = int64(len(tree))
 	for _, entry := range tree {
-		if entry.Mode != snapshot.ModeDir {
-			if _, err := in.objects.locate(entry.ID); err != nil {
-				return facts, err
-			}
+		if entry.Mode == snapshot.ModeDir {
 			continue
 		}
-		child, err := in.tree(entry.ID, depth+1)
-		if err != nil || child.flaw != "" {
-			return child, err
+		if _, err := in.objects.locate(entry.ID); err != nil {
+			return nil, err
 		}
-		facts.entries = min(facts.entries+child.entries, math.MaxUint32)
-		facts.height = max(facts.height, child.height+1)
 	}
-	in.seen[id] = facts
-	return facts, nil
+	return tree, nil
 }
 
-// The empty tree is in every repository, so a pack need not hold it.
-var emptyTree = store.ID(plumbing.ComputeHash(plumbing.TreeObject, nil))
+var errLongLink = &snapshot.Flaw{Cause: "a symlink is too long to be a path"}
 
-func (in *inspector) readTree(id store.ID) (tree snapshot.Tree, flaw string, err error) {
-	if id == emptyTree {
-		return nil, "", nil
+// LinkTarget implements snapshot.Reader.
+func (in *inspector) LinkTarget(id store.ID) (string, error) {
+	var target bytes.Buffer
+	err := in.objects.copy(id, plumbing.BlobObject, func(_ pack.Kind, size int64) (io.Writer, error) {
+		if size > snapshot.MaxLinkTarget {
+			return nil, errLongLink
+		}
+		return &target, nil
+	})
+	if errors.Is(err, errLongLink) {
+		return "", nil
 	}
-	encoded, err := in.objects.get(id)
-	if err != nil {
-		return nil, "", err
-	}
-	if encoded.Type() != plumbing.TreeObject {
-		return nil, "one of its directories is not a tree", nil
-	}
-	var content bytes.Buffer
-	if err := copyObject(&content, id, encoded); err != nil {
-		return nil, "", err
-	}
-	tree, unsafe := snapshot.ParseTree(content.Bytes())
-	if unsafe != nil {
-		flaw = unsafe.Error()
-	}
-	return tree, flaw, nil
+	return target.String(), err
 }

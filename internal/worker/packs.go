@@ -1,177 +1,210 @@
 package worker
 
 import (
-	"bufio"
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
+	"syscall"
 
-	"github.com/go-git/go-billy/v5"
-	"github.com/go-git/go-billy/v5/osfs"
 	"github.com/go-git/go-git/v5/plumbing"
-	"github.com/go-git/go-git/v5/plumbing/cache"
-	"github.com/go-git/go-git/v5/plumbing/format/idxfile"
-	"github.com/go-git/go-git/v5/plumbing/format/packfile"
-	lru "github.com/hashicorp/golang-lru/v2"
 
+	"gitsnap/internal/snapshot"
 	"gitsnap/internal/store"
+	"gitsnap/internal/worker/pack"
 )
 
-const (
-	// Objects above this size are streamed.
-	largeObject  = 1 << 20
-	maxOpenPacks = 64
-)
+// maxIdlePacks bounds the indexes that a worker keeps for other stores.
+const maxIdlePacks = 256
 
 // packCache keeps packs open between calls. A published pack never changes.
 // go-git's own storage is not used, because it trusts every pack that it finds
 // in the directory and not only those that the manifest names.
 type packCache struct {
-	indexes map[string]*idxfile.MemoryIndex
-	files   *lru.Cache[string, *packfile.Packfile]
-	objects cache.Object
-	fs      billy.Filesystem
+	cache *pack.Cache
+	known map[string]openedPack
+	// mended describes the indexes that were rebuilt since it was last emptied.
+	mended []string
+}
+
+type openedPack struct {
+	*pack.Pack
+	dir    store.Dir
+	damage error
 }
 
 // objectSet reads objects from some packs.
 type objectSet struct {
-	cache *packCache
-	// paths lack their extension. The newest comes first.
-	paths []string
+	dir store.Dir
+	// packs has the newest first.
+	packs []*pack.Pack
+	// damage is set if a pack had to be left out. The others stay readable.
+	damage error
 }
 
 var errMissing = errors.New("missing object")
 
+// open takes staged paths without their extension.
 func (c *packCache) open(packs Packs, staged ...string) (objectSet, error) {
-	if c.indexes == nil {
-		c.indexes = map[string]*idxfile.MemoryIndex{}
-		c.files, _ = lru.NewWithEvict(maxOpenPacks, func(_ string, pack *packfile.Packfile) { _ = pack.Close() })
-		c.objects = cache.NewObjectLRU(32 * cache.MiByte)
-		c.fs = osfs.New("/")
+	if c.cache == nil {
+		c.cache, c.known = pack.NewCache(), map[string]openedPack{}
 	}
-	set := objectSet{cache: c, paths: staged}
+	paths := slices.Clone(staged)
 	for _, name := range slices.Backward(packs.Names) {
-		set.paths = append(set.paths, packs.Dir.Pack(name))
+		paths = append(paths, packs.Dir.Pack(name))
 	}
-	for _, path := range set.paths {
-		if c.indexes[path] == nil {
-			index, err := readIndex(path + store.IndexExt)
-			if err != nil {
-				return set, packError(err)
+	c.closeAllBut(packs.Dir, paths)
+	set := objectSet{dir: packs.Dir}
+	for _, path := range paths {
+		opened, isKnown := c.known[path]
+		if !isKnown {
+			var err error
+			if opened, err = c.load(packs.Dir, path); err != nil {
+				return set, err
 			}
-			c.indexes[path] = index
+			c.known[path] = opened
+		}
+		if set.damage = cmp.Or(set.damage, opened.damage); opened.damage == nil {
+			set.packs = append(set.packs, opened.Pack)
 		}
 	}
 	return set, nil
 }
 
-func readIndex(path string) (*idxfile.MemoryIndex, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
+// closeAllBut lets go of a store's superseded packs, whose space an open file would keep.
+func (c *packCache) closeAllBut(dir store.Dir, paths []string) {
+	wanted := make(map[string]bool, len(paths))
+	for _, path := range paths {
+		wanted[path] = true
 	}
-	defer file.Close()
-	index := idxfile.NewMemoryIndex()
-	return index, idxfile.NewDecoder(file).Decode(index)
+	for path, opened := range c.known {
+		if !wanted[path] && (opened.dir == dir || len(c.known) > maxIdlePacks+len(paths)) {
+			if delete(c.known, path); opened.Pack != nil {
+				opened.Close()
+			}
+		}
+	}
 }
 
-// packError takes an error for damage unless it is the system's, such as too many open files.
+// load rebuilds an index that cannot be read.
+func (c *packCache) load(dir store.Dir, path string) (openedPack, error) {
+	opened, err := c.cache.Open(dir, path)
+	if err != nil && !isSystemError(err) {
+		if _, err = c.verify(dir, path); err == nil {
+			opened, err = c.cache.Open(dir, path)
+		}
+	}
+	if err != nil && !isSystemError(err) {
+		return openedPack{dir: dir, damage: damaged(err)}, nil
+	}
+	return openedPack{Pack: opened, dir: dir}, err
+}
+
+func (c *packCache) verify(dir store.Dir, path string) (objects int, err error) {
+	objects, mendedIndex, err := pack.Verify(dir, path)
+	if mendedIndex {
+		c.mended = append(c.mended, fmt.Sprintf("the index of pack %s was damaged or missing", filepath.Base(path)))
+	}
+	if err != nil {
+		err = fmt.Errorf("pack %s: %w", filepath.Base(path), err)
+	}
+	return objects, err
+}
+
+// isSystemError tells a full disk or too many open files from a file that is lost.
+func isSystemError(err error) bool {
+	_, isPath := errors.AsType[*fs.PathError](err)
+	_, isLink := errors.AsType[*os.LinkError](err)
+	return (isPath || isLink) && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.EIO)
+}
+
 func packError(err error) error {
-	if _, fromSystem := errors.AsType[*fs.PathError](err); fromSystem && !errors.Is(err, fs.ErrNotExist) {
+	if err == nil || isFlaw(err) || isSystemError(err) {
 		return err
 	}
 	return damaged(err)
 }
 
-func (s objectSet) locate(id store.ID) (string, error) {
-	for _, path := range s.paths {
-		if held, _ := s.cache.indexes[path].Contains(plumbing.Hash(id)); held {
-			return path, nil
-		}
+func (s objectSet) locate(id store.ID) (*pack.Pack, error) {
+	if i := slices.IndexFunc(s.packs, func(p *pack.Pack) bool { return p.Has(id) }); i >= 0 {
+		return s.packs[i], nil
 	}
-	return "", fmt.Errorf("%w %s", errMissing, id.Short())
+	return nil, cmp.Or(s.damage, fmt.Errorf("%w %s", errMissing, id.Short()))
 }
 
-func (s objectSet) get(id store.ID) (plumbing.EncodedObject, error) {
-	path, err := s.locate(id)
+func (s objectSet) kind(id store.ID) (pack.Kind, error) {
+	found, err := s.locate(id)
 	if err != nil {
-		return nil, err
+		return 0, err
 	}
-	pack, isOpen := s.cache.files.Get(path)
-	if !isOpen {
-		file, err := s.cache.fs.Open(path + store.PackExt)
-		if err != nil {
-			return nil, packError(err)
-		}
-		pack = packfile.NewPackfileWithCache(s.cache.indexes[path], s.cache.fs, file, s.cache.objects, largeObject)
-		s.cache.files.Add(path, pack)
-	}
-	object, err := pack.Get(plumbing.Hash(id))
-	if err != nil {
-		return nil, packError(err)
-	}
-	return object, nil
+	kind, err := found.Kind(id)
+	return kind, packError(err)
 }
 
-// copyObject writes an object's content to w, and checks it against its id.
-func copyObject(w io.Writer, id store.ID, object plumbing.EncodedObject) error {
-	reader, err := object.Reader()
+// copy writes an object of a kind to sink, and checks it against its id.
+func (s objectSet) copy(id store.ID, wanted pack.Kind, sink pack.Sink) error {
+	if id == emptyTree && wanted == plumbing.TreeObject {
+		_, err := sink(wanted, 0)
+		return err
+	}
+	found, err := s.locate(id)
 	if err != nil {
-		return packError(err)
+		return err
 	}
-	defer reader.Close()
-	sum := plumbing.NewHasher(object.Type(), object.Size())
-	if _, err := io.Copy(io.MultiWriter(w, sum), reader); err != nil {
-		return packError(err)
+	// The kind is judged last, since only the id shows whether it was read right.
+	kind := wanted
+	err = found.Copy(id, func(found pack.Kind, size int64) (io.Writer, error) {
+		if kind = found; kind != wanted {
+			return io.Discard, nil
+		}
+		return sink(kind, size)
+	})
+	if err == nil && kind != wanted {
+		return &snapshot.Flaw{Cause: fmt.Sprintf("it has a %s in the place of a %s", kind, wanted)}
 	}
-	if store.ID(sum.Sum()) != id {
-		return damaged(fmt.Errorf("object %s does not match its id", id.Short()))
+	return packError(err)
+}
+
+// The empty tree is in every repository, so a pack need not hold it.
+var emptyTree = store.ID(plumbing.ComputeHash(plumbing.TreeObject, nil))
+
+// read is copy into memory.
+func (s objectSet) read(id store.ID, kind pack.Kind) ([]byte, error) {
+	var content bytes.Buffer
+	err := s.copy(id, kind, func(_ pack.Kind, size int64) (io.Writer, error) {
+		if size > int64(maxStructureSize) {
+			return nil, tooLargeStructure(kind)
+		}
+		content.Grow(int(size))
+		return &content, nil
+	})
+	return content.Bytes(), err
+}
+
+type decoder interface {
+	Decode(plumbing.EncodedObject) error
+}
+
+// decode reads a commit or a tag.
+func (s objectSet) decode(id store.ID, kind pack.Kind, into decoder) error {
+	content, err := s.read(id, kind)
+	if err != nil {
+		return err
+	}
+	encoded := &plumbing.MemoryObject{}
+	encoded.SetType(kind)
+	if _, err := encoded.Write(content); err != nil || into.Decode(encoded) != nil {
+		return &snapshot.Flaw{Cause: "it is malformed"}
 	}
 	return nil
 }
 
-// stagePack writes the pack in r and its index to path, checks and syncs
-// both, and reports whether the pack holds any object.
-func stagePack(path string, r io.Reader) (hasObjects bool, err error) {
-	pack, err := os.OpenFile(path+store.PackExt, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o400)
-	if err != nil {
-		return false, err
-	}
-	defer pack.Close()
-	if _, err := io.Copy(pack, r); err != nil {
-		return false, fmt.Errorf("receive pack: %w", err)
-	}
-	if _, err := pack.Seek(0, io.SeekStart); err != nil {
-		return false, err
-	}
-	index, err := indexPack(pack)
-	if err != nil {
-		return false, &Failure{Incomplete, fmt.Sprintf("the remote sent a broken or incomplete pack: %v", err), ""}
-	}
-	if count, _ := index.Count(); count == 0 {
-		return false, nil
-	}
-
-	file, err := os.OpenFile(path+store.IndexExt, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o400)
-	if err != nil {
-		return false, err
-	}
-	buffered := bufio.NewWriter(file)
-	_, err = idxfile.NewEncoder(buffered).Encode(index)
-	return true, errors.Join(err, buffered.Flush(), file.Sync(), file.Close(), pack.Sync())
-}
-
-func indexPack(pack io.ReadSeeker) (*idxfile.MemoryIndex, error) {
-	writer := &idxfile.Writer{}
-	parser, err := packfile.NewParser(packfile.NewScanner(pack), writer)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := parser.Parse(); err != nil {
-		return nil, err
-	}
-	return writer.Index()
+func isFlaw(err error) bool {
+	_, is := errors.AsType[*snapshot.Flaw](err)
+	return is
 }

@@ -3,9 +3,11 @@ package worker
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
+	"net"
 	"os"
 	"os/exec"
 	"runtime"
@@ -14,12 +16,15 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing/format/pktline"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
+	"github.com/go-git/go-git/v5/plumbing/transport"
+
+	"gitsnap/internal/config"
 )
 
-// pipeSession speaks to a git-upload-pack on a child's standard streams.
+// pipeSession speaks to a git-upload-pack on a child's standard streams, or on a socket.
 type pipeSession struct {
 	stdin  io.WriteCloser
-	stdout *bufio.Reader
+	stdout io.Reader
 	stderr firstBytes
 	exited chan struct{}
 	// diagnose explains a failure from the child's error output.
@@ -53,6 +58,26 @@ func startPipe(cmd *exec.Cmd, diagnose func(stderr string) error) (session, erro
 	}()
 	return s, <-started
 }
+
+// connectGit speaks git://. go-git's own client would not let the listing be bounded.
+func connectGit(address config.Address) (session, error) {
+	conn, err := net.Dial("tcp", net.JoinHostPort(address.Host, cmp.Or(address.Port, "9418")))
+	if err != nil {
+		return nil, err
+	}
+	s := &pipeSession{stdin: keptOpen{conn}, stdout: bufio.NewReaderSize(conn, 64<<10), exited: make(chan struct{})}
+	close(s.exited)
+	request := packp.GitProtoRequest{RequestCommand: transport.UploadPackServiceName, Pathname: address.Path, Host: address.Host}
+	if address.Port != "" {
+		request.Host = net.JoinHostPort(address.Host, address.Port)
+	}
+	return s, request.Encode(conn)
+}
+
+// keptOpen leaves a socket for the answer.
+type keptOpen struct{ io.Writer }
+
+func (keptOpen) Close() error { return nil }
 
 func (s *pipeSession) AdvertisedReferences() (*packp.AdvRefs, error) {
 	advertised := packp.NewAdvRefs()
@@ -94,7 +119,7 @@ func (s *pipeSession) hangUp() {
 
 // failure prefers what a child that has exited says to the read error that followed.
 func (s *pipeSession) failure(err error) error {
-	if s.exitsWithin(3*time.Second) && s.stderr.String() != "" {
+	if !HasReason(err, TooLarge) && s.exitsWithin(3*time.Second) && s.stderr.String() != "" {
 		return s.diagnose(s.stderr.String())
 	}
 	return err

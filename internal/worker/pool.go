@@ -14,13 +14,16 @@ const (
 	maxReaders     = 4
 	maxStarts      = 2
 	readerIdleTime = 15 * time.Second
-	readTimeout    = 10 * time.Minute
 )
+
+// ReadTimeout bounds each call to a Pool.
+const ReadTimeout = 10 * time.Minute
 
 // Pool holds the workers that read packs for requests. Fetches never use
 // them, so no request queues behind the network.
 type Pool struct {
 	socketDir string
+	mended    func(what string)
 	slots     chan struct{}
 
 	mu     sync.Mutex
@@ -34,8 +37,8 @@ type idleReader struct {
 }
 
 // NewPool returns a Pool that starts workers as they are needed.
-func NewPool(socketDir string) *Pool {
-	return &Pool{socketDir: socketDir, slots: make(chan struct{}, maxReaders)}
+func NewPool(socketDir string, mended func(what string)) *Pool {
+	return &Pool{socketDir: socketDir, mended: mended, slots: make(chan struct{}, maxReaders)}
 }
 
 // Extract writes objects to their files.
@@ -62,7 +65,7 @@ func (p *Pool) Close() {
 }
 
 func read[T any](ctx context.Context, p *Pool, method string, args any) (value T, err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, readTimeout, errors.New("reading the cache timed out"))
+	ctx, cancel := context.WithTimeoutCause(ctx, ReadTimeout, errors.New("reading the cache timed out"))
 	defer cancel()
 	select {
 	case p.slots <- struct{}{}:
@@ -75,7 +78,7 @@ func read[T any](ctx context.Context, p *Pool, method string, args any) (value T
 		process := p.takeIdle()
 		if process == nil {
 			started++
-			if process, err = Start(p.socketDir); err != nil {
+			if process, err = Start(p.socketDir, p.mended); err != nil {
 				continue
 			}
 		}

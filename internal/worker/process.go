@@ -8,6 +8,7 @@ import (
 	"net/rpc"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"sync"
@@ -18,6 +19,13 @@ import (
 	"github.com/hashicorp/go-plugin"
 
 	"gitsnap/internal/config"
+	"gitsnap/internal/process"
+)
+
+const (
+	// startTimeout leaves a request the time for a second start.
+	startTimeout  = 15 * time.Second
+	watchInterval = 500 * time.Millisecond
 )
 
 // Process is the daemon's handle on one worker. It takes one call at a time.
@@ -26,25 +34,27 @@ type Process struct {
 	plugin *plugin.Client
 	rpc    *rpc.Client
 	stderr *firstBytes
+	mended func(what string)
 
 	kill   sync.Once
 	killed chan struct{}
 }
 
 // Start runs a worker. go-plugin's socket lives in socketDir until it is connected.
-func Start(socketDir string) (*Process, error) {
+// mended is told of the damage that the worker repairs on its way.
+func Start(socketDir string, mended func(what string)) (*Process, error) {
 	// Not os.Executable: after an upgrade that path holds another version.
 	cmd := exec.Command("/proc/self/exe", Verb)
 	cmd.Args[0] = "gitsnap"
 	cmd.Env = append(os.Environ(), plugin.EnvUnixSocketDir+"="+socketDir)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
-	p := &Process{cmd: cmd, stderr: &firstBytes{}, killed: make(chan struct{})}
+	p := &Process{cmd: cmd, stderr: &firstBytes{}, mended: mended, killed: make(chan struct{})}
 	p.plugin = plugin.NewClient(&plugin.ClientConfig{
 		HandshakeConfig: handshake,
 		Plugins:         plugin.PluginSet{pluginName: gitPlugin{}},
 		Cmd:             cmd,
 		SkipHostEnv:     true,
-		StartTimeout:    30 * time.Second,
+		StartTimeout:    startTimeout,
 		Stderr:          p.stderr,
 		Logger:          hclog.NewNullLogger(),
 	})
@@ -69,6 +79,7 @@ func (p *Process) connect() error {
 		return err
 	}
 	defer os.Remove(address.String())
+	go p.killIfStopped()
 	protocol, err := p.plugin.Client()
 	if err != nil {
 		return err
@@ -76,6 +87,33 @@ func (p *Process) connect() error {
 	dispensed, err := protocol.Dispense(pluginName)
 	p.rpc, _ = dispensed.(*rpc.Client)
 	return err
+}
+
+// killIfStopped turns a SIGSTOP into a crash, from which every caller recovers.
+func (p *Process) killIfStopped() {
+	for wasStopped := false; ; {
+		select {
+		case <-p.killed:
+			return
+		case <-time.After(watchInterval):
+		}
+		worker, _ := process.Find(p.cmd.Process.Pid)
+		if wasStopped && worker.Stopped {
+			_, _ = p.stderr.Write([]byte("it was stopped by a signal\n"))
+			_ = syscall.Kill(-worker.PID, syscall.SIGKILL)
+		}
+		wasStopped = worker.Stopped
+	}
+}
+
+// RemoveStaleSockets clears away those of workers that were killed as they started.
+func RemoveStaleSockets(socketDir string) {
+	sockets, _ := filepath.Glob(filepath.Join(socketDir, "plugin[0-9]*"))
+	for _, socket := range sockets {
+		if info, err := os.Lstat(socket); err == nil && time.Since(info.ModTime()) > 2*startTimeout {
+			_ = os.Remove(socket)
+		}
+	}
 }
 
 // Kill ends the worker and whatever it started, such as ssh.
@@ -109,6 +147,9 @@ var errCrashed = errors.New("the git worker died")
 // line counts: the rest is a stack trace, or go-plugin's guesses about the binary.
 func (p *Process) crashed(err error) error {
 	p.Kill()
+	if failure := shortage(err); failure != nil {
+		return failure
+	}
 	cause, _, _ := strings.Cut(cmp.Or(p.stderr.String(), err.Error()), "\n")
 	return fmt.Errorf("%w: %s", errCrashed, cause)
 }
@@ -118,6 +159,9 @@ func call[T any](ctx context.Context, p *Process, method string, args any) (T, e
 	stop := context.AfterFunc(ctx, p.Kill)
 	var result Result[T]
 	err := p.rpc.Call("Plugin."+method, args, &result)
+	for _, what := range result.Mended {
+		p.mended(what)
+	}
 	switch {
 	case !stop():
 		return result.Value, context.Cause(ctx)

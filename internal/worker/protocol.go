@@ -10,6 +10,7 @@ import (
 	"net/rpc"
 	"os"
 	"strings"
+	"syscall"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/go-plugin"
@@ -39,6 +40,8 @@ const (
 	Incomplete Reason = "incomplete"
 	// Damaged means that a published pack cannot be read.
 	Damaged Reason = "damaged"
+	// TooLarge is retried rarely too, since each try may be a large download.
+	TooLarge Reason = "too large"
 )
 
 // Failure is an error with its remedy, in a form that crosses the process boundary.
@@ -59,8 +62,26 @@ func AsFailure(err error) *Failure {
 	if failure, ok := errors.AsType[*Failure](err); ok {
 		return failure
 	}
+	if failure := shortage(err); failure != nil {
+		return failure
+	}
 	return &Failure{Reason: Transient, Cause: err.Error()}
 }
+
+// shortage names no file, which would be a temporary one and make each failure look new.
+func shortage(err error) *Failure {
+	switch errno, _ := errors.AsType[syscall.Errno](err); errno {
+	case syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG, syscall.EROFS:
+		return &Failure{Transient, fmt.Sprintf("cannot write to the cache (%v)", errno), FixCache}
+	case syscall.EMFILE, syscall.ENFILE:
+		return &Failure{Transient, fmt.Sprintf("no file descriptor is left (%v)", errno), "Raise the master's LimitNOFILE."}
+	default:
+		return nil
+	}
+}
+
+// FixCache is the fix for a failed write.
+const FixCache = "Check the free space and the owner of cachedir."
 
 // HasReason reports whether err is a Failure with that reason.
 func HasReason(err error, reason Reason) bool { return err != nil && AsFailure(err).Reason == reason }
@@ -71,6 +92,7 @@ func damaged(err error) *Failure {
 
 // Advertisement is what a remote offers.
 type Advertisement struct {
+	// Refs has only those that a refspec maps.
 	Refs map[string]store.ID
 	// Head is the ref of the default branch, or empty.
 	Head string
@@ -82,8 +104,9 @@ type PackRequest struct {
 	Wants, Haves []store.ID
 	// Depth, unless it is 0, limits the history behind each want.
 	Depth int
-	// Staging is an empty directory for the new pack.
+	// Staging is an empty directory for the new pack, and Earlier lists the packs of this fetch that are staged already.
 	Staging string
+	Earlier []string
 }
 
 // PackResult is a fetched pack in which every wanted commit is complete.
@@ -92,6 +115,8 @@ type PackResult struct {
 	Staged string
 	// Tips is in the order of the wants.
 	Tips []store.Tip
+	// Refusal is set, and nothing else, if the download was broken off at a limit.
+	Refusal *snapshot.Flaw
 }
 
 // Packs names the published packs of a store.
@@ -113,33 +138,39 @@ type CommitRequest struct {
 	Prefix string
 	// Within, unless empty, accepts only these commits and their ancestors.
 	Within []store.ID
+	Limits config.Limits
 }
 
 // Result is a call's value or its failure.
 type Result[T any] struct {
 	Value   T
 	Failure *Failure
+	// Mended describes the damage that the call has repaired on its way.
+	Mended []string
 }
 
-// Service is the worker's side of the calls. Each takes its turn, since
-// go-git's storage is not safe for concurrent use.
+// Service is the worker's side of the calls. It takes one at a time.
 type Service struct {
 	fetch fetcher
 	packs packCache
 }
 
+func answer[T any](s *Service, result *Result[T], value T, err error) error {
+	*result = Result[T]{value, s.fetch.secrets.scrub(AsFailure(err)), s.packs.mended}
+	s.packs.mended = nil
+	return nil
+}
+
 // List connects to a remote and reads its refs. The connection stays open for Pack.
 func (s *Service) List(source config.Source, result *Result[Advertisement]) error {
 	value, err := s.fetch.list(source)
-	*result = Result[Advertisement]{value, s.fetch.secrets.scrub(AsFailure(err))}
-	return nil
+	return answer(s, result, value, err)
 }
 
 // Pack fetches and verifies a pack from the remote of List.
 func (s *Service) Pack(request PackRequest, result *Result[PackResult]) error {
 	value, err := s.fetch.pack(request, &s.packs)
-	*result = Result[PackResult]{value, s.fetch.secrets.scrub(AsFailure(err))}
-	return nil
+	return answer(s, result, value, err)
 }
 
 // HangUp tells the remote of List that nothing is wanted.
@@ -152,15 +183,13 @@ func (s *Service) HangUp(_ bool, _ *Result[bool]) error {
 
 // Extract writes objects to their files.
 func (s *Service) Extract(request ExtractRequest, result *Result[bool]) error {
-	result.Failure = AsFailure(extract(request, &s.packs))
-	return nil
+	return answer(s, result, true, extract(request, &s.packs))
 }
 
 // FindCommit returns a zero Tip if there is no such commit.
 func (s *Service) FindCommit(request CommitRequest, result *Result[store.Tip]) error {
 	value, err := findCommit(request, &s.packs)
-	*result = Result[store.Tip]{value, AsFailure(err)}
-	return nil
+	return answer(s, result, value, err)
 }
 
 type gitPlugin struct{}

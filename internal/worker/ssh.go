@@ -14,7 +14,7 @@ import (
 	"gitsnap/internal/config"
 )
 
-// passphraseVariable carries a key's passphrase from a worker, through ssh, to AnswerAskpass.
+// passphraseVariable tells AnswerAskpass, through ssh, where a worker keeps a key's passphrase. ps can show an environment.
 const passphraseVariable = "GITSNAP_ASKPASS"
 
 // connectSSH runs the system's client, so that its config, agent and host keys apply as they do for git.
@@ -28,9 +28,13 @@ func connectSSH(source config.Source, git gitConfig) (session, error) {
 		options = append(options, "BatchMode=yes")
 	} else {
 		options = append(options, "PreferredAuthentications=publickey", "NumberOfPasswordPrompts=1")
+		passphraseFile, err := memoryFile(source.Secrets.Passphrase)
+		if err != nil {
+			return nil, err
+		}
 		// DISPLAY makes OpenSSH before 8.4 use the askpass program.
 		env = append(env, fmt.Sprintf("SSH_ASKPASS=/proc/%d/exe", os.Getpid()), "SSH_ASKPASS_REQUIRE=force", "DISPLAY=:none",
-			passphraseVariable+"="+source.Secrets.Passphrase)
+			passphraseVariable+"="+passphraseFile)
 	}
 	homes := sshHomes()
 	if knownHosts := filesIn(homes[1:], "known_hosts"); len(knownHosts) > 0 {
@@ -148,9 +152,10 @@ func diagnoseSSH(stderr string) error {
 // AnswerAskpass reports whether ssh started this process to ask for a
 // passphrase, and if so answers. No other prompt gets the passphrase.
 func AnswerAskpass(args []string) bool {
-	passphrase := os.Getenv(passphraseVariable)
-	if passphrase != "" && len(args) == 1 && strings.HasPrefix(args[0], "Enter passphrase for key") {
-		fmt.Println(passphrase)
+	path := os.Getenv(passphraseVariable)
+	if path != "" && len(args) == 1 && strings.HasPrefix(args[0], "Enter passphrase for key") {
+		passphrase, _ := os.ReadFile(path) // ssh then reports a failed login
+		fmt.Println(string(passphrase))
 	}
-	return passphrase != ""
+	return path != ""
 }

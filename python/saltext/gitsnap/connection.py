@@ -4,7 +4,10 @@ import logging
 import os
 import socket
 import struct
+import time
 import weakref
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import msgpack
@@ -17,7 +20,10 @@ log = logging.getLogger(__name__)
 PROTOCOL = 1
 
 _HEADER = struct.Struct(">I")
+_CREDENTIALS = struct.Struct("iII")
 _MAX_SOCKET_PATH = 107
+# Seconds of silence after which the daemon is looked at.
+_PATIENCE = 1.0
 _LEVELS = {"DEBUG": logging.DEBUG, "INFO": logging.INFO, "WARN": logging.WARNING}
 
 
@@ -35,6 +41,7 @@ class Connection:
         except OSError:
             self.close()
             raise
+        self._socket.settimeout(_PATIENCE)
 
     def _connect_through_directory(self, path: str) -> None:
         directory = os.open(os.path.dirname(path), os.O_RDONLY)
@@ -48,11 +55,10 @@ class Connection:
 
     def call(self, op: str, args: dict[str, Any], timeout: float | None) -> Any:
         request = msgpack.packb({"op": op, "args": args}, unicode_errors="surrogateescape")
-        if self._socket.gettimeout() != timeout:
-            self._socket.settimeout(timeout)
-        self._socket.sendall(_HEADER.pack(len(request)) + request, socket.MSG_NOSIGNAL)
-        (size,) = _HEADER.unpack(self._receive(_HEADER.size))
-        reply = msgpack.unpackb(self._receive(size), unicode_errors="replace")
+        deadline = time.monotonic() + (timeout or float("inf"))
+        self._move(self._send, _HEADER.pack(len(request)) + request, deadline)
+        (size,) = _HEADER.unpack(self._receive(_HEADER.size, deadline))
+        reply = msgpack.unpackb(self._receive(size, deadline), unicode_errors="replace")
         for line in reply.get("log", ()):
             if line["level"] in _LEVELS:
                 log.log(_LEVELS[line["level"]], "gitsnap: %s", line["message"])
@@ -62,15 +68,39 @@ class Connection:
             raise GitsnapError(reply["error"])
         return reply["result"]
 
-    def _receive(self, size: int) -> bytearray:
+    def _send(self, data: memoryview) -> int:
+        return self._socket.send(data, socket.MSG_NOSIGNAL)
+
+    def _receive(self, size: int, deadline: float) -> bytearray:
         data = bytearray(size)
+        self._move(self._socket.recv_into, data, deadline)
+        return data
+
+    def _move(
+        self, transfer: Callable[[memoryview], int], data: bytes | bytearray, deadline: float
+    ) -> None:
         missing = memoryview(data)
         while missing:
-            count = self._socket.recv_into(missing)
+            try:
+                count = transfer(missing)
+            except TimeoutError:
+                # As after a crash, the client then has the daemon replaced and asks again.
+                if self._is_daemon_stopped():
+                    raise ConnectionResetError("the daemon was stopped by a signal") from None
+                if time.monotonic() > deadline:
+                    raise
+                continue
             if not count:
                 raise ConnectionResetError("the daemon closed the connection")
             missing = missing[count:]
-        return data
+
+    def _is_daemon_stopped(self) -> bool:
+        peer = self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+        try:
+            stat = Path(f"/proc/{_CREDENTIALS.unpack(peer)[0]}/stat").read_bytes()
+        except OSError:
+            return False
+        return stat.rpartition(b")")[2].startswith(b" T")
 
 
 _open: "weakref.WeakSet[Connection]" = weakref.WeakSet()

@@ -111,6 +111,23 @@ def doctor() -> dict[str, Any]:
     return _finish(answer, failed=bool(answer["faults"]))
 
 
+def check() -> dict[str, Any]:
+    """
+    Verify every manifest, pack and extracted file in the cache, and repair what is damaged.
+
+    ``result`` is ``clean``, ``repaired`` or ``damaged``. The exit code is 1 if
+    damage is left. Serving goes on meanwhile.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-run gitsnap.check
+    """
+    answer = _call("check")
+    return _finish(answer, failed=answer.get("result") not in ("clean", "repaired"))
+
+
 def compare(
     tgt: Any = None, tgt_type: str = "glob", saltenv: Any = None, pillarenv: Any = None
 ) -> dict[str, Any]:

@@ -1,0 +1,51 @@
+package daemon
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"gitsnap/bridge"
+	"gitsnap/internal/store"
+)
+
+// lockedSuffix makes the key under which a generation has the manifest of a locked fileserver.
+const lockedSuffix = " locked"
+
+// collectRegularly begins early, so that the short-lived daemon of a masterless run collects too.
+func (d *daemon) collectRegularly() {
+	for wait := d.CollectEvery / 4; ; wait = d.CollectEvery {
+		select {
+		case <-time.After(wait):
+		case <-d.ctx.Done():
+			return
+		}
+		if d.isStopping() {
+			return
+		}
+		if err := d.registry.Collect(d.Retention); err != nil && !d.isStopping() {
+			d.warnOnce(fmt.Sprintf("cannot tidy the cache: %v. Check the free space and the owner of cachedir", rootCause(err)))
+		}
+	}
+}
+
+func (h *holds) on(key string) ([]*store.Manifest, []store.ID) {
+	return slices.Concat(h.shelf.Manifests(key), h.shelf.Manifests(key+lockedSuffix)), h.transfers.Blobs(key)
+}
+
+func (d *daemon) check() (bridge.Checked, error) {
+	stores, err := d.registry.Check()
+	answer := bridge.Checked{Result: bridge.Clean, Stores: map[string]bridge.CheckedStore{}}
+	for _, found := range stores {
+		answer.Stores[found.Key] = bridge.CheckedStore{
+			URL: found.URL, Packs: found.Packs, Objects: found.Objects, Files: found.Files,
+			Repaired: allPrintable(found.Repaired), Damaged: allPrintable(found.Damaged),
+		}
+		if len(found.Damaged) > 0 {
+			answer.Result = bridge.Damaged
+		} else if len(found.Repaired) > 0 && answer.Result == bridge.Clean {
+			answer.Result = bridge.Repaired
+		}
+	}
+	return answer, err
+}

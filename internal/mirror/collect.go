@@ -1,0 +1,156 @@
+package mirror
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"iter"
+	"maps"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"gitsnap/internal/config"
+	"gitsnap/internal/store"
+	"gitsnap/internal/worker"
+)
+
+// removedSuffix marks the directory of a store that is being deleted.
+const removedSuffix = ".removed"
+
+// Retention says how long what nothing uses is kept.
+type Retention struct {
+	// Export covers the way of a pillar directory from the daemon to the shim's lock on it.
+	Export time.Duration
+	// Store is for a remote that no config names, and GuestStore for one that a minion chose.
+	Store, GuestStore time.Duration
+}
+
+// Collect removes what nothing uses any more. After an error it has merely removed less.
+func (r *Registry) Collect(keep Retention) error {
+	r.upkeep.Lock()
+	defer r.upkeep.Unlock()
+	worker.RemoveStaleSockets(r.SocketDir)
+	var err error
+	for _, repo := range r.openRepos() {
+		err = errors.Join(err, repo.collect(keep.Export))
+		r.closeIfUnused(repo, keep)
+	}
+	names, listErr := store.List(r.StoresDir)
+	for _, name := range names {
+		if strings.HasSuffix(name, removedSuffix) || r.retire(name, keep.Store) {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(r.StoresDir, strings.TrimSuffix(name, removedSuffix)+removedSuffix)))
+		}
+	}
+	return errors.Join(err, listErr)
+}
+
+func (r *Registry) closeIfUnused(repo *Repo, keep Retention) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if repo.users > 0 || repo.compacting.Load() {
+		return
+	}
+	delete(r.repos, repo.Key)
+	repo.Objects.Forget()
+	if repo.isGuest {
+		repo.store.Dir.MarkUnused(keep.GuestStore)
+	}
+}
+
+// retire moves a store aside once it has been unused for long enough.
+func (r *Registry) retire(key string, keep time.Duration) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	dir := filepath.Join(r.StoresDir, key)
+	if r.repos[key] != nil || !store.Dir(dir).MarkUnused(keep) || os.Rename(dir, dir+removedSuffix) != nil {
+		return false
+	}
+	r.Log.Info(fmt.Sprintf("removed %s, which no config uses any more", dir))
+	return true
+}
+
+func (r *Repo) collect(exportGrace time.Duration) error {
+	mended, err := r.store.Tidy(worker.ReadTimeout)
+	for _, what := range mended {
+		r.warn(what + "; rewrote it")
+	}
+	// An extracted file may be the last sound copy of what a damaged pack held.
+	if r.Manifest() == nil || r.store.IsDamaged() {
+		return err
+	}
+	// Listed first, so that no file of a later commit is among them.
+	extracted, listErr := r.Objects.Extracted()
+	roots, live := r.roots(), map[store.ID]bool{}
+	for _, tree := range roots.Trees {
+		live[tree] = true
+	}
+	err = errors.Join(err, listErr, r.Objects.RemoveExports(live, exportGrace))
+	if listErr != nil || len(extracted) == 0 || reflect.DeepEqual(roots, r.collected) {
+		return err
+	}
+	readErr := r.read(func(packs worker.Packs) error {
+		unused, err := withWorker(r.registry, func(process *worker.Process) ([]store.ID, error) {
+			return process.Unused(r.registry.ctx, worker.UnusedRequest{Packs: packs, Keep: roots, Among: extracted})
+		})
+		if err == nil {
+			r.collected = roots
+			r.Objects.Remove(unused)
+		}
+		return err
+	})
+	if worker.HasReason(readErr, worker.Damaged) {
+		r.startRepair(readErr)
+		return err
+	}
+	return errors.Join(err, readErr)
+}
+
+// held returns every manifest that can still be served, and the blobs of the downloads in flight.
+func (r *Repo) held() ([]*store.Manifest, []store.ID) {
+	// The newest comes first: a hold that is taken after this line is on it, or on a later one.
+	manifests := []*store.Manifest{r.Manifest()}
+	if frozen := r.Locked(); frozen != nil {
+		manifests = append(manifests, frozen.Manifest)
+	}
+	leased, blobs := r.registry.Holds(r.Key)
+	return slices.DeleteFunc(append(manifests, leased...), func(m *store.Manifest) bool { return m == nil }), blobs
+}
+
+// roots is sorted, so that it compares.
+func (r *Repo) roots() worker.Roots {
+	manifests, blobs := r.held()
+	commits, trees := map[store.ID]bool{}, map[store.ID]bool{}
+	var prefixes []string
+	for _, manifest := range manifests {
+		for _, tip := range manifest.Tips() {
+			commits[tip.Object], trees[tip.Tree] = true, true
+		}
+		for _, retained := range manifest.Retained {
+			for _, name := range retained.Named {
+				if config.IsCommitPrefix(name) {
+					prefixes = append(prefixes, strings.ToLower(name))
+				}
+			}
+		}
+	}
+	for _, query := range r.commits.Keys() {
+		if tip, _ := r.commits.Peek(query); !slices.Contains(manifests, query.manifest) {
+			r.commits.Remove(query)
+		} else if !tip.Commit.IsZero() && tip.Flaw == "" {
+			commits[tip.Commit], trees[tip.Tree] = true, true
+		}
+	}
+	slices.Sort(prefixes)
+	return worker.Roots{
+		Commits: sortedIDs(maps.Keys(commits)), Trees: sortedIDs(maps.Keys(trees)),
+		Blobs: sortedIDs(slices.Values(blobs)), Prefixes: slices.Compact(prefixes),
+	}
+}
+
+func sortedIDs(ids iter.Seq[store.ID]) []store.ID {
+	return slices.Compact(slices.SortedFunc(ids, func(a, b store.ID) int { return bytes.Compare(a[:], b[:]) }))
+}

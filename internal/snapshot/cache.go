@@ -1,0 +1,74 @@
+package snapshot
+
+import (
+	"io/fs"
+	"syscall"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"gitsnap/internal/store"
+)
+
+// Cache bounds what all stores together keep in memory.
+type Cache struct {
+	trees   *lru.Cache[objectKey, Tree]
+	targets *lru.Cache[objectKey, string]
+	digests *lru.Cache[digestKey, Digest]
+	// verified says that a file held a blob when it had this inode, size and time.
+	verified *lru.Cache[fileKey, struct{}]
+}
+
+type objectKey struct {
+	dir store.Dir
+	id  store.ID
+}
+
+func (k objectKey) object() objectKey { return k }
+
+type digestKey struct {
+	objectKey
+	hashType string
+}
+
+type fileKey struct {
+	objectKey
+	inode         uint64
+	size, modTime int64
+}
+
+// NewCache returns an empty Cache.
+func NewCache() *Cache {
+	trees, _ := lru.New[objectKey, Tree](1 << 14) // New fails only for a size below one
+	targets, _ := lru.New[objectKey, string](1 << 12)
+	digests, _ := lru.New[digestKey, Digest](1 << 15)
+	verified, _ := lru.New[fileKey, struct{}](1 << 16)
+	return &Cache{trees: trees, targets: targets, digests: digests, verified: verified}
+}
+
+func (c *Cache) forget(dir store.Dir, isGone func(store.ID) bool) {
+	forgetIn(c.trees, dir, isGone)
+	forgetIn(c.targets, dir, isGone)
+	forgetIn(c.digests, dir, isGone)
+	forgetIn(c.verified, dir, isGone)
+}
+
+type cacheKey interface {
+	comparable
+	object() objectKey
+}
+
+func forgetIn[K cacheKey, V any](cache *lru.Cache[K, V], dir store.Dir, isGone func(store.ID) bool) {
+	for _, key := range cache.Keys() {
+		if object := key.object(); object.dir == dir && isGone(object.id) {
+			cache.Remove(key)
+		}
+	}
+}
+
+func stamp(object objectKey, info fs.FileInfo) fileKey {
+	key := fileKey{objectKey: object, size: info.Size(), modTime: info.ModTime().UnixNano()}
+	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
+		key.inode = stat.Ino
+	}
+	return key
+}

@@ -1,0 +1,157 @@
+package snapshot
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"gitsnap/internal/config"
+	"gitsnap/internal/store"
+)
+
+const (
+	// maxSteps bounds the work of following one commit's symlinks, to about a second.
+	maxSteps = 8_000_000
+	// pathOverhead is what the wire adds to each path of a list.
+	pathOverhead = 5
+)
+
+// Flaw is why a commit is unsafe to serve.
+type Flaw struct {
+	Cause string
+	// Option names the limit that it is over, if there is one.
+	Option string
+}
+
+func (f *Flaw) Error() string { return f.Cause }
+
+// Survey measures commits before they are served. It visits each distinct tree
+// once, so a tiny repository that expands to billions of paths costs no more than its size.
+type Survey struct {
+	objects Reader
+	limits  config.Limits
+	// plain holds the extent of each tree with its links not followed.
+	plain map[store.ID]extent
+}
+
+type extent struct {
+	paths, bytes int64
+	height       int
+	hasLinks     bool
+}
+
+// NewSurvey returns a Survey, which passes on the errors of objects.
+func NewSurvey(objects Reader, limits config.Limits) *Survey {
+	return &Survey{objects: objects, limits: limits, plain: map[store.ID]extent{}}
+}
+
+// Count returns how many paths a commit lists, those behind links to directories too. Its error may be a *Flaw.
+func (s *Survey) Count(tree store.ID) (paths int64, err error) {
+	whole, err := s.measure(tree, 0)
+	if err == nil && whole.paths < maxSteps {
+		links := &linkSurvey{Survey: s, trees: map[store.ID]Tree{}, targets: map[store.ID]string{}}
+		whole, err = links.expand(Top(tree), nil)
+	}
+	// With more paths than that, the limit on their number has the clearer message.
+	if err == nil && whole.bytes > int64(s.limits.MessageSize) && whole.paths < math.MaxUint32 {
+		err = &Flaw{fmt.Sprintf("the list of its %d paths takes more than %v", whole.paths, s.limits.MessageSize), "max_message_size"}
+	}
+	return whole.paths, err
+}
+
+func (e *extent) add(name string, below extent) {
+	const most = math.MaxInt64 >> 2
+	e.paths = min(e.paths+1+below.paths, math.MaxUint32)
+	e.bytes = min(e.bytes+pathOverhead+int64(len(name)+1)*(1+below.paths)+below.bytes, most)
+	e.height = max(e.height, below.height)
+	e.hasLinks = e.hasLinks || below.hasLinks
+}
+
+func (s *Survey) checkDepth(depth int) error {
+	if depth > s.limits.TreeDepth {
+		return &Flaw{fmt.Sprintf("its directories nest more than %d deep", s.limits.TreeDepth), "max_tree_depth"}
+	}
+	return nil
+}
+
+func (s *Survey) measure(id store.ID, depth int) (extent, error) {
+	whole, isKnown := s.plain[id]
+	if err := s.checkDepth(depth + whole.height); err != nil || isKnown {
+		return whole, err
+	}
+	tree, err := s.objects.Tree(id)
+	if err != nil {
+		return whole, err
+	}
+	for _, entry := range tree {
+		below := extent{hasLinks: entry.Mode == ModeLink}
+		if entry.Mode == ModeDir {
+			if below, err = s.measure(entry.ID, depth+1); err != nil {
+				return whole, err
+			}
+			below.height++
+		}
+		whole.add(entry.Name, below)
+	}
+	s.plain[id] = whole
+	return whole, nil
+}
+
+// linkSurvey goes through the directories that hold links. Where one leads depends on the
+// way to it, so that work cannot be shared, and is counted instead.
+type linkSurvey struct {
+	*Survey
+	trees   map[store.ID]Tree
+	targets map[store.ID]string
+	steps   int
+}
+
+func (s *linkSurvey) Tree(id store.ID) (Tree, error) { return remember(s, s.trees, id, s.objects.Tree) }
+
+func (s *linkSurvey) LinkTarget(id store.ID) (string, error) {
+	target, err := remember(s, s.targets, id, s.objects.LinkTarget)
+	s.steps += len(target) / 16
+	return target, err
+}
+
+func remember[T any](s *linkSurvey, known map[store.ID]T, id store.ID, read func(store.ID) (T, error)) (value T, err error) {
+	if s.steps++; s.steps > maxSteps {
+		return value, &Flaw{Cause: "its symlinks multiply into too many paths, or take too many steps to follow"}
+	}
+	value, isKnown := known[id]
+	if !isKnown {
+		value, err = read(id)
+		known[id] = value
+	}
+	return value, err
+}
+
+// expand does not follow a link to one of the open directories, as no list does.
+func (s *linkSurvey) expand(dir Place, open []store.ID) (extent, error) {
+	plain := s.plain[dir.ID]
+	if err := s.checkDepth(len(open) + plain.height); err != nil || !plain.hasLinks {
+		return plain, err
+	}
+	tree, err := s.Tree(dir.ID)
+	if err != nil {
+		return extent{}, err
+	}
+	s.steps += len(tree)
+	open = append(open, dir.ID)
+	var whole extent
+	for _, entry := range tree {
+		at, below := dir.Child(entry), extent{}
+		if entry.Mode == ModeLink {
+			at, err = Follow(s, dir, entry.Name)
+			whole.bytes += int64(len(s.targets[entry.ID]))
+		}
+		if err == nil && at.IsDir() && (entry.Mode != ModeLink || !slices.Contains(open, at.ID)) {
+			below, err = s.expand(at, open)
+		}
+		if err != nil {
+			return whole, err
+		}
+		whole.add(entry.Name, below)
+	}
+	return whole, nil
+}

@@ -1,0 +1,89 @@
+package store
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Mend rewrites the manifest and the lock from memory where the disk differs, and says what it mended.
+func (s *Store) Mend() ([]string, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.mend()
+}
+
+func (s *Store) mend() ([]string, error) {
+	if err := checkFormat(string(s.Dir), s.Dir.manifest()); err != nil {
+		return nil, err
+	}
+	manifest, err := s.manifestFile.mend()
+	frozen, frozenErr := s.frozenFile.mend()
+	return append(manifest, frozen...), errors.Join(err, frozenErr)
+}
+
+// Tidy is Mend, and also removes the packs of failed updates and the files of
+// workers that were killed more than abandoned ago.
+func (s *Store) Tidy(abandoned time.Duration) ([]string, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// A directory there is removed by the call that made it.
+	entries, _ := os.ReadDir(s.Dir.Temp())
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil && !entry.IsDir() && time.Since(info.ModTime()) > abandoned {
+			_ = os.Remove(filepath.Join(s.Dir.Temp(), entry.Name()))
+		}
+	}
+	mended, err := s.mend()
+	if err == nil { // or the manifest on disk might name other packs
+		s.sweepPacks()
+	}
+	return mended, err
+}
+
+// sweepPacks is best effort: what it leaves is never read.
+func (s *Store) sweepPacks() {
+	files, _ := List(s.Dir.Pack(""))
+	for _, file := range files {
+		if name, _, _ := strings.Cut(file, "."); !slices.Contains(s.Current().PackNames(), name) {
+			_ = os.Remove(s.Dir.Pack(file))
+		}
+	}
+}
+
+// IsDamaged reports whether the packs are to be fetched afresh.
+func (s *Store) IsDamaged() bool { return s.damaged.Load() }
+
+// MarkDamaged holds across restarts, until a fetch replaces all packs. It reports whether that is news.
+func (s *Store) MarkDamaged() bool {
+	_ = os.WriteFile(s.Dir.damaged(), nil, 0o600) // without it, the damage is found again
+	return !s.damaged.Swap(true)
+}
+
+// MarkUsed undoes MarkUnused.
+func (d Dir) MarkUsed() { _ = os.Remove(d.unused()) }
+
+// MarkUnused reports whether a store has now been unused for keep, counted from the first such call.
+// So a master that was down for longer loses nothing before it has had the chance to use it.
+// A store that is locked or of a newer format is kept for good.
+func (d Dir) MarkUnused(keep time.Duration) (hasExpired bool) {
+	isMissing := func(path string) bool {
+		_, err := os.Stat(path)
+		return errors.Is(err, fs.ErrNotExist)
+	}
+	if !isMissing(d.frozen()) {
+		return false
+	}
+	var until time.Time
+	if ReadJSON(d.unused(), &until) == nil {
+		return time.Now().After(until) && checkFormat(string(d), d.manifest()) == nil
+	}
+	if checkFormat(string(d), d.manifest()) == nil {
+		_ = d.WriteJSON(d.unused(), Disposable, time.Now().Add(keep)) // the next call tries again
+	}
+	return false
+}

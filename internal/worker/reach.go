@@ -1,0 +1,131 @@
+package worker
+
+import (
+	"bytes"
+	"errors"
+	"io"
+
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/object"
+
+	"gitsnap/internal/snapshot"
+	"gitsnap/internal/store"
+	"gitsnap/internal/worker/pack"
+)
+
+// reach finds the objects that roots need. It goes on past one that is missing, and notes that.
+type reach struct {
+	objects objectSet
+	// takesParent says whether to go on to a commit's parent.
+	takesParent func(store.ID) bool
+	// salvages lets it go on past a damaged pack too.
+	salvages bool
+
+	found map[store.ID]pack.Kind
+	// incomplete holds the trees under which the packs lack something.
+	incomplete map[store.ID]bool
+}
+
+func newReach(objects objectSet) *reach {
+	return &reach{
+		objects: objects, takesParent: func(store.ID) bool { return false },
+		found: map[store.ID]pack.Kind{}, incomplete: map[store.ID]bool{},
+	}
+}
+
+func (r *reach) walk(roots Roots) error {
+	for _, id := range roots.Blobs {
+		r.found[id] = plumbing.BlobObject
+	}
+	for _, id := range roots.Trees {
+		if err := r.tree(id); err != nil {
+			return err
+		}
+	}
+	pending := roots.Commits
+	for _, prefix := range roots.Prefixes {
+		matches, err := r.objects.commitsWithPrefix(prefix)
+		if r.tolerate(err) != nil {
+			return err
+		}
+		pending = append(pending, matches...)
+	}
+	for ; len(pending) > 0; pending = pending[1:] {
+		next, err := r.commitOrTag(pending[0])
+		if r.tolerate(err) != nil {
+			return err
+		}
+		pending = append(pending, next...)
+	}
+	return nil
+}
+
+func (r *reach) tolerate(err error) error {
+	if errors.Is(err, errMissing) || isFlaw(err) || r.salvages && HasReason(err, Damaged) {
+		return nil
+	}
+	return err
+}
+
+// commitOrTag returns the commits and tags to go on with.
+func (r *reach) commitOrTag(id store.ID) (next []store.ID, err error) {
+	if _, isSeen := r.found[id]; isSeen {
+		return nil, nil
+	}
+	kind, err := r.objects.kind(id)
+	if err != nil {
+		return nil, err
+	}
+	switch kind {
+	case plumbing.TagObject:
+		var tag object.Tag
+		r.found[id], err = kind, r.objects.decode(id, kind, &tag)
+		return []store.ID{store.ID(tag.Target)}, err
+	case plumbing.CommitObject:
+		var commit object.Commit
+		if r.found[id], err = kind, r.objects.decode(id, kind, &commit); err != nil {
+			return nil, err
+		}
+		for _, parent := range commit.ParentHashes {
+			if r.takesParent(store.ID(parent)) {
+				next = append(next, store.ID(parent))
+			}
+		}
+		return next, r.tree(store.ID(commit.TreeHash))
+	default:
+		return nil, nil
+	}
+}
+
+func (r *reach) tree(id store.ID) error {
+	if _, isSeen := r.found[id]; isSeen {
+		return nil
+	}
+	r.found[id] = plumbing.TreeObject
+	content, err := r.objects.read(id, plumbing.TreeObject)
+	if err != nil {
+		if r.tolerate(err) != nil {
+			return err
+		}
+		r.incomplete[id] = true
+		var extracted bytes.Buffer
+		err = snapshot.CopyExtracted(r.objects.dir, snapshot.KindTree, id, func(int64) (io.Writer, error) { return &extracted, nil })
+		if content = extracted.Bytes(); isSystemError(err) {
+			return err
+		}
+	}
+	tree, _ := snapshot.ParseTree(content) // nothing under an unsafe one is ever served
+	for _, entry := range tree {
+		if entry.Mode != snapshot.ModeDir {
+			r.found[entry.ID] = plumbing.BlobObject
+			if _, err := r.objects.locate(entry.ID); err != nil {
+				r.incomplete[id] = true
+			}
+		} else if err := r.tree(entry.ID); err != nil {
+			return err
+		} else if r.incomplete[entry.ID] {
+			r.incomplete[id] = true
+		}
+	}
+	return nil
+}

@@ -1,0 +1,10 @@
+"""The ``gitsnap`` command that pip puts on the PATH."""
+
+import os
+import sys
+
+from saltext.gitsnap import launcher
+
+
+def main() -> None:
+    os.execv(launcher.BINARY, [launcher.BINARY, *sys.argv[1:]])
