@@ -101,3 +101,11 @@ func FuzzServe(f *testing.F) {
 		}
 	})
 }
+
+func TestARequestThatWouldExhaustTheDecoderIsRefused(t *testing.T) {
+	for _, args := range []string{strings.Repeat("\x91", 16<<20-20) + "\x00", "\xdd\xff\xff\xff\xff", "\xdf\xff\xff\xff\xff"} {
+		body := "\x81\xa4args" + args
+		input := append(binary.BigEndian.AppendUint32(nil, uint32(len(body))), body...)
+		assert.ErrorContains(t, bridge.Serve(pipe{bytes.NewReader(input), io.Discard}, echo{}), "decode message")
+	}
+}

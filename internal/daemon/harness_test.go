@@ -32,7 +32,9 @@ func TestMain(m *testing.M) {
 		}
 		worker.Serve()
 	case len(os.Args) > 2 && os.Args[1] == "daemon":
-		if err := daemon.Run(context.Background(), optionsIn(os.Args[2])); err != nil {
+		options := optionsIn(os.Args[2])
+		options.CollectEvery = 20 * time.Millisecond // so that kills land in collections too
+		if err := daemon.Run(context.Background(), options); err != nil {
 			panic(err)
 		}
 	default:

@@ -43,7 +43,7 @@ func TestAKillAtAnyInstantLeavesTheOldCommitOrTheNew(t *testing.T) {
 
 	for round := range 25 {
 		old, pushed := strconv.Itoa(round), strconv.Itoa(round+1)
-		repo.Commit("master", files{"a": pushed, "dir/b": pushed})
+		repo.Commit("master", files{"a": pushed, "dir/b": pushed, "filler": noise(100 << 10)})
 		victim := cmd.Process
 		time.AfterFunc(time.Duration(random.Float64()*1.3*float64(fetchTime)), func() { _ = victim.Kill() })
 		_, interrupted := bridge.Call[any](m.Client, bridge.OpUpdate, bridge.Update{Fileserver: true})
@@ -62,6 +62,8 @@ func TestAKillAtAnyInstantLeavesTheOldCommitOrTheNew(t *testing.T) {
 		require.Empty(t, m.update().Error)
 		require.Equal(t, pushed, m.read("base", "a"))
 	}
+	result, findings := m.check()
+	assert.Equal(t, bridge.Clean, result, findings)
 }
 
 func doomNextWorker(t *testing.T) (trigger string) {

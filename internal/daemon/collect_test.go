@@ -1,0 +1,293 @@
+package daemon_test
+
+import (
+	"crypto/rand"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"gitsnap/bridge"
+	"gitsnap/internal/gittest"
+	"gitsnap/internal/mirror"
+)
+
+func collectingSite(t *testing.T) *site {
+	s := newSite(t)
+	s.CollectEvery, s.Retention = 50*time.Millisecond, mirror.Retention{Store: time.Hour}
+	return s
+}
+
+// awaitCollection returns once a whole collection has begun and ended.
+func (s *site) awaitCollection() {
+	for range 2 {
+		litter := filepath.Join(s.CacheDir, "stores", "litter.removed")
+		require.NoError(s.t, os.MkdirAll(litter, 0o700))
+		gittest.Eventually(s.t, "a collection", func() bool { return !exists(litter) })
+	}
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+func noise(size int) string {
+	data := make([]byte, size)
+	_, _ = rand.Read(data)
+	return string(data)
+}
+
+// forcePush replaces a branch by a commit without a parent.
+func forcePush(repo *gittest.Repo, branch string, content files) string {
+	repo.Git("update-ref", "-d", "refs/heads/"+branch)
+	return repo.Commit(branch, content)
+}
+
+// compact pushes enough to a branch that the store is fetched afresh.
+func (s *site) compact(m *master, repo *gittest.Repo) {
+	before := s.glob("packs/*.pack")
+	forcePush(repo, "filler", files{"filler": noise(300 << 10)})
+	m.updateAll()
+	gittest.Eventually(s.t, "the compaction", func() bool { return !slices.ContainsFunc(before, exists) })
+}
+
+func TestPushesLeaveOnlyWhatTheLastOneNeeds(t *testing.T) {
+	t.Parallel()
+	repo := gittest.NewRepo(t, files{"constant": "constant", "dir/f": "0"})
+	server := repo.Serve(httptest.NewServer)
+	site := collectingSite(t)
+	site.Retention.Export = time.Second
+	m := site.start().connect(bothHalves, server.URL)
+	m.read("base", "constant")
+	constant, err := os.Stat(site.glob("objects/" + repo.Blob("constant")[:2] + "/" + repo.Blob("constant")[2:])[0])
+	require.NoError(t, err)
+
+	const pushes = 30
+	var commits []string
+	for push := range pushes {
+		commits = append(commits, repo.Commit("master", files{"dir/f": strconv.Itoa(push + 1)}))
+		require.Equal(t, bridge.Changed, m.update().Result)
+		require.Equal(t, strconv.Itoa(push+1), m.read("base", "dir/f"))
+		m.pillarDir()
+		require.LessOrEqual(t, len(site.glob("packs/*.pack")), 18)
+	}
+
+	gittest.Eventually(t, "the collection", func() bool { return len(site.glob("objects/*/*")) == 4 && len(site.glob("pillar/*")) == 1 })
+	assert.EqualValues(t, pushes+1, server.Listings.Load(), "joining packs needs no remote")
+	kept, err := os.Stat(filepath.Join(m.pillarDir(), "constant"))
+	require.NoError(t, err)
+	assert.True(t, os.SameFile(constant, kept))
+	assert.Equal(t, "10", m.read(commits[9], "dir/f"))
+	result, findings := m.check()
+	assert.Equal(t, bridge.Clean, result, findings)
+}
+
+func TestCompactionDropsWhatWasForcePushedAwayUnlessItIsHeld(t *testing.T) {
+	t.Parallel()
+	repo := gittest.NewRepo(t, files{"d/f": "locked"})
+	repo.Commit("prod", files{"d/f": "last good"})
+	named, dropped := repo.Commit("wip", files{"d/f": "named"}), repo.Commit("leak", files{"d/f": "leaked"})
+	site := collectingSite(t).start()
+	const config = "{gitfs_remotes: [%[1]q], ext_pillar: [['prod %[1]s']], gitfs_saltenv: [pinned: [ref: %q]], gitfs_update_interval: 3600}"
+	m := site.connect(config, repo.Path, named[:10])
+	require.Equal(t, "leaked", m.read("leak", "d/f"))
+	repo.Git("branch", "-D", "leak")
+	m.update()
+	call[bridge.Locks](m, bridge.OpLock, bridge.Lock{})
+	repo.Git("branch", "-D", "prod", "wip")
+	forcePush(repo, "master", files{"d/f": "newest"})
+	m.update()
+
+	site.compact(m, repo)
+	site.awaitCollection()
+
+	remove(t, repo.Path)
+	site.restart()
+	m = site.connect(config, repo.Path, named[:10])
+	assert.Equal(t, []string{"locked", "named"}, []string{m.read("base", "d/f"), m.read("pinned", "d/f")})
+	assert.Equal(t, "last good", content(t, m.pillarDir(), "d/f"))
+	for _, path := range site.glob("objects/*/*") {
+		assert.NotEqual(t, "leaked", content(t, path))
+	}
+	assert.Equal(t, missing, site.connect("{gitfs_remotes: [%q], gitfs_base: %q}", repo.Path, dropped).read("base", "d/f"))
+}
+
+func TestARunAndADownloadKeepTheirFilesThroughACompaction(t *testing.T) {
+	t.Parallel()
+	repo := gittest.NewRepo(t, files{"download": "began before"})
+	site := collectingSite(t).start()
+	m := site.connect(withEngine, repo.Path)
+	download := call[bridge.File](m, bridge.OpFind, bridge.Find{Env: "base", Path: "download", Reader: "reader", Offset: new(int64)})
+	forcePush(repo, "master", files{"dir/f": "the run's"})
+	m.update()
+	engine := site.connect(withEngine, repo.Path)
+	go func() {
+		for {
+			work, err := bridge.Call[bridge.Work](engine.Client, bridge.OpWatch, nil)
+			if err != nil {
+				return
+			}
+			_, _ = bridge.Call[bool](engine.Client, bridge.OpNews, bridge.News{Kind: bridge.NewsMark, Mark: work.Mark})
+		}
+	}()
+	m.begin()
+	forcePush(repo, "master", files{"dir/f": "newest"})
+	m.update()
+
+	site.compact(m, repo)
+	site.awaitCollection()
+
+	remove(t, site.glob("objects")...)
+	file := call[bridge.File](m, bridge.OpFind, bridge.Find{Env: "base", Path: "dir/f", Caller: as(bridge.StepFiles)})
+	for want, file := range map[string]bridge.File{"the run's": file, "began before": download} {
+		assert.Equal(t, want, string(call[[]byte](m, bridge.OpRead, bridge.Read{Store: file.Store, Blob: file.Blob})))
+	}
+}
+
+func TestUpdatesGoOnDuringACompactionAndOutliveIt(t *testing.T) {
+	t.Parallel()
+	repo := gittest.NewRepo(t, files{"f": "0"})
+	server := repo.Serve(httptest.NewServer)
+	site := newSite(t).start()
+	m := site.connect(bothHalves, server.URL)
+	m.update()
+	first := site.glob("packs/*.pack")[0]
+	asked, resume := make(chan struct{}), make(chan struct{})
+	var requests sync.Mutex
+	count := 0
+	server.Use(gittest.OnPack(func(w http.ResponseWriter, r *http.Request, git http.Handler) {
+		requests.Lock()
+		count++
+		isCompaction := count == 2
+		requests.Unlock()
+		if isCompaction {
+			close(asked)
+			<-resume
+		}
+		git.ServeHTTP(w, r)
+	}))
+	repo.Commit("master", files{"filler": noise(300 << 10)})
+	m.update()
+	<-asked
+
+	between := repo.Commit("master", files{"f": "1"})
+	repo.Commit("master", files{"f": "2"})
+	require.Equal(t, bridge.Changed, m.update().Result)
+	close(resume)
+
+	gittest.Eventually(t, "the compaction", func() bool { return !exists(first) })
+	server.Use(gittest.Answer(500, ""))
+	assert.Equal(t, []string{"2", "1"}, []string{m.read("base", "f"), m.read(between, "f")})
+}
+
+func TestAPillarDirectoryStaysWhileItIsRendered(t *testing.T) {
+	t.Parallel()
+	repo := gittest.NewRepo(t, files{"f": "old"})
+	site := collectingSite(t).start()
+	m := site.connect(bothHalves, repo.Path)
+	rendered, err := os.Open(m.pillarDir())
+	require.NoError(t, err)
+	require.NoError(t, syscall.Flock(int(rendered.Fd()), syscall.LOCK_SH))
+	repo.Commit("master", files{"f": "new"})
+	m.update()
+	current := m.pillarDir()
+
+	site.awaitCollection()
+	assert.Equal(t, "old", content(t, rendered.Name(), "f"))
+
+	require.NoError(t, rendered.Close())
+	site.awaitCollection()
+	assert.Equal(t, []string{current}, site.glob("pillar/*"))
+}
+
+func TestAStoreGoesOnlyAfterItWasSeenUnusedForLongEnough(t *testing.T) {
+	t.Parallel()
+	site := collectingSite(t).start()
+	stores := map[string]string{}
+	for _, name := range []string{"used", "removed", "locked", "newer"} {
+		repo := gittest.NewRepo(t, files{"f": name})
+		m := site.connect(bothHalves, repo.Path)
+		stores[name] = filepath.Join(site.CacheDir, "stores", call[bridge.File](m, bridge.OpFind, bridge.Find{Env: "base", Path: "f"}).Store)
+		if name == "locked" {
+			call[bridge.Locks](m, bridge.OpLock, bridge.Lock{})
+		}
+		if name != "used" {
+			require.NoError(t, m.Close())
+		}
+	}
+	gittest.Eventually(t, "the marks", func() bool { return len(site.glob("unused.json")) == 2 })
+	site.awaitCollection()
+	require.Len(t, site.glob("manifest.json"), 4)
+
+	overwrite(t, `{"format": 2}`, filepath.Join(stores["newer"], "manifest.json"))
+	for _, dir := range stores {
+		_ = os.Remove(filepath.Join(dir, "unused.json"))
+		require.NoError(t, os.WriteFile(filepath.Join(dir, "unused.json"), []byte(`"2001-01-01T00:00:00Z"`), 0o600))
+	}
+	site.awaitCollection()
+
+	for name, dir := range stores {
+		assert.Equal(t, name != "removed", exists(dir), name)
+	}
+}
+
+func TestWhatAMinionChoseOrAKillLeftIsCollected(t *testing.T) {
+	t.Parallel()
+	repo := gittest.NewRepo(t, files{"f": "1"})
+	site := collectingSite(t).start()
+	m := site.connect(bothHalves, repo.Path)
+	m.update()
+	guest := site.connect("{fileserver_backend: [], on_demand: [%q]}", repo.Serve(httptest.NewServer).URL)
+	guest.pillarDir()
+	require.Len(t, site.glob("manifest.json"), 2)
+	require.NoError(t, guest.Close())
+	own := filepath.Join(site.CacheDir, "stores", call[bridge.File](m, bridge.OpFind, bridge.Find{Env: "base", Path: "f"}).Store)
+	litter := []string{own + "/tmp/123", own + "/packs/orphan.pack", site.WorkerSocketDir + "/plugin123"}
+	for _, path := range append(litter, own+"/tmp/recent") {
+		require.NoError(t, os.WriteFile(path, nil, 0o600))
+	}
+	for _, path := range litter {
+		_ = os.Chtimes(path, time.Unix(1, 0), time.Unix(1, 0)) // the pack may be gone already
+	}
+
+	gittest.Eventually(t, "the collection", func() bool { return len(site.glob("manifest.json")) == 1 && !slices.ContainsFunc(litter, exists) })
+	assert.FileExists(t, own+"/tmp/recent")
+}
+
+func TestMissesLeaveNothingBehind(t *testing.T) {
+	t.Parallel()
+	site := newSite(t).start()
+	m := site.connect("{gitfs_remotes: [%[1]q], ext_pillar: [['__env__ %[1]s']]}", gittest.NewRepo(t, files{"dir/f": "1"}).Path)
+	inventory := func() (all []string) {
+		require.NoError(t, filepath.Walk(site.CacheDir, func(path string, info os.FileInfo, err error) error {
+			all = append(all, path+" "+strconv.FormatInt(info.Size(), 10))
+			return err
+		}))
+		return all
+	}
+	m.read("base", "dir/f")
+	before := inventory()
+
+	for i := range 100 {
+		name := strings.Repeat(strconv.Itoa(i), 4)
+		for _, find := range []bridge.Find{{Env: "base", Path: "dir/" + name}, {Env: "env" + name, Path: "dir/f"}, {Env: "ab" + name, Path: "dir/f"}} {
+			find.Reader = "minion " + name
+			require.Nil(t, call[*bridge.File](m, bridge.OpFind, find))
+		}
+		require.Empty(t, call[bridge.Listing](m, bridge.OpList, bridge.List{Env: "env" + name}).Files)
+		require.Empty(t, call[[]bridge.Render](m, bridge.OpPillar, bridge.Pillar{PillarEnv: name}))
+	}
+
+	assert.Equal(t, before, inventory())
+}
