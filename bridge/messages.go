@@ -14,6 +14,7 @@ const (
 	OpEnvs      = "envs"      // Envs -> []string
 	OpFind      = "find"      // Find -> *File, nil for a miss
 	OpRead      = "read"      // Read -> []byte, empty at the end of the file
+	OpLocate    = "locate"    // Read -> Location
 	OpList      = "list"      // List -> Listing
 	OpPillar    = "pillar"    // Pillar -> []Render
 	OpUpdate    = "update"    // Update -> Report[Outcome]
@@ -126,6 +127,16 @@ type Read struct {
 	Store  string `msgpack:"store"`
 	Blob   string `msgpack:"blob"`
 	Offset int64  `msgpack:"offset"`
+}
+
+// Location is a file in the cache that holds a File's content, for as long as it has this inode, size and time.
+type Location struct {
+	Path    string `msgpack:"path"`
+	Inode   uint64 `msgpack:"inode"`
+	Size    int64  `msgpack:"size"`
+	ModTime int64  `msgpack:"mtime_ns"`
+	// ChunkSize is how much OpRead would give.
+	ChunkSize int64 `msgpack:"chunk_size"`
 }
 
 // List asks for all paths of an environment.

@@ -92,6 +92,8 @@ func (c *client) dispatch(request bridge.Request) (any, error) {
 		return bridge.Dispatch(request, s.find)
 	case bridge.OpRead:
 		return bridge.Dispatch(request, s.read)
+	case bridge.OpLocate:
+		return bridge.Dispatch(request, s.locate)
 	case bridge.OpList:
 		return bridge.Dispatch(request, s.list)
 	case bridge.OpPillar:

@@ -96,12 +96,26 @@ func (s *session) lookUp(args bridge.Find) (*bridge.File, error) {
 	}, nil
 }
 
-func (s *session) read(args bridge.Read) ([]byte, error) {
+func (s *session) blobOf(args bridge.Read) (*snapshot.Objects, store.ID, error) {
 	objects, err := s.fileObjects(args.Store)
 	if err != nil {
-		return nil, err
+		return nil, store.ID{}, err
 	}
 	blob, err := store.ParseID(args.Blob)
+	return objects, blob, err
+}
+
+func (s *session) locate(args bridge.Read) (bridge.Location, error) {
+	objects, blob, err := s.blobOf(args)
+	if err != nil {
+		return bridge.Location{}, err
+	}
+	path, stamp, err := objects.Locate(blob)
+	return bridge.Location{Path: path, Inode: stamp.Inode, Size: stamp.Size, ModTime: stamp.ModTime, ChunkSize: s.config.Fileserver.ChunkSize}, err
+}
+
+func (s *session) read(args bridge.Read) ([]byte, error) {
+	objects, blob, err := s.blobOf(args)
 	if err != nil {
 		return nil, err
 	}

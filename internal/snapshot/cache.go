@@ -14,7 +14,7 @@ type Cache struct {
 	trees   *lru.Cache[objectKey, Tree]
 	targets *lru.Cache[objectKey, string]
 	digests *lru.Cache[digestKey, Digest]
-	// verified says that a file held a blob when it had this inode, size and time.
+	// verified says that a file held a blob when it had this stamp.
 	verified *lru.Cache[fileKey, struct{}]
 }
 
@@ -32,8 +32,14 @@ type digestKey struct {
 
 type fileKey struct {
 	objectKey
-	inode         uint64
-	size, modTime int64
+	Stamp
+}
+
+// Stamp changes when a file is written or replaced.
+type Stamp struct {
+	Inode uint64
+	// ModTime is in Unix nanoseconds.
+	Size, ModTime int64
 }
 
 // NewCache returns an empty Cache.
@@ -65,10 +71,10 @@ func forgetIn[K cacheKey, V any](cache *lru.Cache[K, V], dir store.Dir, isGone f
 	}
 }
 
-func stamp(object objectKey, info fs.FileInfo) fileKey {
-	key := fileKey{objectKey: object, size: info.Size(), modTime: info.ModTime().UnixNano()}
+func stampOf(info fs.FileInfo) Stamp {
+	stamp := Stamp{Size: info.Size(), ModTime: info.ModTime().UnixNano()}
 	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
-		key.inode = stat.Ino
+		stamp.Inode = stat.Ino
 	}
-	return key
+	return stamp
 }

@@ -116,7 +116,7 @@ func (o *Objects) place(file File, path string) error {
 		return err
 	}
 	return o.withObject(KindBlob, file.Blob, func(content *os.File) error {
-		size, err := o.verifyOnce(file.Blob, content)
+		stamp, err := o.verifyOnce(file.Blob, content)
 		if err != nil {
 			return err
 		}
@@ -130,7 +130,7 @@ func (o *Objects) place(file File, path string) error {
 		if err != nil {
 			return err
 		}
-		_, err = io.Copy(copied, io.NewSectionReader(content, 0, size))
+		_, err = io.Copy(copied, io.NewSectionReader(content, 0, stamp.Size))
 		return errors.Join(err, copied.Close())
 	})
 }

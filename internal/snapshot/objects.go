@@ -118,8 +118,8 @@ func (o *Objects) Digest(id store.ID, hashType string, newHash func() hash.Hash)
 		var digest Digest
 		err := o.withObject(KindBlob, id, func(file *os.File) error {
 			sum := newHash()
-			size, err := o.verify(KindBlob, id, file, sum)
-			digest = Digest{Size: size, Hex: hex.EncodeToString(sum.Sum(nil))}
+			stamp, err := o.verify(KindBlob, id, file, sum)
+			digest = Digest{Size: stamp.Size, Hex: hex.EncodeToString(sum.Sum(nil))}
 			return err
 		})
 		if err != nil {
@@ -134,15 +134,24 @@ func (o *Objects) Digest(id store.ID, hashType string, newHash func() hash.Hash)
 // Read returns up to limit bytes of a blob, and none past its end.
 func (o *Objects) Read(id store.ID, offset, limit int64) (chunk []byte, err error) {
 	err = o.withObject(KindBlob, id, func(file *os.File) error {
-		size, err := o.verifyOnce(id, file)
+		stamp, err := o.verifyOnce(id, file)
 		if err != nil {
 			return err
 		}
-		chunk = make([]byte, max(0, min(limit, size-offset)))
+		chunk = make([]byte, max(0, min(limit, stamp.Size-offset)))
 		_, err = file.ReadAt(chunk, offset)
 		return err
 	})
 	return chunk, err
+}
+
+// Locate returns a file that holds a blob while it keeps its stamp.
+func (o *Objects) Locate(id store.ID) (path string, stamp Stamp, err error) {
+	err = o.withObject(KindBlob, id, func(file *os.File) (err error) {
+		stamp, err = o.verifyOnce(id, file)
+		return err
+	})
+	return o.dir.Object(id), stamp, err
 }
 
 var errDamaged = errors.New("the extracted file does not match its id")
@@ -200,28 +209,25 @@ func identify(kind Kind, file *os.File, sink io.Writer) (store.ID, fs.FileInfo, 
 }
 
 // verify checks all of file against id while it copies it to sink.
-func (o *Objects) verify(kind Kind, id store.ID, file *os.File, sink io.Writer) (size int64, err error) {
+func (o *Objects) verify(kind Kind, id store.ID, file *os.File, sink io.Writer) (Stamp, error) {
 	found, info, err := identify(kind, file, sink)
-	if err != nil {
-		return 0, err
-	}
-	if found != id {
-		return 0, errDamaged
+	if err != nil || found != id {
+		return Stamp{}, cmp.Or(err, errDamaged)
 	}
 	if kind == KindBlob {
-		o.cache.verified.Add(stamp(objectKey{o.dir, id}, info), struct{}{})
+		o.cache.verified.Add(fileKey{objectKey{o.dir, id}, stampOf(info)}, struct{}{})
 	}
-	return info.Size(), nil
+	return stampOf(info), nil
 }
 
 // verifyOnce is verify for a blob, skipped while the file has not changed since.
-func (o *Objects) verifyOnce(id store.ID, file *os.File) (size int64, err error) {
+func (o *Objects) verifyOnce(id store.ID, file *os.File) (Stamp, error) {
 	info, err := file.Stat()
 	if err != nil {
-		return 0, err
+		return Stamp{}, err
 	}
-	if _, known := o.cache.verified.Get(stamp(objectKey{o.dir, id}, info)); known {
-		return info.Size(), nil
+	if _, known := o.cache.verified.Get(fileKey{objectKey{o.dir, id}, stampOf(info)}); known {
+		return stampOf(info), nil
 	}
 	return o.verify(KindBlob, id, file, io.Discard)
 }

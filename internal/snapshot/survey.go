@@ -52,8 +52,7 @@ func (s *Survey) Count(tree store.ID) (paths int64, err error) {
 		links := &linkSurvey{Survey: s, trees: map[store.ID]Tree{}, targets: map[store.ID]string{}}
 		whole, err = links.expand(Top(tree), nil)
 	}
-	// With more paths than that, the limit on their number has the clearer message.
-	if err == nil && whole.bytes > int64(s.limits.MessageSize) && whole.paths < math.MaxUint32 {
+	if err == nil && whole.bytes > int64(s.limits.MessageSize) {
 		err = &Flaw{fmt.Sprintf("the list of its %d paths takes more than %v", whole.paths, s.limits.MessageSize), "max_message_size"}
 	}
 	return whole.paths, err

@@ -58,6 +58,9 @@ type Ref struct {
 // Refusal says why policy does not let the tip be served, or is empty.
 func (t Tip) Refusal(policy config.Policy) string {
 	switch {
+	case t.Entries > policy.MaxEntries:
+		return fmt.Sprintf("commit %s is refused: it has more than %d paths. Push a smaller one or raise gitsnap_max_entries",
+			t.Commit.Short(), policy.MaxEntries)
 	case t.Flaw != "":
 		fix := "Push a commit without that"
 		if t.Unfetched {
@@ -67,9 +70,6 @@ func (t Tip) Refusal(policy config.Policy) string {
 			fix += ", or raise gitsnap_" + t.Option
 		}
 		return fmt.Sprintf("commit %s is refused: %s. %s", t.Commit.Short(), t.Flaw, fix)
-	case t.Entries > policy.MaxEntries:
-		return fmt.Sprintf("commit %s is refused: it has more than %d paths. Push a smaller one or raise gitsnap_max_entries",
-			t.Commit.Short(), policy.MaxEntries)
 	}
 	return ""
 }

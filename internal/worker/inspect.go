@@ -50,7 +50,7 @@ func (in *inspector) tip(id store.ID) (store.Tip, error) {
 		tip.Entries, err = in.survey.Count(tip.Tree)
 	}
 	if flaw, isFlaw := errors.AsType[*snapshot.Flaw](err); isFlaw {
-		tip.Entries, tip.Flaw, tip.Option, err = 0, flaw.Cause, flaw.Option, nil
+		tip.Flaw, tip.Option, err = flaw.Cause, flaw.Option, nil
 	}
 	return tip, err
 }

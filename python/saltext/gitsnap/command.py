@@ -7,4 +7,4 @@ from saltext.gitsnap import launcher
 
 
 def main() -> None:
-    os.execv(launcher.BINARY, [launcher.BINARY, *sys.argv[1:]])
+    os.execv(launcher.BINARY, [str(launcher.BINARY), *sys.argv[1:]])

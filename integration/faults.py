@@ -1,0 +1,114 @@
+"""Injects faults at full size, and exits non-zero if a target is missed.
+
+docs/reliability.md has the method and the results.
+"""
+
+import argparse
+import logging
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import salt.version
+
+from harness.system import scratch
+from trials import kills, large, limits, remotes, soak
+
+
+def show(title, figures):
+    print(f"{title}:", "; ".join(f"{name} {value}" for name, value in figures.items()), flush=True)
+
+
+def try_kills(root, args):
+    figures = kills.run(root, args.kills - args.kills // 50, args.kills // 50, args.seed)
+    show("kills", figures)
+    faults = figures["wrong"] + figures["runs on two commits"] + figures["manual repairs"]
+    return faults == 0 and figures["check"] == "clean"
+
+
+def try_remotes(root, _args):
+    faulty, healthy = remotes.run(root, seconds=60)
+    for fault, figures in {**faulty, "the healthy remote": healthy}.items():
+        show(fault, figures)
+    rejected = faulty[remotes.REJECTED]
+    return (
+        not any(figures["wrong"] + figures["false successes"] for figures in faulty.values())
+        and rejected["passwords sent"] <= rejected["attempts"]
+        and healthy["slowest push to served, s"] <= 2 * remotes.INTERVAL
+        and healthy["check"] == "clean"
+    )
+
+
+def try_soak(root, args):
+    figures = soak.run(root, args.cycles, args.seed, settle=True)
+    show(f"{args.cycles} cycles, with the level at each tenth", figures)
+    levels = [figures["memory, MB"], figures["descriptors"]]
+    return (
+        (figures["wrong"], figures["check"]) == (0, "clean")
+        and all(abs(level / series[0] - 1) <= 0.2 for series in levels for level in series)
+        and figures["cache, KiB"] <= 3 * figures["fresh cache, KiB"]
+    )
+
+
+def try_large(root, _args):
+    figures = large.run(root, mebibytes=1024)
+    show("1 GiB file", figures)
+    return figures["wrong"] == 0 and figures["ratio"] <= 1.5 and figures["daemon's peak, MB"] < 100
+
+
+def try_limits(root, _args):
+    held = True
+    for number, (name, case) in enumerate(limits.cases(full=True).items()):
+        figures = limits.run(root / str(number), *case)
+        show(name, figures)
+        held &= (
+            figures["refused"] is True and figures["last good served"] and figures["seconds"] <= 5
+        )
+    return held
+
+
+def try_tests(_root, _args):
+    """These have only one size."""
+    names = ("crashes", "containment", "fail_closed", "secrets")
+    files = [Path(__file__).with_name(f"test_{name}.py") for name in names]
+    return (
+        subprocess.run([sys.executable, "-m", "pytest", "-q", *files], check=False).returncode == 0
+    )
+
+
+TRIALS = {
+    "limits": try_limits,
+    "large": try_large,
+    "remotes": try_remotes,
+    "soak": try_soak,
+    "kills": try_kills,
+    "tests": try_tests,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=TRIALS, action="append")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--kills", type=int, default=1000, help="one in 50 is of the master")
+    parser.add_argument("--cycles", type=int, default=5000)
+    args = parser.parse_args()
+    logging.disable(logging.CRITICAL)
+    print(f"Salt {salt.version.__version__}, seed {args.seed}", flush=True)
+
+    missed = 0
+    for name in args.only or TRIALS:
+        began = time.monotonic()
+        with scratch() as root:
+            held = TRIALS[name](root, args)
+        missed += not held
+        print(
+            f"== {name}: {'held' if held else 'MISSED'}, in {time.monotonic() - began:.0f} s",
+            flush=True,
+        )
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,279 @@
+"""kill -9 at random, under continuous pushes, reads and the state runs of a real minion."""
+
+import collections
+import contextlib
+import hashlib
+import logging
+import multiprocessing
+import os
+import random
+import signal
+import time
+from pathlib import Path
+
+import psutil
+import salt.client
+import salt.config
+import salt.exceptions
+import salt.fileserver
+import salt.payload
+import salt.pillar
+
+from harness import churn, system
+from harness.daemons import Master, Minion, succeeded
+from saltext.gitsnap import client
+from saltext.gitsnap.errors import GitsnapError
+from trials.source import Source
+
+FILES, CHUNK = 8, 4096
+# The top file names an SLS that no other commit has.
+TOP = "base:\n  '*': [only_in_VERSION]\n"
+SLS = f"""
+{{% for n in range({FILES}) %}}
+{{{{ pillar['target'] }}}}/file{{{{ n }}}}:
+  file.managed: [source: 'salt://files/{{{{ n }}}}', makedirs: True]
+{{% endfor %}}
+{{{{ pillar['target'] }}}}/sls:
+  file.managed: [contents: 'VERSION', makedirs: True]
+{{{{ pillar['target'] }}}}/pillar:
+  file.managed: [contents: '{{{{ pillar['app']['direct'].split()[1] }}}}', makedirs: True]
+"""
+
+
+def content(version, number):
+    """Files of several chunks that do not compress, so that packs are often compacted."""
+    rest = random.Random(f"{version} {number}").randbytes(2 * CHUNK + 100 * (version % 7))
+    return f"{version}\n".encode() + rest
+
+
+def version_of(data):
+    first = data.partition(b"\n")[0]
+    return int(first) if first.isdigit() else -1
+
+
+def commit(repo, version):
+    repo.push(
+        {
+            "states/top.sls": TOP.replace("VERSION", str(version)),
+            f"states/only_in_{version - 1}.sls": None,
+            f"states/only_in_{version}.sls": SLS.replace("VERSION", str(version)),
+            **{f"states/files/{n}": content(version, n) for n in range(FILES)},
+            **churn.stamped_pillar("app", "master", version, "pillar/"),
+        },
+    )
+
+
+def judge_download(fileserver, oldest):
+    load, data = {"path": "files/0", "saltenv": "base"}, b""
+    promised = fileserver.file_hash(dict(load))
+    if promised and "cannot serve" in promised["hsum"]:
+        return "refused"
+    while (chunk := fileserver.serve_file({**load, "loc": len(data)}))["data"]:
+        if "gzip" in chunk:
+            return "refused"
+        data += chunk["data"]
+    version = version_of(data)
+    is_whole = data == content(version, 0) and promised["hsum"] == hashlib.sha256(data).hexdigest()
+    return "right" if is_whole and version >= oldest else "wrong"
+
+
+def judge_list(fileserver, oldest):
+    names = fileserver.file_list({"saltenv": "base"})
+    if names and not isinstance(names[0], str):
+        return "refused"
+    versions = [int(name[8:-4]) for name in names if name.startswith("only_in_")]
+    return (
+        "right"
+        if len(names) == FILES + 2 and len(versions) == 1 and versions[0] >= oldest
+        else "wrong"
+    )
+
+
+def judge_pillar(opts, oldest):
+    compiler = salt.pillar.Pillar(opts, {}, "reader", None)
+    pillar = compiler.compile_pillar()
+    compiler.destroy()
+    verdict = churn.judge(pillar, ["app"], "master")
+    if verdict == "right" and int(pillar["app"]["direct"].split()[1]) >= oldest:
+        return "right"
+    return "refused" if verdict == "error" else "wrong"
+
+
+def read_until(stopped, config_file, deployed, results):
+    """An answer is wrong if it is partial, mixed, or older than an update that had returned."""
+    logging.disable(logging.CRITICAL)
+    opts, verdicts = salt.config.master_config(config_file), collections.Counter()
+    fileserver = salt.fileserver.Fileserver(opts)
+    judges = [(judge_download, fileserver), (judge_list, fileserver)] * 10 + [(judge_pillar, opts)]
+    while not stopped.is_set():
+        for judge, subject in judges:
+            verdicts[judge(subject, deployed.value)] += 1
+            stopped.wait(0.02)  # leaves Salt some of the CPU
+    results.put(verdicts)
+
+
+class _Trial:
+    def __init__(self, root, stack, seed):
+        self.root, self.random = root, random.Random(seed)
+        self.figures = collections.Counter()
+        self.repo, self.pushed = Source(root / "site.git"), 0
+        commit(self.repo, 0)
+        config = {
+            "fileserver_backend": ["gitsnap"],
+            "gitfs_remotes": [{self.repo.url: [{"root": "states"}]}],
+            "ext_pillar": [{"gitsnap": [{self.repo.url: [{"root": "pillar"}]}]}],
+            "engines": ["gitsnap"],
+            "file_buffer_size": CHUNK,
+        }
+        self.master = stack.enter_context(contextlib.closing(Master(root / "master", config)))
+        self.minion = stack.enter_context(contextlib.closing(Minion(root / "minion", self.master)))
+        # A request that dies with the master is repeated sooner than after Salt's 60 s.
+        self.minion.config |= {
+            "request_channel_timeout": 10,
+            "request_channel_tries": 18,
+            "cache_jobs": True,
+        }
+        self.minion.write_config(self.minion.config_dir)
+        self.master.start()
+        self.minion.start()
+        self.config_file = str(self.master.config_dir / "master")
+        self.opts = salt.config.master_config(self.config_file)
+        self.daemon = client.for_opts(self.opts)
+        self.spawn = multiprocessing.get_context("spawn")
+        self.deployed = self.spawn.Value("i", 0)
+        self.runs = {}
+
+    def deploy(self):
+        self.pushed += 1
+        commit(self.repo, self.pushed)
+        with contextlib.suppress(GitsnapError):
+            (outcome,) = self.daemon.call("update", fileserver=True)["fileserver"].values()
+            if outcome["result"] != "failed":
+                self.deployed.value = self.pushed
+                self.figures["updates"] += 1
+
+    def return_of(self, jid):
+        """The minion's own record, since a return can die with the master."""
+        with contextlib.suppress(FileNotFoundError):
+            stored = (self.minion.root / "cache/minion_jobs" / jid / "return.p").read_bytes()
+            return salt.payload.loads(stored) if stored else None
+        return None
+
+    def is_running(self):
+        marks = (self.minion.root / "cache/proc").iterdir()
+        return any(not self.return_of(mark.name) for mark in marks)
+
+    def run_states(self):
+        """Publish a highstate into a directory of its own, and return its result if it arrives."""
+        target = self.root / f"run{len(self.runs)}"
+        try:
+            with salt.client.get_local_client(mopts=self.opts) as publisher:
+                job = publisher.run_job(
+                    "minion", "state.apply", kwarg={"pillar": {"target": str(target)}}, timeout=5
+                )
+        except (salt.exceptions.SaltException, OSError):
+            job = {}  # there is no master
+        self.runs[target] = jid = job.get("jid", "none")
+        with contextlib.suppress(TimeoutError):
+            system.wait_for(lambda: self.is_running() or self.return_of(jid), "the job", 5)
+        system.wait_for(lambda: not self.is_running(), "the run to end", 300)
+        return (self.return_of(jid) or {}).get("return")
+
+    def judge_runs(self):
+        for target, jid in self.runs.items():
+            files = {path.name: path.read_bytes() for path in target.glob("*")}
+            returned = self.return_of(jid)
+            is_success = bool(returned) and succeeded(returned["return"])
+            self.figures["runs"] += bool(files or returned)
+            self.figures["runs that failed"] += bool(returned) and not is_success
+            self.figures["runs on two commits"] += len(set(map(version_of, files.values()))) > 1
+            self.figures["wrong"] += is_success and len(files) != FILES + 2
+            self.figures["wrong"] += sum(
+                data != content(version_of(data), int(name[4:]))
+                for name, data in files.items()
+                if name.startswith("file")
+            )
+
+    def find_daemon(self):
+        with contextlib.suppress(GitsnapError, psutil.Error):
+            return psutil.Process(self.daemon.call("hello", protocol=1)["pid"])
+
+    def kill_daemon(self):
+        with contextlib.suppress(psutil.Error):
+            if daemon := self.find_daemon():
+                daemon.kill()
+                return True
+        return False
+
+    def kill_worker(self):
+        """Most live for milliseconds, so this waits for a new one and strikes a moment later."""
+
+        def workers():
+            lists = Path(f"/proc/{daemon.pid}/task").glob("*/children")
+            return {int(pid) for children in lists for pid in children.read_text().split()}
+
+        with contextlib.suppress(OSError, psutil.Error):
+            if daemon := self.find_daemon():
+                old, deadline = workers(), time.monotonic() + 1
+                while workers() <= old and time.monotonic() < deadline:
+                    time.sleep(0.002)
+                time.sleep(self.random.uniform(0, 0.08))
+                for pid in self.random.sample(sorted(found := workers()), len(found)):
+                    worker = psutil.Process(pid)
+                    if worker.ppid() == daemon.pid and not system.is_gone(worker):
+                        worker.kill()
+                        return True
+        return False
+
+    def kill_master(self):
+        process, self.master.process = self.master.process, None
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+        system.wait_for(lambda: not system.is_listening(self.master.config["ret_port"]), "the port")
+        self.master.start()
+        return True
+
+    def kill_all(self, kills, master_kills):
+        victims = [self.random.choice(["daemon", "worker"]) for _ in range(kills)]
+        for number in range(master_kills):
+            victims.insert(len(victims) * (2 * number + 1) // (2 * master_kills), "master")
+        for victim in victims:
+            if victim == "master":
+                # It is to die in mid-run, which needs the minion back from the last time.
+                system.wait_for(self.is_running, "a run", 300)
+            time.sleep(self.random.uniform(0, 2 if victim == "master" else 0.8))
+            system.wait_for(getattr(self, f"kill_{victim}"), f"a {victim} to kill")
+            self.figures[f"kills of the {victim}"] += 1
+
+    def needs_repair(self):
+        """Nobody has touched anything, and yet a push must now reach the minion."""
+        self.deploy()
+        for _ in range(20):
+            if (result := self.run_states()) is not None:
+                delivered = (list(self.runs)[-1] / "sls").read_text() if succeeded(result) else None
+                return delivered != f"{self.pushed}\n"
+        return True
+
+
+def run(root, kills, master_kills, seed):
+    with contextlib.ExitStack() as stack:
+        trial = _Trial(root, stack, seed)
+        stopped, results = trial.spawn.Event(), trial.spawn.Queue()
+        reader = trial.spawn.Process(
+            target=read_until,
+            args=[stopped, trial.config_file, trial.deployed, results],
+            daemon=True,
+        )
+        reader.start()
+        stack.callback(reader.kill)
+        with churn.every(0.3, trial.deploy), churn.every(0.1, trial.run_states):
+            trial.kill_all(kills, master_kills)
+        stopped.set()
+        trial.figures.update(results.get(timeout=120))
+        trial.figures["manual repairs"] = int(trial.needs_repair())
+        trial.judge_runs()
+        return {
+            "pushes": trial.pushed,
+            **trial.figures,
+            "check": trial.daemon.call("check")["result"],
+        }

@@ -1,0 +1,95 @@
+"""git-http-backend on loopback, with a fault of one's choice for each repository."""
+
+import collections
+import http.server
+import io
+import shutil
+import subprocess
+import threading
+
+from harness.repo import GIT_ENV
+
+LISTING_TYPE = "application/x-git-upload-pack-advertisement"
+PACK_TYPE = "application/x-git-upload-pack-result"
+
+
+class GitServer(http.server.ThreadingHTTPServer):
+    request_queue_size = 128
+
+    def __init__(self, root):
+        super().__init__(("127.0.0.1", 0), Exchange)
+        self.root = root
+        #: By the repository's name, a function that answers an Exchange.
+        self.faults = {}
+        #: By the repository's name, the listings asked for without and with a password.
+        self.attempts, self.logins = collections.Counter(), collections.Counter()
+        self.closed = threading.Event()
+        threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
+
+    def url(self, repo):
+        return f"http://127.0.0.1:{self.server_port}/{repo.path.name}"
+
+    def close(self):
+        self.closed.set()
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, request, client_address):
+        """Clients that leave are part of every trial."""
+
+
+class Exchange(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        name, server = self.path.split("/")[1], self.server
+        if not self.wants_pack():
+            (server.logins if "Authorization" in self.headers else server.attempts)[name] += 1
+        server.faults.get(name, Exchange.behave)(self)
+
+    do_POST = do_GET
+
+    def wants_pack(self):
+        return self.command == "POST"
+
+    def behave(self):
+        self.begin(200, self.git_type())
+        self._run_git(self.wfile)
+
+    def git_type(self):
+        return PACK_TYPE if self.wants_pack() else LISTING_TYPE
+
+    def gits_answer(self):
+        answer = io.BytesIO()
+        self._run_git(answer)
+        return answer.getvalue()
+
+    def _run_git(self, output):
+        path, _, query = self.path.partition("?")
+        env = GIT_ENV | {
+            "GIT_PROJECT_ROOT": str(self.server.root),
+            "GIT_HTTP_EXPORT_ALL": "1",
+            "REQUEST_METHOD": self.command,
+            "PATH_INFO": path,
+            "QUERY_STRING": query,
+            "CONTENT_TYPE": self.headers.get("Content-Type", ""),
+        }
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        with subprocess.Popen(["git", "http-backend"], env=env, **pipes) as git:
+            git.stdin.write(self.body)
+            git.stdin.close()
+            while git.stdout.readline().strip():
+                pass  # its headers
+            shutil.copyfileobj(git.stdout, output)
+
+    def begin(self, status, content_type=None, **headers):
+        self.send_response(status)
+        for name, value in {"Content-Type": content_type, **headers}.items():
+            if value:
+                self.send_header(name.replace("_", "-"), value)
+        self.end_headers()
+
+    def hang(self):
+        self.rfile.read()  # until the client leaves
+
+    def log_message(self, *args):
+        pass
