@@ -187,7 +187,9 @@ def filled(directory):
 
 def test_a_full_disk(small_disk, salt, repo):
     assert salt.pillar() == {"version": 1}
-    repo.push({"a": "2"})
+    repo.push({"new": "never read"}, "other")
+    salt.runner("gitsnap.update")
+    repo.push({"a": "3"})
 
     with filled(salt.root / "cache") if small_disk else limited(salt, resource.RLIMIT_FSIZE, 0):
         for _ in range(2):
@@ -195,11 +197,11 @@ def test_a_full_disk(small_disk, salt, repo):
             assert update["retcode"] == 1
             assert "cannot write to the cache" in update["fileserver"][repo.url]["error"]
             assert (salt.read("a"), salt.pillar()) == (b"1", {"version": 1})
-            assert "Check the free space" in salt.fileserver.find_file("unread", "base")["refused"]
+            assert "Check the free space" in salt.fileserver.find_file("new", "other")["refused"]
             if small_disk:
                 system.kill(salt.daemon())  # its successor has to start on that disk
 
-    assert salt.read("unread") == b"2"
+    assert salt.read("new", "other") == b"never read"
     assert_recovered(salt, repo)
 
 

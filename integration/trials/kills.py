@@ -241,7 +241,7 @@ class _Trial:
             if victim == "master":
                 # It is to die in mid-run, which needs the minion back from the last time.
                 system.wait_for(self.is_running, "a run", 300)
-            time.sleep(self.random.uniform(0, 2 if victim == "master" else 0.8))
+            time.sleep(self.random.uniform(0, 2 if victim == "master" else 1.2))
             system.wait_for(getattr(self, f"kill_{victim}"), f"a {victim} to kill")
             self.figures[f"kills of the {victim}"] += 1
 

@@ -108,6 +108,7 @@ func Run(ctx context.Context, options Options) error {
 	_ = os.RemoveAll(d.stateDir.Temp())
 	store.RecordFormat(options.CacheDir, d.stateDir)
 	d.holds, d.engine.heard, d.engine.timeout = openHolds(d.stateDir), time.Now(), config.DefaultHoldTimeout
+	d.engine.wasAttached = len(d.holds.runs.InFlight()) > 0
 	defer d.holds.close()
 	d.registry = mirror.NewRegistry(mirror.Options{
 		StoresDir: filepath.Join(options.CacheDir, "stores"),

@@ -22,7 +22,9 @@ type engineLink struct {
 	// heard starts as the daemon's own start, so that leases last until the engine is back.
 	heard    time.Time
 	attached bool
-	timeout  time.Duration
+	// wasAttached says that an earlier daemon left leases, so its engine worked.
+	wasAttached bool
+	timeout     time.Duration
 	// Marks are times in nanoseconds, so that one from before a restart counts for nothing.
 	wanted, sent, seen int64
 	// lagging is set from a mark that took too long until one is back.
@@ -33,8 +35,8 @@ type engineLink struct {
 func (e *engineLink) isRunning() bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.attached {
-		// One that has worked may only be stalled, and every run in flight depends on it.
+	if e.attached || e.wasAttached {
+		// One that has worked may only be stalled or restarting, and every run in flight depends on it.
 		return time.Since(e.heard) < max(engineTimeout, e.timeout)
 	}
 	return time.Since(e.heard) < engineTimeout
