@@ -40,7 +40,7 @@ linters:
         snapshot:
           list-mode: lax
           files: ["**/internal/snapshot/**", "!$test"]
-          allow: [gitsnap/internal/store]
+          allow: [gitsnap/internal/config, gitsnap/internal/store]
           deny: *upwards
         worker-and-view:
           list-mode: lax

@@ -95,6 +95,10 @@ const (
 	StepFiles  = "files"
 )
 
+// RefusedEnv is an environment that is always refused, and that no ref can name. A shim that gets no
+// answer to Envs lists it, so that a run fails and does not go on with only some environments.
+const RefusedEnv = "gitsnap~refused"
+
 // Envs asks for the names of all environments.
 type Envs struct {
 	Caller Caller `msgpack:"caller,omitempty"`

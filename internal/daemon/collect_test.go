@@ -49,9 +49,9 @@ func noise(size int) string {
 }
 
 // forcePush replaces a branch by a commit without a parent.
-func forcePush(repo *gittest.Repo, branch string, content files) string {
+func forcePush(repo *gittest.Repo, branch string, content files) {
 	repo.Git("update-ref", "-d", "refs/heads/"+branch)
-	return repo.Commit(branch, content)
+	repo.Commit(branch, content)
 }
 
 // compact pushes enough to a branch that the store is fetched afresh.

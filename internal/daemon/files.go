@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -36,6 +37,9 @@ func (s *session) envs(args bridge.Envs) ([]string, error) {
 }
 
 func (s *session) awaitEnv(name string) error {
+	if name == bridge.RefusedEnv {
+		return cmp.Or(s.config.FileserverErr, errors.New("this job could not be given the list of environments, as logged above. Run it again"))
+	}
 	for _, remote := range s.config.Fileserver.Remotes {
 		if remote.Filter.Allows(name) {
 			s.mirrors[&remote.Remote].AwaitWarm()

@@ -47,6 +47,8 @@ func (r *Repo) compactionFailed(err error) {
 		r.markDamaged(err)
 		r.fetchNow()
 		return
+	case !r.mayCompact():
+		return // a join is tried after every fetch
 	case worker.HasReason(err, worker.TooLarge):
 		pause = tooLargePause
 	}
@@ -70,7 +72,7 @@ func (r *Repo) packPaths() (paths []string) {
 // than the rest, so that no byte is copied often, and never the first.
 func (m *Mirror) joinPacks() error {
 	paths := m.packPaths()
-	if len(paths) <= maxPacks || !m.mayCompact() {
+	if len(paths) <= maxPacks || m.store.IsDamaged() {
 		return nil
 	}
 	from := maxPacks / 2

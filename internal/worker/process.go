@@ -151,6 +151,9 @@ func (p *Process) crashed(err error) error {
 		return failure
 	}
 	cause, _, _ := strings.Cut(cmp.Or(p.stderr.String(), err.Error()), "\n")
+	if strings.HasPrefix(cause, "Unrecognized remote plugin message") {
+		cause = "it ended as it started"
+	}
 	return fmt.Errorf("%w: %s", errCrashed, cause)
 }
 
