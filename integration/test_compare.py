@@ -1,6 +1,9 @@
 """salt-run gitsnap.compare, on a config that still names stock."""
 
+import multiprocessing
+import os
 import shutil
+import signal
 
 import pytest
 import salt.cache
@@ -8,6 +11,7 @@ import salt.version
 
 from harness import stock
 from harness.repo import Executable, Link
+from saltext.gitsnap.compare import sides
 
 TOP = "{{ saltenv }}:\n  'os:Plan9': [match: grain, data]\n"
 
@@ -154,3 +158,31 @@ def test_the_edit_names_each_line_even_if_the_config_is_refused(make_repo, make_
         f"{path}, line 6: in ext_pillar, change git to gitsnap.",
         "Restart the master.",
     ]
+
+
+@pytest.mark.once
+def test_the_cache_of_a_killed_compare_is_removed_and_that_of_a_running_one_is_not(
+    make_repo, on_stock
+):
+    master = on_stock(make_repo({"a": "1"}).url)
+    cachedir = master.root / "cache"
+    cachedir.mkdir(exist_ok=True)
+
+    def be_killed():
+        with sides.stock(master.opts, with_cache=False) as opts:
+            os.mkdir(f"{opts['cachedir']}/gitfs")
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def caches():
+        return [str(path) for path in cachedir.glob("gitsnap-compare-*")]
+
+    with sides.stock(master.opts, with_cache=False) as running:
+        killed = multiprocessing.get_context("fork").Process(target=be_killed)
+        killed.start()
+        killed.join()
+        assert len(caches()) == 2
+
+        assert master.run("gitsnap.compare").data["served"]["files"] == {"base": 1}
+
+        assert caches() == [running["cachedir"]]
+    assert caches() == []

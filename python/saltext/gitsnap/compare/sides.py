@@ -2,6 +2,8 @@
 
 import contextlib
 import copy
+import fcntl
+import glob
 import os
 import shutil
 import tempfile
@@ -10,6 +12,7 @@ from typing import Any
 
 from saltext.gitsnap import options
 
+_PREFIX = "gitsnap-compare-"
 _GIT_NAMES = (*options.STOCK, options.BACKEND)
 # What stock writes as it serves, and would write again.
 _DERIVED = ("gitfs/refs", "gitfs/hash", "git_pillar/links")
@@ -43,7 +46,7 @@ def stock(opts: Any, *, with_cache: bool) -> Iterator[Any]:
     Even reading pillar checks a branch out, under the feet of the running master.
     """
     own = _variant(opts, "gitfs", "git")
-    with tempfile.TemporaryDirectory(prefix="gitsnap-compare-", dir=opts["cachedir"]) as cachedir:
+    with _scratch(opts["cachedir"]) as cachedir:
         own["cachedir"] = cachedir
         for role in ("gitfs", "git_pillar") if with_cache else ():
             # A file may go while it is copied. What that leaves wrong counts as stale.
@@ -56,6 +59,36 @@ def stock(opts: Any, *, with_cache: bool) -> Iterator[Any]:
                     copy_function=_copy,
                 )
         yield own
+
+
+@contextlib.contextmanager
+def _scratch(parent: str) -> Iterator[str]:
+    """Yield a directory that this process holds, and remove those of compares that were killed."""
+    with contextlib.ExitStack() as stack:
+        # Or another compare could find the new directory before it is held.
+        with _lock(parent, wait=True):
+            for left in glob.glob(os.path.join(glob.escape(parent), _PREFIX + "*")):
+                with _lock(left, wait=False) as is_ours:
+                    if is_ours:
+                        shutil.rmtree(left, ignore_errors=True)
+            path = tempfile.mkdtemp(prefix=_PREFIX, dir=parent)
+            stack.enter_context(_lock(path, wait=True))
+            stack.callback(shutil.rmtree, path, ignore_errors=True)
+        yield path
+
+
+@contextlib.contextmanager
+def _lock(directory: str, *, wait: bool) -> Iterator[bool]:
+    """Yield whether it is held. Where nothing can be locked, compare runs and removes nothing."""
+    with contextlib.ExitStack() as stack:
+        try:
+            descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
+            stack.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            is_held = True
+        except OSError:
+            is_held = False
+        yield is_held
 
 
 def _left_out(directory: str, names: list[str]) -> list[str]:
