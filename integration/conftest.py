@@ -6,7 +6,6 @@ import os
 import pytest
 import salt.version
 
-from harness.bus import Bus
 from harness.daemons import Master, Minion
 from harness.fleet import Fleet
 from harness.https import HttpsServer
@@ -125,8 +124,7 @@ def fleet():
 
 @pytest.fixture(scope="session")
 def fleet_bus(fleet):
-    with contextlib.closing(Bus(fleet.master)) as bus:
-        yield bus
+    return fleet.bus
 
 
 @pytest.fixture(scope="session")

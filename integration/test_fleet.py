@@ -28,7 +28,9 @@ def test_highstate_delivers_files_and_pillar_and_follows_a_push(fleet, env):
     assert fleet.delivered(env) == fleet.expected(env, "one")
 
     states, pillar = fleet.deploy(env, "two")
-    report = fleet.update()
+    update = fleet.master.run("gitsnap.update")
+    assert update.code == 0
+    report = update.data
     assert succeeded(fleet.highstate(env))
     assert fleet.delivered(env) == fleet.expected(env, "two")
 

@@ -5,12 +5,16 @@ import getpass
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+import salt.client
+import salt.config
+import salt.utils.args
 import yaml
 
 from harness import system
@@ -119,6 +123,9 @@ class _Node:
         process.wait()
 
     def close(self):
+        if self.process is not None and self.process.poll() is None:
+            # An orderly stop takes seconds, and shows nothing here.
+            system.kill(self.process, *self.process.children(recursive=True))
         self.stop()
         system.kill(*system.gitsnap_processes(self.root))
 
@@ -134,6 +141,9 @@ class Master(_Node):
             "ret_port": system.free_port(),
             "worker_threads": 3,
             "auto_accept": True,
+            # Or each worker and each salt-run collects them anew.
+            "grains_cache": True,
+            "grains_cache_expiration": 86400,
             "file_roots": {"base": []},
             "pillar_roots": {"base": []},
         }
@@ -147,7 +157,24 @@ class Master(_Node):
     def run(self, *args, config_dir=None):
         # salt-run counts on a master to have made this.
         (self.root / "cache" / "proc").mkdir(parents=True, exist_ok=True)
-        return self.cli("salt-run", "--out=json", *args, config_dir=config_dir)
+        with self._event_sink():
+            return self.cli("salt-run", "--out=json", *args, config_dir=config_dir)
+
+    @contextlib.contextmanager
+    def _event_sink(self):
+        """With no master to take its two events, salt-run spins for a second on each."""
+        path = self.root / "sock" / "master_event_pull.ipc"
+        if self.process is not None or path.exists():
+            yield
+            return
+        path.parent.mkdir(exist_ok=True)
+        with socket.socket(socket.AF_UNIX) as sink:
+            sink.bind(str(path))
+            sink.listen()
+            try:
+                yield
+            finally:
+                path.unlink()
 
     def daemon(self):
         return system.gitsnap_daemon(self.root)
@@ -170,14 +197,26 @@ class Minion(_Node):
 
     def start(self):
         self.launch()
-        self.wait_for(lambda: "true" in self._salt("-t2", "test.ping").stdout, "the minion")
+        self.wait_for((self.root / "pki" / "minion_master.pub").exists, "the minion to sign in")
+        with self._client() as client:
+            self.wait_for(lambda: self._publish(client, 1, "test.ping"), "the minion")
 
-    def _salt(self, timeout, *args):
-        return self.master.cli("salt", "--out=json", timeout, self.config["id"], *args)
+    def _client(self):
+        """What the salt command uses, without the second that the command takes to start."""
+        opts = salt.config.master_config(str(self.master.config_dir / "master"))
+        return salt.client.get_local_client(mopts=opts)
+
+    def _publish(self, client, patience, fun, *args):
+        name = self.config["id"]
+        job = client.run_job(name, fun, salt.utils.args.parse_input(args), listen=True, timeout=60)
+        return job and client.event.get_event(patience, f"salt/job/{job['jid']}/ret/{name}")
 
     def call(self, *args):
         """Publish a job from the master, and return what this minion answers."""
-        return self._salt("-t120", *args).data[self.config["id"]]
+        with self._client() as client:
+            answer = self._publish(client, 120, *args)
+        assert answer, f"no answer to {args}"
+        return answer["return"]
 
 
 class Masterless(_Node):

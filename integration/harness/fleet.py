@@ -3,6 +3,7 @@
 import contextlib
 import shutil
 
+from harness.bus import Bus
 from harness.daemons import Master, Minion
 from harness.https import HttpsServer
 from harness.repo import Repo
@@ -65,6 +66,7 @@ class Fleet:
         self.minion = stack.enter_context(contextlib.closing(Minion(root / "minion", self.master)))
         self.master.start()
         self.minion.start()
+        self.bus = stack.enter_context(contextlib.closing(Bus(self.master)))
 
     def deploy(self, env, version):
         """Push a version of an environment's states and pillar, and return the two commits."""
@@ -77,9 +79,7 @@ class Fleet:
         return self.states.push(states, ENVS[env]), self.pillar.push(pillar, ENVS[env])
 
     def update(self):
-        result = self.master.run("gitsnap.update")
-        assert result.code == 0, result
-        return result.data
+        return self.bus.update()
 
     def highstate(self, env="base"):
         return self.minion.call("state.apply", f"saltenv={env}", f"pillarenv={env}")
