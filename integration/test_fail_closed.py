@@ -1,11 +1,13 @@
 """With nothing good to serve, a real minion fails and keeps what it has."""
 
+import contextlib
 import shutil
 
 import pytest
 
-from harness import system
+from harness import outages, system
 from harness.daemons import succeeded
+from saltext.gitsnap import launcher
 
 
 @pytest.fixture(scope="module")
@@ -56,53 +58,77 @@ def test_with_the_pillar_remote_and_the_cache_gone_states_refuse_to_run(deployed
     assert "refusing pillar to 'minion'" in fleet.master.log()
 
 
-@pytest.fixture(scope="class")
-def states_lost(deployed):
-    """Pillar is fetched again, so only the fileserver's answers can fail a run."""
-    with deployed.states_gone():
-        deployed.lose_cache()
-        assert "_errors" not in deployed.minion.call("pillar.items")
-        yield
-    deployed.update()
-    assert succeeded(deployed.highstate())
+@pytest.fixture(scope="module")
+def site():
+    with system.scratch() as path, contextlib.ExitStack() as stack:
+        yield outages.Site(path, stack)
 
 
-@pytest.mark.usefixtures("states_lost")
-class TestWithTheStatesRemoteAndTheCacheGone:
-    @staticmethod
-    def single(fleet, function, name, *args):
-        return fleet.minion.call("state.single", function, str(fleet.target / "base" / name), *args)
+@pytest.fixture(scope="module", params=outages.ALL, ids=lambda outage: outage.__name__)
+def outage(site, request):
+    with contextlib.closing(request.param(site)) as outage:
+        yield outage
 
-    def test_recurse_with_clean_fails_and_deletes_nothing(self, fleet):
-        run = self.single(fleet, "file.recurse", "conf", "source=salt://app/conf", "clean=True")
 
-        assert not succeeded(run)
-        assert fleet.delivered() == fleet.expected("base", "last good")
-        assert f"refusing environment 'base': remote {fleet.states_url}: " in fleet.master.log()
+def test_recurse_with_clean_fails_and_deletes_nothing(site, outage):
+    conf = str(site.target / "conf")
 
-    def test_managed_fails_and_takes_no_file_from_the_next_backend(self, fleet):
-        run = self.single(fleet, "file.managed", "motd", "source=salt://app/motd")
+    run = outage.call("state.single", "file.recurse", conf, source="salt://conf", clean=True)
 
-        assert not succeeded(run)
-        assert fleet.delivered() == fleet.expected("base", "last good")
+    assert not succeeded(run)
+    assert site.on_minion() == site.deployed
+    assert outage.is_logged()
 
-    def test_highstate_fails(self, fleet):
-        assert not succeeded(fleet.highstate())
-        assert fleet.delivered() == fleet.expected("base", "last good")
 
-    def test_sync_keeps_the_modules(self, fleet):
-        (module,) = fleet.minion.root.glob("**/extmods/modules/greeter.py")
+def test_managed_fails_and_writes_no_short_file_nor_that_of_the_next_backend(site, outage):
+    motd = str(site.target / "motd")
 
-        fleet.minion.call("saltutil.sync_modules", "saltenv=base", "refresh=False")
+    run = outage.call("state.single", "file.managed", motd, source="salt://motd")
 
-        assert module.exists()
+    assert not succeeded(run)
+    assert site.on_minion() == site.deployed
+    assert outage.is_logged()
 
-    def test_the_minion_can_see_the_cause(self, fleet):
-        assert "nothing to serve" in str(fleet.minion.call("cp.list_master"))
-        assert not isinstance(fleet.minion.call("cp.list_master_symlinks"), dict)
 
-    def test_salt_run_exits_non_zero(self, fleet):
-        result = fleet.master.run("fileserver.file_list")
+def test_highstate_fails(site, outage):
+    assert not succeeded(outage.call("state.apply"))
+    assert site.on_minion() == site.deployed
+    assert outage.is_logged()
 
-        assert result.code == 1
-        assert "nothing to serve" in result.stdout
+
+# Without a saltenv, it reads the top file first.
+@pytest.mark.parametrize("saltenv", [None, "base"])
+def test_sync_all_keeps_the_modules(site, outage, saltenv):
+    outage.call("saltutil.sync_all", saltenv=saltenv, refresh=False)
+
+    assert site.on_minion() == site.deployed
+    assert outage.is_logged()
+
+
+def test_the_minion_can_see_the_cause(site, outage):
+    with outage.in_force():
+        assert outage.cause in str(site.bus.call("cp.list_master"))
+        assert not isinstance(site.bus.call("cp.list_master_symlinks"), dict)
+
+
+def test_salt_run_exits_non_zero(root, make_master):
+    master = make_master(fileserver_backend=["gitsnap"], gitfs_remotes=[f"file://{root}/gone.git"])
+
+    result = master.run("fileserver.file_list")
+
+    assert result.code == 1
+    assert "nothing to serve" in result.stdout
+
+
+def test_without_a_daemon_pillar_is_an_error(root, make_repo, local_salt, monkeypatch):
+    repo = make_repo({"top.sls": "base:\n  '*': [a]\n", "a.sls": "a: 1"})
+    master = local_salt(ext_pillar=[{"gitsnap": [repo.url]}])
+    master.cache.parent.mkdir(exist_ok=True)
+
+    master.cache.touch()
+    assert "cannot start the daemon" in master.pillar()["_errors"][0]
+    master.cache.unlink()
+    with monkeypatch.context() as patch:
+        patch.setattr(launcher, "BINARY", root / "missing")
+        assert "Reinstall saltext.gitsnap" in master.pillar()["_errors"][0]
+    assert master.pillar() == {"a": 1}

@@ -1,0 +1,220 @@
+"""A minion with something to lose, and each way in which its master can have nothing to serve."""
+
+import contextlib
+import shutil
+
+from harness import system
+from harness.bus import Bus
+from harness.daemons import Master, Minion, succeeded
+from harness.repo import Repo
+from saltext.gitsnap import launcher
+
+CHUNK = 1024
+
+APP = """
+TARGET/motd:
+  file.managed: [source: 'salt://motd', makedirs: True]
+TARGET/conf:
+  file.recurse: [source: 'salt://conf', clean: True]
+"""
+# A backend that has no files. Salt asks it before gitsnap for each chunk, so it can hold one up.
+GATE = """
+import os, time
+from saltext.gitsnap import request
+
+def envs():
+    return []
+
+def find_file(path, saltenv, **query):
+    while request.download().get("offset") and os.path.exists("ROOT/hold") and path not in SMALL:
+        open("ROOT/held", "w").close()
+        time.sleep(0.05)
+    return {"path": "", "rel": ""}
+
+SMALL = ("top.sls", "app.sls")
+"""
+
+
+class Site:
+    """The minion has one version, and the master a newer one in which every file differs.
+
+    There is no pillar, so only the fileserver's answers can fail a run.
+    """
+
+    def __init__(self, root, stack):
+        self.root = root
+        self.target = root / "target"
+        self.repo = Repo(root / "states.git")
+        self._push("old")
+        # Were gitsnap to fall silent, roots would supply a highstate, a motd and an empty conf.
+        (root / "roots" / "conf").mkdir(parents=True)
+        (root / "roots" / "motd").write_text("from roots\n")
+        (root / "roots" / "top.sls").write_text("base:\n  '*': [idle]\n")
+        (root / "roots" / "idle.sls").write_text("idle: test.nop\n")
+        (root / "more" / "fileserver").mkdir(parents=True)
+        (root / "more" / "fileserver" / "gate.py").write_text(GATE.replace("ROOT", str(root)))
+        # An install of its own, whose binary can be taken away.
+        shutil.copytree(launcher.BINARY.parents[2], root / "install" / "saltext")
+        self.binary = root / "install" / "saltext" / "gitsnap" / "bin" / "gitsnap"
+
+        config = {
+            "fileserver_backend": ["gate", "gitsnap", "roots"],
+            "module_dirs": [str(root / "more")],
+            "file_roots": {"base": [str(root / "roots")]},
+            "gitfs_remotes": [self.repo.url],
+            "gitfs_update_interval": 3600,
+            "file_buffer_size": CHUNK,
+            "worker_threads": 1,
+        }
+        env = {"PYTHONPATH": root / "install"}
+        self.master = stack.enter_context(contextlib.closing(Master(root / "master", config, env)))
+        self.minion = stack.enter_context(contextlib.closing(Minion(root / "minion", self.master)))
+        self._running = stack.enter_context(contextlib.ExitStack())
+        self.start()
+        assert succeeded(self.bus.call("state.apply"))
+        self.deployed = self.on_minion()
+        assert sorted(self.deployed) == ["a.conf", "b.conf", "greeter.py", "motd", "other.py"]
+        self._push("new")
+        self.bus.update()
+
+    def _push(self, version):
+        names = [
+            "motd",
+            "conf/a.conf",
+            "conf/sub/b.conf",
+            "_modules/greeter.py",
+            "_states/other.py",
+        ]
+        files = dict.fromkeys(names, f"# {version}\n" * (CHUNK // 2))
+        files["top.sls"] = "base:\n  '*': [app]\n"
+        files["app.sls"] = APP.replace("TARGET", str(self.target))
+        self.repo.replace(files)
+
+    def start(self):
+        self.master.start()
+        self.minion.start()
+        self.bus = self._running.enter_context(contextlib.closing(Bus(self.master)))
+
+    def restart(self, **changes):
+        self._running.close()
+        self.minion.close()
+        self.master.close()
+        self.master.write_config(self.master.config_dir, **changes)
+        self.start()
+
+    def on_minion(self):
+        paths = [*self.target.rglob("*"), *self.minion.root.glob("**/extmods/*/*.py")]
+        return {path.name: path.read_text() for path in paths if path.is_file()}
+
+    def kill_daemon(self):
+        system.kill(*system.gitsnap_processes(self.master.root))
+
+
+class Outage:
+    """Lasts from its creation until close."""
+
+    #: What the master's log must say.
+    cause: str
+
+    def __init__(self, site):
+        self.site = site
+        self._log_start = len(site.master.log())
+        self.begin()
+
+    def begin(self):
+        raise NotImplementedError
+
+    def end(self):
+        raise NotImplementedError
+
+    def close(self):
+        self.end()
+        assert "conf/a.conf" in self.site.bus.call("cp.list_master"), "it recovers"
+
+    def in_force(self):
+        return contextlib.nullcontext()
+
+    def call(self, *args, **kwargs):
+        return self.site.bus.call(*args, **kwargs)
+
+    def is_logged(self):
+        lines = self.site.master.log()[self._log_start :].splitlines()
+        return any("refusing environment 'base': " in line and self.cause in line for line in lines)
+
+
+class BinaryMissing(Outage):
+    cause = "bin/gitsnap: No such file or directory. Reinstall saltext.gitsnap"
+
+    def begin(self):
+        self.site.binary.rename(self.site.root / "binary")
+        self.site.kill_daemon()
+
+    def end(self):
+        (self.site.root / "binary").rename(self.site.binary)
+
+
+class DaemonUnstartable(Outage):
+    cause = "daemon.lock: is a directory"
+
+    def begin(self):
+        (self._lock,) = self.site.master.cache.glob("*/daemon.lock")
+        self._lock.unlink()
+        self._lock.mkdir()
+        self.site.kill_daemon()
+
+    def end(self):
+        self._lock.rmdir()
+
+
+class NeverFetched(Outage):
+    def begin(self):
+        self.cause = f"remote {self.site.repo.url}: "
+        self.site.repo.path.rename(self.site.root / "hidden")
+        self.site.master.cache.rename(self.site.root / "lost")
+
+    def end(self):
+        assert "nothing to serve" in str(self.call("cp.list_master"))
+        (self.site.root / "hidden").rename(self.site.repo.path)
+        self.site.bus.update()
+
+
+class BetweenChunks(Outage):
+    """Each job finds all well, until it has had the first chunk of a file."""
+
+    cause = BinaryMissing.cause
+
+    def begin(self):
+        pass
+
+    def end(self):
+        pass
+
+    def in_force(self):
+        return contextlib.closing(BinaryMissing(self.site))
+
+    def call(self, *args, **kwargs):
+        bus, hold, held = self.site.bus, self.site.root / "hold", self.site.root / "held"
+        held.unlink(missing_ok=True)
+        hold.touch()
+        try:
+            jid = bus.publish(*args, **kwargs)
+            system.wait_for(held.exists, "the request for a second chunk")
+            with self.in_force():
+                hold.unlink()
+                return bus.result(jid)
+        finally:
+            hold.unlink(missing_ok=True)
+
+
+class BadConfig(Outage):
+    cause = 'unknown option "mountpont". Did you mean "mountpoint"?'
+
+    def begin(self):
+        entry = {self.site.repo.url: [{"mountpont": "x"}]}
+        self.site.restart(gitfs_remotes=[entry], fileserver_verify_config=False)
+
+    def close(self):
+        """Only another restart would end it, so it comes last."""
+
+
+ALL = [BinaryMissing, DaemonUnstartable, NeverFetched, BetweenChunks, BadConfig]
