@@ -45,7 +45,17 @@ class Stranger:
             body = script.read_text().partition("\n")[2]
             Path(shutil.copy(script, self._programs)).write_text(f"#!{python}\n{body}")
         self._env = {"PYTHONPATH": str(root / "packages"), "LD_LIBRARY_PATH": str(library.parent)}
+        if sys.pycache_prefix:
+            self._copy_bytecode(root, {"stdlib": library, "purelib": root / "packages"})
         root.chmod(0o755)
+
+    def _copy_bytecode(self, root, copies):
+        ours, theirs = Path(sys.pycache_prefix), root / "bytecode"
+        for name, copy in copies.items():
+            compiled = ours / Path(sysconfig.get_path(name)).relative_to("/")
+            shutil.copytree(compiled, theirs / copy.relative_to("/"))
+        self.give(theirs)
+        self._env["PYTHONPYCACHEPREFIX"] = str(theirs)
 
     def configure(self, node):
         """Make the node's files this user's, and let root go on starting its commands."""
@@ -62,6 +72,11 @@ class Stranger:
         self.configure(node).as_user = self._ids
         node.env |= {"HOME": str(node.root), "USER": self.name, "LOGNAME": self.name}
         return node
+
+    def python(self, code, *args):
+        """Run code as this user, and return what it prints."""
+        command = [self._programs / "python3", "-c", code, *args]
+        return subprocess.check_output(command, env=self._env, cwd="/", text=True, **self._ids)
 
     def give(self, path):
         subprocess.run(["chown", "-R", self.name, path], check=True)
