@@ -7,6 +7,7 @@ import socket
 import ssl
 import subprocess
 import threading
+import urllib.parse
 
 import trustme
 
@@ -57,6 +58,9 @@ class HttpsServer(_Server):
         )
         self.start()
 
+    def on_request(self):
+        """Replace this to hold requests up."""
+
     def require_client_certificate(self):
         """Return the paths of a certificate that is accepted, and of its key."""
         self._context.verify_mode = ssl.CERT_REQUIRED
@@ -74,16 +78,18 @@ class HttpsServer(_Server):
 class Proxy(_Server):
     """Tunnels to 127.0.0.1, whichever host is asked for."""
 
-    def __init__(self):
+    def __init__(self, password="pr@xy"):
         super().__init__(("127.0.0.1", 0), _Tunnel)
-        self.url = f"http://via:pr%40xy@127.0.0.1:{self.server_port}"
+        self.password = password
+        login = "via:" + urllib.parse.quote(password, safe="")
+        self.url = f"http://{login}@127.0.0.1:{self.server_port}"
         self.tunnels = 0
         self.start()
 
 
 class _Tunnel(http.server.BaseHTTPRequestHandler):
     def do_CONNECT(self):
-        if self.headers.get("Proxy-Authorization") != _basic("via", "pr@xy"):
+        if self.headers.get("Proxy-Authorization") != _basic("via", self.server.password):
             self.send_error(407)
             return
         self.server.tunnels += 1
@@ -109,11 +115,12 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         server, login = self.server, self.headers.get("Authorization")
         server.logins += [login] if login else []
+        server.on_request()
         if server.moved_to:
             location = f"https://127.0.0.1:{server.moved_to.server_port}{self.path}"
             self._respond(301, {"Location": location}, b"")
             return
-        if server.password and login != _basic(server.user, server.password):
+        if server.password is not None and login != _basic(server.user, server.password):
             self._respond(401, {"WWW-Authenticate": server.challenge}, b"")
             return
         path, _, query = self.path.partition("?")
