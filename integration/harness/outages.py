@@ -167,15 +167,19 @@ class DaemonUnstartable(Outage):
 
 
 class NeverFetched(Outage):
+    cause = "nothing to serve"
+
     def begin(self):
-        self.cause = f"remote {self.site.repo.url}: "
         self.site.repo.path.rename(self.site.root / "hidden")
         self.site.master.cache.rename(self.site.root / "lost")
 
     def end(self):
-        assert "nothing to serve" in str(self.call("cp.list_master"))
         (self.site.root / "hidden").rename(self.site.repo.path)
         self.site.bus.update()
+
+    def is_logged(self):
+        named = f"refusing environment 'base': remote {self.site.repo.url}: "
+        return super().is_logged() and named in self.site.master.log()
 
 
 class BetweenChunks(Outage):
