@@ -64,6 +64,19 @@ def site():
         yield outages.Site(path, stack)
 
 
+def test_a_highstate_that_missed_the_environments_does_not_go_on_with_base_alone(site):
+    site.binary.chmod(0o644)
+    (site.root / "soon-back").touch()
+    site.kill_daemon()
+
+    run = site.bus.call("state.apply")
+
+    assert not (site.root / "soon-back").exists()
+    assert not succeeded(run)
+    assert site.on_minion() == site.deployed
+    assert "could not be given the list of environments" in site.master.log()
+
+
 @pytest.fixture(scope="module", params=outages.ALL, ids=lambda outage: outage.__name__)
 def outage(site, request):
     with contextlib.closing(request.param(site)) as outage:

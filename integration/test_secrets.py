@@ -52,6 +52,15 @@ def command_lines():
     return [process.info["cmdline"] for process in psutil.process_iter(["cmdline"])]
 
 
+def environments(daemon):
+    """What ps e shows to the master's user."""
+    found = []
+    for process in [daemon, *daemon.children(recursive=True)]:
+        with contextlib.suppress(psutil.Error):
+            found.append(process.environ())
+    return found
+
+
 @pytest.mark.parametrize("user", ["a", "ab", "abc"])
 def test_the_search_finds_each_spelling(user):
     for name, secret in SECRETS.items():
@@ -161,8 +170,10 @@ def test_no_secret_shows_anywhere(root, https, ssh, make_repo, make_master, make
             updating = pool.submit(update, "working", "changed")
             system.wait_for(all_arrived, "every fetch to be open")
             seen["processes"] = command_lines()
+            seen["environments"] = environments(master.daemon())
         updating.result()
     assert f"git-upload-pack '{repo.path}'" in str(seen["processes"]), "ssh was running"
+    assert "SSH_ASKPASS" in str(seen["environments"])
     look("working", *inspection)
     assert seen["working", "pillar.items"] == {"a": "test.nop"}
 

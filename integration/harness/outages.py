@@ -17,7 +17,8 @@ TARGET/motd:
 TARGET/conf:
   file.recurse: [source: 'salt://conf', clean: True]
 """
-# A backend that has no files. Salt asks it before gitsnap for each chunk, so it can hold one up.
+# A backend that has no files. Salt asks it before gitsnap for each chunk, so it can hold one up,
+# and it can make the binary executable again at a job's first request for a file or a list.
 GATE = """
 import os, time
 from saltext.gitsnap import request
@@ -25,7 +26,14 @@ from saltext.gitsnap import request
 def envs():
     return []
 
+def file_list(load):
+    if os.path.exists("ROOT/soon-back"):
+        os.remove("ROOT/soon-back")
+        os.chmod("ROOT/install/saltext/gitsnap/bin/gitsnap", 0o755)
+    return []
+
 def find_file(path, saltenv, **query):
+    file_list({})
     while request.download().get("offset") and os.path.exists("ROOT/hold") and path not in SMALL:
         open("ROOT/held", "w").close()
         time.sleep(0.05)

@@ -11,7 +11,7 @@ import salt.exceptions
 import salt.utils.event
 import salt.utils.gzip_util
 
-from saltext.gitsnap import client, logs, one_run, options, refusal, report, request
+from saltext.gitsnap import chunks, client, logs, one_run, options, refusal, report, request
 from saltext.gitsnap.errors import GitsnapError
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ __virtualname__ = "gitsnap"
 __virtual_aliases__: list[str] = []
 
 _KEEP_ALIVE = "gitsnap keep-alive"
+_REFUSED_ENV = "gitsnap~refused"
 
 
 def __virtual__() -> str | tuple[bool, str]:
@@ -130,8 +131,8 @@ def envs() -> list[str]:
         names: list[str] = _client().call("envs", caller=request.caller())
     except Exception as error:
         _refuse("base", error)
-        # Every highstate then asks base for its top file, and is refused.
-        return ["base"]
+        # A highstate asks each for its top file. The second is refused even if the daemon is back.
+        return ["base", _REFUSED_ENV]
     return names
 
 
@@ -161,9 +162,7 @@ def serve_file(load: dict[str, Any], fnd: dict[str, Any]) -> dict[str, Any]:
     reply = {"data": b"", "dest": fnd["rel"]}
     try:
         if load["loc"] < found["size"]:
-            data = _client().call(
-                "read", store=found["store"], blob=found["blob"], offset=load["loc"]
-            )
+            data = chunks.read(_client(), found, load["loc"])
             if load.get("gzip"):
                 data = salt.utils.gzip_util.compress(data, load["gzip"])
                 reply["gzip"] = load["gzip"]
