@@ -82,16 +82,18 @@ func (r *Repo) collect(exportGrace time.Duration) error {
 	if r.Manifest() == nil || r.store.IsDamaged() {
 		return err
 	}
-	// Listed first, so that no file of a later commit is among them.
-	extracted, listErr := r.Objects.Extracted()
 	roots, live := r.roots(), map[store.ID]bool{}
 	for _, tree := range roots.Trees {
 		live[tree] = true
 	}
-	err = errors.Join(err, listErr, r.Objects.RemoveExports(live, exportGrace))
-	if listErr != nil || len(extracted) == 0 || reflect.DeepEqual(roots, r.collected) {
+	if err = errors.Join(err, r.Objects.RemoveExports(live, exportGrace)); reflect.DeepEqual(roots, r.collected) {
 		return err
 	}
+	extracted, listErr := r.Objects.Extracted()
+	if listErr != nil || len(extracted) == 0 {
+		return errors.Join(err, listErr)
+	}
+	roots = r.roots() // no listed file is of a later commit than these
 	readErr := r.read(func(packs worker.Packs) error {
 		unused, err := withWorker(r.registry, func(process *worker.Process) ([]store.ID, error) {
 			return process.Unused(r.registry.ctx, worker.UnusedRequest{Packs: packs, Keep: roots, Among: extracted})

@@ -18,7 +18,8 @@ const fixLost = "Push it to the remote again and run salt-run gitsnap.check, or 
 // repair is the state of a Repo's way back from damage.
 type repair struct {
 	mu sync.Mutex
-	// attempt is nil if no mirror could be asked. Readers wait for it until deadline.
+	// attempt is for these packs, and nil if no mirror could be asked. Readers wait for it until deadline.
+	packs    []string
 	attempt  *Attempt
 	deadline time.Time
 
@@ -65,8 +66,9 @@ func (r *Repo) startRepair(damage error) (attempt *Attempt, deadline time.Time, 
 	if time.Now().Before(p.pausedUntil) {
 		return nil, time.Time{}, true
 	}
-	if r.markDamaged(damage) {
-		p.attempt, p.deadline = r.fetchNow(), time.Now().Add(r.registry.ColdWait)
+	// A fetch or a check may have marked it first, and the reader is then to wait all the same.
+	if packs := r.Manifest().PackNames(); r.markDamaged(damage) || !slices.Equal(packs, p.packs) {
+		p.packs, p.attempt, p.deadline = packs, r.fetchNow(), time.Now().Add(r.registry.ColdWait)
 	}
 	return p.attempt, p.deadline, false
 }

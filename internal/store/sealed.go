@@ -93,6 +93,9 @@ func (s *sealed) mend() (mended []string, err error) {
 		if bytes.Equal(found, s.content) {
 			continue
 		}
+		if err := checkFormat(string(s.dir), s.dir.manifest()); err != nil {
+			return mended, err
+		}
 		if err == nil || errors.Is(err, fs.ErrNotExist) {
 			err = s.dir.WriteBytes(path, path == s.path, s.content)
 		}

@@ -18,9 +18,6 @@ func (s *Store) Mend() ([]string, error) {
 }
 
 func (s *Store) mend() ([]string, error) {
-	if err := checkFormat(string(s.Dir), s.Dir.manifest()); err != nil {
-		return nil, err
-	}
 	manifest, err := s.manifestFile.mend()
 	frozen, frozenErr := s.frozenFile.mend()
 	return append(manifest, frozen...), errors.Join(err, frozenErr)

@@ -2,6 +2,7 @@ package worker
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 
@@ -98,7 +99,7 @@ func (r *reach) commitOrTag(id store.ID) (next []store.ID, err error) {
 }
 
 func (r *reach) tree(id store.ID) error {
-	if _, isSeen := r.found[id]; isSeen {
+	if r.found[id] == plumbing.TreeObject {
 		return nil
 	}
 	r.found[id] = plumbing.TreeObject
@@ -117,7 +118,8 @@ func (r *reach) tree(id store.ID) error {
 	tree, _ := snapshot.ParseTree(content) // nothing under an unsafe one is ever served
 	for _, entry := range tree {
 		if entry.Mode != snapshot.ModeDir {
-			r.found[entry.ID] = plumbing.BlobObject
+			// A malformed commit may give a tree as a file, and must not hide it from a sound one.
+			r.found[entry.ID] = cmp.Or(r.found[entry.ID], plumbing.BlobObject)
 			if _, err := r.objects.locate(entry.ID); err != nil {
 				r.incomplete[id] = true
 			}
