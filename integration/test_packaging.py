@@ -82,9 +82,14 @@ def test_install_a_wheel_as_salt_pip_does_and_without_go(root, wheel, serves_fro
     )
 
     assert sorted(path.name.split("-")[0] for path in extras.iterdir()) == [
+        "bin",
         "saltext",
         "saltext_gitsnap",
     ]
+    version = subprocess.check_output(
+        [extras / "bin/gitsnap", "version"], env={**os.environ, "PYTHONPATH": extras}
+    )
+    assert version.startswith(b"gitsnap 0.")
     assert "salt-pip's directory" in serves_from(extras).run("gitsnap.doctor").stdout
 
 
