@@ -119,7 +119,7 @@ def test_a_bad_config_is_refused_and_not_served_as_empty(make_repo, serve):
 
     with pytest.raises(FileserverConfigError, match="Put the value in quotes"):
         salt.fileserver.init()
-    assert salt.envs() == ["base"]
+    assert salt.envs() == ["base", "gitsnap~refused"]
     assert "gitfs_remotes entry 1" in salt.refusal()
 
 
