@@ -151,6 +151,17 @@ def test_a_large_file_that_changes_on_disk_in_mid_download(make_repo, serve):
     assert received == content
 
 
+def test_what_was_read_ahead_in_one_version_is_not_served_for_another(make_repo, serve):
+    repo = make_repo({"big": b"a" * (1 << 20)})
+    repo.push({"big": b"b" * (1 << 20)}, "dev")
+    salt = serve(repo.url, file_buffer_size=1 << 18)
+
+    for offset in range(0, 1 << 20, 1 << 18):
+        for env, letter in {"base": b"a", "dev": b"b"}.items():
+            chunk = salt.fileserver.serve_file({"path": "big", "saltenv": env, "loc": offset})
+            assert chunk["data"] == letter * (1 << 18)
+
+
 @pytest.fixture
 def small_disk(root):
     """A file system of its own for the cache, where this user may mount one."""

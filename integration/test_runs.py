@@ -64,8 +64,7 @@ def scheduled(live):
     return result
 
 
-@pytest.mark.parametrize("start", [salt_call, batch, scheduled])
-def test_every_way_to_start_a_run_reads_one_commit(live, start):
+def run_and_see_it_end(live, start):
     live.served_pillar()  # only salt-call may build on a pillar compiled moments ago
     live.deploy()
     since = live.bus.now()
@@ -76,7 +75,18 @@ def test_every_way_to_start_a_run_reads_one_commit(live, start):
         assert live.served_file() >= newest
 
     event = live.bus.wait_for(RUN, since)
-    assert (event["fun"], event["ended"]) == ("state.apply", "returned")
+    return event["fun"], event["ended"]
+
+
+@pytest.mark.parametrize("start", [salt_call, batch, scheduled])
+def test_every_way_to_start_a_run_reads_one_commit(live, start):
+    ending = run_and_see_it_end(live, start)
+    # salt-call stops counting as running before it returns, and the minion may be asked in between.
+    for _ in range(3):
+        if start is salt_call and ending[1] == "gone":
+            ending = run_and_see_it_end(live, start)
+
+    assert ending == ("state.apply", "returned")
 
 
 def test_state_single_which_never_asks_for_the_masters_options_reads_one_commit(live):

@@ -16,6 +16,7 @@ const (
 	// transferTimeout outlasts a minion's three tries at one request, and stallTimeout the first of them.
 	transferTimeout = 5 * time.Minute
 	stallTimeout    = 70 * time.Second
+	timePrecision   = time.Second
 	// One reader has few downloads at once, but asks for many hashes that no download follows.
 	maxOpen, maxResting = 64, 8
 )
@@ -104,17 +105,36 @@ func (t *Transfers) Begin(d Download, file *bridge.File, isShared bool, now time
 
 // Continue returns the file that a later chunk is of, or nil if no download can be at this offset.
 func (t *Transfers) Continue(d Download, offset, chunkSize int64, now time.Time) (file *bridge.File) {
+	if file = t.continueUnrecorded(d, offset, chunkSize, now); file != nil {
+		return file
+	}
 	t.change(d, now, func(x *transfer) {
 		switch {
 		case x.File == nil:
 		case offset == x.File.Size:
 			// This may repeat a request that timed out.
 			file, x.Open = x.File, max(0, x.Open-1)
-		case x.Open > 0 && offset < x.File.Size && offset%chunkSize == 0:
+		case x.hasChunkAt(offset, chunkSize):
 			file, x.Served = x.File, now
 		}
 	})
 	return file
+}
+
+func (x *transfer) hasChunkAt(offset, chunkSize int64) bool {
+	return x.Open > 0 && offset < x.File.Size && offset%chunkSize == 0
+}
+
+// continueUnrecorded spares a quick download a line in the journal for each chunk, which would change only its times.
+func (t *Transfers) continueUnrecorded(d Download, offset, chunkSize int64, now time.Time) *bridge.File {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, x := range t.readers[d.Reader] {
+		if x.Download == d && x.hasChunkAt(offset, chunkSize) && now.Sub(x.Served) < timePrecision {
+			return x.File
+		}
+	}
+	return nil
 }
 
 func (t *Transfers) change(d Download, now time.Time, edit func(*transfer)) {

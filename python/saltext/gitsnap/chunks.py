@@ -1,8 +1,8 @@
 """Reads the chunks of a large file straight from the cache, which saves three copies of each."""
 
-import contextlib
 import functools
 import os
+import threading
 from typing import Any
 
 from saltext.gitsnap import client
@@ -10,14 +10,32 @@ from saltext.gitsnap.errors import GitsnapError
 
 _LARGE = 256 << 10
 
+#: For each thread, path and place of its last large file, and the chunk that it has read ahead.
+_last = threading.local()
 
-def read(daemon: client.Client, found: dict[str, Any], offset: int) -> bytes:
+
+def find(daemon: client.Client, **args: Any) -> Any:
+    """Ask which file a request is for. Meanwhile, read the chunk that it is likely to need."""
+    offset: int = args.get("offset", 0)
+    path, place = getattr(_last, "file", (None, {}))
+    # After an upgrade, a running master still has the client of the release before.
+    if not offset or path != args["path"] or not hasattr(daemon, "call_while"):
+        return daemon.call("find", **args)
+
+    def read_ahead() -> None:
+        _last.ahead = (place, offset, _read_verified(place, offset))
+
+    return daemon.call_while(read_ahead, "find", args)
+
+
+def read(daemon: client.Client, path: str, found: dict[str, Any], offset: int) -> bytes:
     """Return the chunk at an offset of a file that the daemon has found."""
     store, blob = found["store"], found["blob"]
     if found["size"] > _LARGE and (place := _locate(daemon, store, blob)):
-        with contextlib.suppress(OSError):
-            if data := _read_verified(place, offset):
-                return data
+        _last.file, ahead = (path, place), vars(_last).pop("ahead", ())
+        data: bytes = ahead[2] if ahead[:2] == (place, offset) else _read_verified(place, offset)
+        if data:
+            return data
         # The daemon mends the file as it reads it.
         _locate.cache_clear()
     chunk: bytes = daemon.call("read", store=store, blob=blob, offset=offset)
@@ -37,12 +55,11 @@ def _locate(daemon: client.Client, store: str, blob: str) -> dict[str, Any] | No
 
 def _read_verified(place: dict[str, Any], offset: int) -> bytes:
     """Return nothing unless the file is still the one that the daemon has checked."""
-    wanted = max(0, min(place["chunk_size"], place["size"] - offset))
-    descriptor = os.open(place["path"], os.O_RDONLY | os.O_NOFOLLOW)
     try:
-        data = os.pread(descriptor, wanted, offset)
-        now = os.fstat(descriptor)
-    finally:
-        os.close(descriptor)
+        wanted = max(0, min(place["chunk_size"], place["size"] - offset))
+        with open(place["path"], "rb", buffering=0) as file:
+            data, now = os.pread(file.fileno(), wanted, offset), os.fstat(file.fileno())
+    except (OSError, TypeError, OverflowError):  # a minion's offset may be anything
+        return b""
     checked = (place["inode"], place["size"], place["mtime_ns"], wanted)
     return data if (now.st_ino, now.st_size, now.st_mtime_ns, len(data)) == checked else b""

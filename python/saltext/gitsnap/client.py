@@ -7,7 +7,7 @@ import contextlib
 import os
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import msgpack
@@ -42,11 +42,21 @@ class Client:
 
     def call(self, op: str, timeout: float | None = _TIMEOUT, **args: Any) -> Any:
         """Make one call, to a new daemon if the old one is gone. Raise only GitsnapError."""
+        return self.call_while(None, op, args, timeout)
+
+    def call_while(
+        self,
+        meanwhile: Callable[[], None] | None,
+        op: str,
+        args: dict[str, Any],
+        timeout: float | None = _TIMEOUT,
+    ) -> Any:
+        """Like call, but do something while the daemon works."""
         for _ in range(_ATTEMPTS):
             connection = None
             try:
                 connection = self._take_connection()
-                result = connection.call(op, args, timeout)
+                result = connection.call(op, args, timeout, meanwhile)
             except GitsnapError:
                 if connection:
                     self._idle.append(connection)

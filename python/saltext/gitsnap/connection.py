@@ -22,8 +22,10 @@ PROTOCOL = 1
 _HEADER = struct.Struct(">I")
 _CREDENTIALS = struct.Struct("iII")
 _MAX_SOCKET_PATH = 107
-# Seconds of silence after which the daemon is looked at.
-_PATIENCE = 1.0
+_FIRST_READ = 4096
+# A second of silence, after which the daemon is looked at. The kernel keeps this timeout, since
+# Python's own would cost a poll before every send and receive.
+_PATIENCE = struct.pack("ll", 1, 0)
 _LEVELS = {"DEBUG": logging.DEBUG, "INFO": logging.INFO, "WARN": logging.WARNING}
 
 
@@ -41,7 +43,9 @@ class Connection:
         except OSError:
             self.close()
             raise
-        self._socket.settimeout(_PATIENCE)
+        self._socket.setblocking(True)
+        for option in (socket.SO_SNDTIMEO, socket.SO_RCVTIMEO):
+            self._socket.setsockopt(socket.SOL_SOCKET, option, _PATIENCE)
 
     def _connect_through_directory(self, path: str) -> None:
         directory = os.open(os.path.dirname(path), os.O_RDONLY)
@@ -53,12 +57,19 @@ class Connection:
     def close(self) -> None:
         self._socket.close()
 
-    def call(self, op: str, args: dict[str, Any], timeout: float | None) -> Any:
+    def call(
+        self,
+        op: str,
+        args: dict[str, Any],
+        timeout: float | None,
+        meanwhile: Callable[[], None] | None = None,
+    ) -> Any:
         request = msgpack.packb({"op": op, "args": args}, unicode_errors="surrogateescape")
         deadline = time.monotonic() + (timeout or float("inf"))
-        self._move(self._send, _HEADER.pack(len(request)) + request, deadline)
-        (size,) = _HEADER.unpack(self._receive(_HEADER.size, deadline))
-        reply = msgpack.unpackb(self._receive(size, deadline), unicode_errors="replace")
+        self._send(_HEADER.pack(len(request)) + request, deadline)
+        if meanwhile:
+            meanwhile()
+        reply = msgpack.unpackb(self._receive(deadline), unicode_errors="replace")
         for line in reply.get("log", ()):
             if line["level"] in _LEVELS:
                 log.log(_LEVELS[line["level"]], "gitsnap: %s", line["message"])
@@ -68,31 +79,37 @@ class Connection:
             raise GitsnapError(reply["error"])
         return reply["result"]
 
-    def _send(self, data: memoryview) -> int:
-        return self._socket.send(data, socket.MSG_NOSIGNAL)
-
-    def _receive(self, size: int, deadline: float) -> bytearray:
-        data = bytearray(size)
-        self._move(self._socket.recv_into, data, deadline)
-        return data
-
-    def _move(
-        self, transfer: Callable[[memoryview], int], data: bytes | bytearray, deadline: float
-    ) -> None:
-        missing = memoryview(data)
-        while missing:
+    def _send(self, frame: bytes, deadline: float) -> None:
+        while frame:
             try:
-                count = transfer(missing)
-            except TimeoutError:
-                # As after a crash, the client then has the daemon replaced and asks again.
-                if self._is_daemon_stopped():
-                    raise ConnectionResetError("the daemon was stopped by a signal") from None
-                if time.monotonic() > deadline:
-                    raise
+                frame = frame[self._socket.send(frame, socket.MSG_NOSIGNAL) :]
+            except BlockingIOError:
+                self._bear_silence(deadline)
+
+    def _receive(self, deadline: float) -> memoryview:
+        """Return a frame's body. Most arrive whole in the first read."""
+        frame, count, end = memoryview(bytearray(_FIRST_READ)), 0, _HEADER.size
+        while count < end:
+            try:
+                more = self._socket.recv_into(frame[count:])
+            except BlockingIOError:
+                self._bear_silence(deadline)
                 continue
-            if not count:
+            if not more:
                 raise ConnectionResetError("the daemon closed the connection")
-            missing = missing[count:]
+            if (count := count + more) >= _HEADER.size:
+                end = _HEADER.size + _HEADER.unpack_from(frame)[0]
+            if end > len(frame):
+                start, frame = frame[:count], memoryview(bytearray(end))
+                frame[:count] = start
+        return frame[_HEADER.size : end]
+
+    def _bear_silence(self, deadline: float) -> None:
+        # As after a crash, the client then has the daemon replaced and asks again.
+        if self._is_daemon_stopped():
+            raise ConnectionResetError("the daemon was stopped by a signal") from None
+        if time.monotonic() > deadline:
+            raise TimeoutError("timed out") from None
 
     def _is_daemon_stopped(self) -> bool:
         peer = self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)

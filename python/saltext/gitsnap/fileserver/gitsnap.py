@@ -138,8 +138,8 @@ def envs() -> list[str]:
 
 def find_file(path: str, tgt_env: str = "base", /, **_query: str) -> dict[str, Any]:
     try:
-        found = _client().call(
-            "find", env=tgt_env, path=path, caller=request.caller(), **request.download()
+        found = chunks.find(
+            _client(), env=tgt_env, path=path, caller=request.caller(), **request.download()
         )
     except Exception as error:
         return refusal.found_file(path, _refuse(tgt_env, error))
@@ -162,7 +162,7 @@ def serve_file(load: dict[str, Any], fnd: dict[str, Any]) -> dict[str, Any]:
     reply = {"data": b"", "dest": fnd["rel"]}
     try:
         if load["loc"] < found["size"]:
-            data = chunks.read(_client(), found, load["loc"])
+            data = chunks.read(_client(), fnd["rel"], found, load["loc"])
             if load.get("gzip"):
                 data = salt.utils.gzip_util.compress(data, load["gzip"])
                 reply["gzip"] = load["gzip"]
