@@ -77,7 +77,7 @@ def cases(*, full):
             lambda repo: many_refs(repo, 2_000_000 if full else 2000),
             "raise gitsnap_max_refs",
         ),
-        "a list of 850 MB": (
+        "a list of 850 MiB": (
             {},
             lambda repo: nest(repo, 18, ["a" * 64, "b" * 64]),
             "raise gitsnap_max_message_size",

@@ -20,6 +20,7 @@ import (
 	"gitsnap/bridge"
 	"gitsnap/internal/gittest"
 	"gitsnap/internal/mirror"
+	"gitsnap/internal/store"
 )
 
 func collectingSite(t *testing.T) *site {
@@ -232,8 +233,7 @@ func TestAStoreGoesOnlyAfterItWasSeenUnusedForLongEnough(t *testing.T) {
 
 	overwrite(t, `{"format": 2}`, filepath.Join(stores["newer"], "manifest.json"))
 	for _, dir := range stores {
-		_ = os.Remove(filepath.Join(dir, "unused.json"))
-		require.NoError(t, os.WriteFile(filepath.Join(dir, "unused.json"), []byte(`"2001-01-01T00:00:00Z"`), 0o600))
+		require.NoError(t, store.Dir(dir).WriteJSON(filepath.Join(dir, "unused.json"), store.Disposable, time.Unix(1, 0)))
 	}
 	site.awaitCollection()
 
