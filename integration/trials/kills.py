@@ -251,7 +251,9 @@ class _Trial:
         for _ in range(20):
             if (result := self.run_states()) is not None:
                 delivered = (list(self.runs)[-1] / "sls").read_text() if succeeded(result) else None
-                return delivered != f"{self.pushed}\n"
+                if is_behind := delivered != f"{self.pushed}\n":
+                    print(f"pushed {self.pushed}, updated to {self.deployed.value}: {result}")
+                return is_behind
         return True
 
 
