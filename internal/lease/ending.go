@@ -86,7 +86,10 @@ func (r *Runs) Answered(id, jid string, running []bridge.Job, now time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	m, asked := r.minions[id], timeOf(jid)
-	if m == nil || m.Lease == nil || asked.Before(m.Lease.Joined) {
+	if m == nil || m.Lease == nil {
+		return
+	}
+	if m.Lease.mute = false; asked.Before(m.Lease.Joined) {
 		return
 	}
 	var holder, syncing *job
@@ -113,7 +116,7 @@ func (r *Runs) Answered(id, jid string, running []bridge.Job, now time.Time) {
 		r.abandon(id, Gone)
 		return
 	}
-	m.Lease.Job, m.Lease.alive, m.Lease.confirmed, m.Lease.mute = holder, now, asked, false
+	m.Lease.Job, m.Lease.alive, m.Lease.confirmed = holder, now, asked
 }
 
 // Doubt has a minion asked whether its run goes on. settled reports whether it has answered or the lease is over.
@@ -130,6 +133,7 @@ func (r *Runs) Doubt(id string, now time.Time) (settled func() bool) {
 	} else {
 		r.doubted[id] = true
 	}
+	doubted.waited = now
 	return func() bool {
 		r.mu.Lock()
 		defer r.mu.Unlock()

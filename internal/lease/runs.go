@@ -69,6 +69,8 @@ type lease struct {
 	Job *job `json:"job,omitempty"`
 
 	alive, asked, confirmed time.Time
+	// waited is when the request in hand began to wait for the minion's answer.
+	waited time.Time
 	// mute is set from a wait in vain for the minion's answer until it gives one.
 	mute bool
 }
@@ -166,7 +168,7 @@ func (r *Runs) Serve(caller bridge.Caller, newest string, now time.Time) (genera
 	generation, isFinal = newest, true
 	if l := m.Lease; l != nil {
 		changed = l.note(caller, newest, now) || changed
-		generation, isFinal = l.Generation, !l.Adopted
+		generation, isFinal, l.waited = l.Generation, !l.Adopted, time.Time{}
 	} else if caller.Step == bridge.StepPillar {
 		m.Pillar = &compile{Generation: newest, At: now, Used: bridge.Commits{}}
 	}
@@ -231,9 +233,14 @@ func (l *lease) note(caller bridge.Caller, newest string, now time.Time) (change
 }
 
 func (l *lease) join(caller bridge.Caller, newest string, now time.Time) {
-	l.Joined, l.MinionJoined = now, now
-	if caller.Clock != 0 {
+	l.Joined = now
+	switch {
+	case !l.waited.IsZero() && !l.confirmed.Before(l.waited):
+		// The minion has said that this is the same job. Its clock, in whole seconds, would cover a quick successor too.
+	case caller.Clock != 0:
 		l.MinionJoined = time.Unix(caller.Clock+1, 0) // the minion cut off the fraction
+	default:
+		l.MinionJoined = now
 	}
 	if l.Generation == newest {
 		l.Fresh = now

@@ -287,6 +287,44 @@ func TestARunThatNeverReturnsIsToldFromTheNextByTheMinionsOwnClock(t *testing.T)
 	}
 }
 
+func TestARunThatBeginsInTheSecondOfTheLastOnesNestedCallGetsTheNewest(t *testing.T) {
+	s := newStory(t)
+	s.now = s.now.Truncate(time.Second)
+	first := s.local("state.apply")
+	s.gets(1, start, pillar, files)
+	s.push()
+	s.Doubt("web1", s.now)
+	s.answers(first)
+	s.gets(1, start)
+
+	second := bridge.Job{JID: jid(s.now.Add(600 * time.Millisecond)), Funs: first.Funs, Local: true}
+	s.Doubt("web1", s.tick())
+	s.answers(second)
+
+	s.gets(2, start, pillar, files)
+}
+
+func TestARunThatJoinedForWantOfAnAnswerKeepsItsCommitsAndItsMinionIsWaitedForAgain(t *testing.T) {
+	s := newStory(t)
+	first := s.local("state.apply")
+	s.gets(1, start, pillar, files)
+	s.push()
+	s.Doubt("web1", s.now)
+	s.answers(first)
+	second := s.local("state.apply")
+	s.Doubt("web1", s.now)
+	question := jid(s.tick())
+	s.Mute("web1")
+	s.gets(1, start, pillar)
+	require.False(t, s.Peek(s.caller(start), s.now).OnlyMinionKnows)
+
+	s.Answered("web1", question, []bridge.Job{second}, s.tick())
+
+	assert.True(t, s.Peek(s.caller(start), s.now).OnlyMinionKnows)
+	s.answers(second)
+	s.gets(1, files)
+}
+
 func TestARequestWaitsForTheMinionOnlyIfItMayBeginAJobThatNoEventAnnounces(t *testing.T) {
 	waits := func(s *story, step string, after time.Duration) bool {
 		return s.Peek(s.caller(step), s.now.Add(after)).OnlyMinionKnows
