@@ -175,7 +175,7 @@ def test_scheduled_runs_that_never_return_each_begin_on_the_newest(live):
         # A job, such as saltutil.running, would tell the master that the run is over.
         system.wait_for((live.target / "after").exists, "the run to pass its gate")
         system.wait_for(lambda: not any(live.minion.root.glob("cache/proc/*")), "the run to end")
-        assert live.take_delivered() == {"file0": version, "file1": version}
+        assert live.take_delivered() == {"file0": version, "file1": version}, live.master.log()
     live.bus.call("schedule.delete", "quiet", persist=False)
 
 

@@ -159,12 +159,13 @@ class _Trial:
             return salt.payload.loads(stored) if stored else None
         return None
 
-    def is_running(self):
-        marks = (self.minion.root / "cache/proc").iterdir()
-        return any(not self.return_of(mark.name) for mark in marks)
+    def running(self):
+        """Return the ids of the highstates in flight. The engine publishes jobs too."""
+        marks = {mark.name for mark in (self.minion.root / "cache/proc").iterdir()}
+        return {jid for jid in marks & set(self.runs.values()) if not self.return_of(jid)}
 
     def run_states(self):
-        """Publish a highstate into a directory of its own, and return its result if it arrives."""
+        """Publish a highstate into a directory of its own, and return its result if it ran."""
         target = self.root / f"run{len(self.runs)}"
         try:
             with salt.client.get_local_client(mopts=self.opts) as publisher:
@@ -173,19 +174,25 @@ class _Trial:
                 )
         except (salt.exceptions.SaltException, OSError):
             job = {}  # there is no master
-        self.runs[target] = jid = job.get("jid", "none")
+        jid = job.get("jid", "none")
+        self.runs = self.runs | {target: jid}  # another thread reads it
         with contextlib.suppress(TimeoutError):
-            system.wait_for(lambda: self.is_running() or self.return_of(jid), "the job", 5)
-        system.wait_for(lambda: not self.is_running(), "the run to end", 300)
-        return (self.return_of(jid) or {}).get("return")
+            system.wait_for(lambda: jid in self.running() or self.return_of(jid), "the job", 5)
+        system.wait_for(lambda: not self.running(), "the run to end", 300)
+        return self.result_of(jid)
+
+    def result_of(self, jid):
+        """A job that Salt turned away, because an earlier one came late, is no run."""
+        result = (self.return_of(jid) or {}).get("return")
+        return None if "is running as PID" in str(result) else result
 
     def judge_runs(self):
         for target, jid in self.runs.items():
             files = {path.name: path.read_bytes() for path in target.glob("*")}
-            returned = self.return_of(jid)
-            is_success = bool(returned) and succeeded(returned["return"])
-            self.figures["runs"] += bool(files or returned)
-            self.figures["runs that failed"] += bool(returned) and not is_success
+            result = self.result_of(jid)
+            is_success = succeeded(result)
+            self.figures["runs"] += bool(files) or result is not None
+            self.figures["runs that failed"] += result is not None and not is_success
             self.figures["runs on two commits"] += len(set(map(version_of, files.values()))) > 1
             self.figures["wrong"] += is_success and len(files) != FILES + 2
             self.figures["wrong"] += sum(
@@ -240,7 +247,7 @@ class _Trial:
         for victim in victims:
             if victim == "master":
                 # It is to die in mid-run, which needs the minion back from the last time.
-                system.wait_for(self.is_running, "a run", 300)
+                system.wait_for(self.running, "a run", 300)
             time.sleep(self.random.uniform(0, 2 if victim == "master" else 1.2))
             system.wait_for(getattr(self, f"kill_{victim}"), f"a {victim} to kill")
             self.figures[f"kills of the {victim}"] += 1
