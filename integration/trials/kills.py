@@ -63,6 +63,11 @@ def commit(repo, version):
     )
 
 
+def wrong(answer, oldest):
+    print(f"wrong, after the update to {oldest}: {answer}", flush=True)
+    return "wrong"
+
+
 def judge_download(fileserver, oldest):
     load, data = {"path": "files/0", "saltenv": "base"}, b""
     promised = fileserver.file_hash(dict(load))
@@ -74,7 +79,9 @@ def judge_download(fileserver, oldest):
         data += chunk["data"]
     version = version_of(data)
     is_whole = data == content(version, 0) and promised["hsum"] == hashlib.sha256(data).hexdigest()
-    return "right" if is_whole and version >= oldest else "wrong"
+    if is_whole and version >= oldest:
+        return "right"
+    return wrong(f"{len(data)} bytes of {version}, whole: {data == content(version, 0)}", oldest)
 
 
 def judge_list(fileserver, oldest):
@@ -82,11 +89,9 @@ def judge_list(fileserver, oldest):
     if names and not isinstance(names[0], str):
         return "refused"
     versions = [int(name[8:-4]) for name in names if name.startswith("only_in_")]
-    return (
-        "right"
-        if len(names) == FILES + 2 and len(versions) == 1 and versions[0] >= oldest
-        else "wrong"
-    )
+    if len(names) == FILES + 2 and len(versions) == 1 and versions[0] >= oldest:
+        return "right"
+    return wrong(names, oldest)
 
 
 def judge_pillar(opts, oldest):
@@ -96,7 +101,7 @@ def judge_pillar(opts, oldest):
     verdict = churn.judge(pillar, ["app"], "master")
     if verdict == "right" and int(pillar["app"]["direct"].split()[1]) >= oldest:
         return "right"
-    return "refused" if verdict == "error" else "wrong"
+    return "refused" if verdict == "error" else wrong(pillar, oldest)
 
 
 def read_until(stopped, config_file, deployed, results):

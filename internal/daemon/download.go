@@ -28,7 +28,7 @@ func (s *session) find(args bridge.Find) (*bridge.File, error) {
 
 func (s *session) firstChunk(args bridge.Find, download lease.Download) (file *bridge.File, err error) {
 	transfers := s.daemon.holds.transfers
-	if file = transfers.TakeHashed(download, time.Now()); file == nil {
+	if file = transfers.Promised(download); file == nil {
 		if file, err = s.lookUp(args); err != nil {
 			return nil, err
 		}

@@ -46,15 +46,29 @@ func (d Download) key() string { return fmt.Sprintf("%q%q%q", d.Reader, d.Env, d
 // transfer is what one reader is doing with one path.
 type transfer struct {
 	Download
-	// Hashed is the file whose hash it was given, until a download takes that.
+	// Hashed is the file whose hash it was given. It is Taken by a first chunk, but
+	// kept until a later one shows that the answer arrived and will not be asked for again.
 	Hashed *bridge.File `json:"hashed,omitempty"`
+	Taken  bool         `json:"taken,omitempty"`
 	// File is what its downloads get, and Open how many have not found the end.
 	File *bridge.File `json:"file,omitempty"`
 	Open int          `json:"open,omitempty"`
 	// Served is the time of the last chunk, and At that of the last request.
 	Served time.Time `json:"served,omitzero"`
 	At     time.Time `json:"at"`
+
+	// recorded is what the journal has of it.
+	recorded *transfer
 }
+
+// isRecorded lets the journal's times lag a little, which spares most requests a write.
+func (x *transfer) isRecorded() bool {
+	r := x.recorded
+	return r != nil && isSame(r.Hashed, x.Hashed) && isSame(r.File, x.File) &&
+		r.Taken == x.Taken && r.Open == x.Open && x.At.Sub(r.At) < timePrecision
+}
+
+func isSame(a, b *bridge.File) bool { return a == b || a != nil && b != nil && *a == *b }
 
 // OpenTransfers picks up the downloads that an earlier daemon left in dir.
 func OpenTransfers(dir store.Dir) *Transfers {
@@ -75,13 +89,17 @@ func (t *Transfers) Close() {
 
 // Hashed notes the file whose hash a reader was given, or nil for a miss.
 func (t *Transfers) Hashed(d Download, file *bridge.File, now time.Time) {
-	t.change(d, now, func(x *transfer) { x.Hashed = file })
+	t.change(d, now, func(x *transfer) { x.Hashed, x.Taken = file, false })
 }
 
-// TakeHashed returns the file that a download is to begin with, or nil.
-func (t *Transfers) TakeHashed(d Download, now time.Time) (file *bridge.File) {
-	t.change(d, now, func(x *transfer) { file, x.Hashed = x.Hashed, nil })
-	return file
+// Promised returns the file whose hash a reader was given for its next download, or nil.
+func (t *Transfers) Promised(d Download) *bridge.File {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if x := t.find(d); x != nil {
+		return x.Hashed
+	}
+	return nil
 }
 
 // Begin notes a download's first chunk, with nil if it is no file of git's.
@@ -90,9 +108,10 @@ func (t *Transfers) Begin(d Download, file *bridge.File, isShared bool, now time
 	t.change(d, now, func(x *transfer) {
 		isLive := isShared && x.Open > 0 && now.Sub(x.Served) < stallTimeout
 		if isLive && (file == nil || file.Blob != x.File.Blob) {
-			err = ErrBusy
+			x.Hashed, err = nil, ErrBusy
 			return
 		}
+		x.Taken = x.Hashed != nil
 		if !isLive {
 			x.Open = 0
 		}
@@ -105,33 +124,26 @@ func (t *Transfers) Begin(d Download, file *bridge.File, isShared bool, now time
 
 // Continue returns the file that a later chunk is of, or nil if no download can be at this offset.
 func (t *Transfers) Continue(d Download, offset, chunkSize int64, now time.Time) (file *bridge.File) {
-	if file = t.continueUnrecorded(d, offset, chunkSize, now); file != nil {
-		return file
-	}
 	t.change(d, now, func(x *transfer) {
+		if x.Taken {
+			x.Hashed, x.Taken = nil, false
+		}
 		switch {
 		case x.File == nil:
 		case offset == x.File.Size:
 			// This may repeat a request that timed out.
 			file, x.Open = x.File, max(0, x.Open-1)
-		case x.hasChunkAt(offset, chunkSize):
+		case x.Open > 0 && offset < x.File.Size && offset%chunkSize == 0:
 			file, x.Served = x.File, now
 		}
 	})
 	return file
 }
 
-func (x *transfer) hasChunkAt(offset, chunkSize int64) bool {
-	return x.Open > 0 && offset < x.File.Size && offset%chunkSize == 0
-}
-
-// continueUnrecorded spares a quick download a line in the journal for each chunk, which would change only its times.
-func (t *Transfers) continueUnrecorded(d Download, offset, chunkSize int64, now time.Time) *bridge.File {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, x := range t.readers[d.Reader] {
-		if x.Download == d && x.hasChunkAt(offset, chunkSize) && now.Sub(x.Served) < timePrecision {
-			return x.File
+func (t *Transfers) find(d Download) *transfer {
+	for _, x := range slices.Backward(t.readers[d.Reader]) {
+		if x.Download == d {
+			return x
 		}
 	}
 	return nil
@@ -140,26 +152,36 @@ func (t *Transfers) continueUnrecorded(d Download, offset, chunkSize int64, now 
 func (t *Transfers) change(d Download, now time.Time, edit func(*transfer)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	all, x := t.readers[d.Reader], &transfer{Download: d}
-	i := slices.IndexFunc(all, func(other *transfer) bool { return other.Download == d })
-	if i >= 0 {
-		x = all[i]
+	x := t.find(d)
+	if x == nil {
+		x = &transfer{Download: d}
 	}
 	edit(x)
+	isX := func(other *transfer) bool { return other == x }
 	if x.At = now; x.Hashed == nil && x.File == nil {
-		t.forget(d.Reader, func(other *transfer) bool { return other == x })
+		t.forget(d.Reader, isX)
 		return
 	}
-	t.readers[d.Reader] = append(slices.DeleteFunc(all, func(other *transfer) bool { return other == x }), x)
-	t.journal.Put(d.key(), x)
+	t.readers[d.Reader] = append(slices.DeleteFunc(t.readers[d.Reader], isX), x)
+	if !x.isRecorded() {
+		x.recorded = nil
+		x.recorded = new(*x)
+		t.journal.Put(d.key(), x)
+	}
 
-	excess := map[bool]int{true: -maxOpen, false: -maxResting}
+	open, resting := -maxOpen, -maxResting
+	excessOf := func(x *transfer) *int {
+		if x.Open > 0 {
+			return &open
+		}
+		return &resting
+	}
 	for _, other := range t.readers[d.Reader] {
-		excess[other.Open > 0]++
+		*excessOf(other)++
 	}
 	t.forget(d.Reader, func(other *transfer) bool {
-		excess[other.Open > 0]--
-		return excess[other.Open > 0] >= 0
+		*excessOf(other)--
+		return *excessOf(other) >= 0
 	})
 }
 
@@ -167,10 +189,10 @@ func (t *Transfers) change(d Download, now time.Time, edit func(*transfer)) {
 func (t *Transfers) forget(reader string, isOver func(*transfer) bool) {
 	kept := t.readers[reader][:0]
 	for _, x := range t.readers[reader] {
-		if isOver(x) {
-			t.journal.Put(x.key(), nil)
-		} else {
+		if !isOver(x) {
 			kept = append(kept, x)
+		} else if r := x.recorded; r == nil || r.Hashed != nil || r.Open > 0 {
+			t.journal.Put(x.key(), nil) // a finished download does no harm there
 		}
 	}
 	if t.readers[reader] = kept; len(kept) == 0 {

@@ -80,7 +80,7 @@ func chunk(transfers *lease.Transfers, offset int64, newest *bridge.File, now ti
 	if offset > 0 {
 		return transfers.Continue(download, offset, chunkSize, now)
 	}
-	file := cmp.Or(transfers.TakeHashed(download, now), newest)
+	file := cmp.Or(transfers.Promised(download), newest)
 	if transfers.Begin(download, file, true, now) != nil {
 		return nil
 	}
@@ -102,6 +102,32 @@ func TestOneDownloadAfterAnotherIsNeverRefused(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestAFirstChunkWhoseAnswerDiedWithTheDaemonIsOfTheHashedVersionAgain(t *testing.T) {
+	for _, size := range []int64{0, 3} {
+		dir, now := store.Dir(t.TempDir()), time.Now()
+		hashed, pushed := &bridge.File{Blob: "hashed", Size: size}, &bridge.File{Blob: "pushed", Size: 3}
+		transfers := openTransfers(t, dir)
+		transfers.Hashed(download, hashed, now)
+		chunk(transfers, 0, pushed, now)
+		transfers.Close()
+
+		assert.Equal(t, hashed, chunk(openTransfers(t, dir), 0, pushed, now))
+	}
+}
+
+func TestAHashBindsOneDownload(t *testing.T) {
+	transfers, now := openTransfers(t, store.Dir(t.TempDir())), time.Now()
+	first, second, third := &bridge.File{Blob: "1", Size: 3}, &bridge.File{Blob: "2", Size: 3}, &bridge.File{Blob: "3", Size: 3}
+	transfers.Hashed(download, first, now)
+	chunk(transfers, 0, first, now)
+	transfers.Hashed(download, second, now) // another job's
+	chunk(transfers, 3, second, now)
+
+	assert.Equal(t, second, chunk(transfers, 0, third, now))
+	assert.Equal(t, second, chunk(transfers, 3, third, now))
+	assert.Equal(t, third, chunk(transfers, 0, third, now))
 }
 
 func TestAnAbandonedDownloadHoldsUpAnotherVersionOnlyForAWhile(t *testing.T) {
