@@ -5,13 +5,12 @@ import contextlib
 import http.server
 import socket
 import ssl
-import subprocess
 import threading
 import urllib.parse
 
 import trustme
 
-from harness.repo import GIT_ENV
+from harness import http_backend
 
 #: A name of the server that only the proxy resolves. Clients use no proxy for 127.0.0.1.
 PROXIED_HOST = "git.localhost"
@@ -112,42 +111,22 @@ class _Tunnel(http.server.BaseHTTPRequestHandler):
 
 class _Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        body = http_backend.read_body(self)
         server, login = self.server, self.headers.get("Authorization")
         server.logins += [login] if login else []
         server.on_request()
         if server.moved_to:
             location = f"https://127.0.0.1:{server.moved_to.server_port}{self.path}"
-            self._respond(301, {"Location": location}, b"")
+            http_backend.respond(self, 301, {"Location": location})
             return
         if server.password is not None and login != _basic(server.user, server.password):
-            self._respond(401, {"WWW-Authenticate": server.challenge}, b"")
+            http_backend.respond(self, 401, {"WWW-Authenticate": server.challenge})
             return
-        path, _, query = self.path.partition("?")
+        path = self.path.partition("?")[0]
         server.listings += [path] if path.endswith("/info/refs") else []
-        cgi = {
-            "GIT_PROJECT_ROOT": str(self.server.root),
-            "GIT_HTTP_EXPORT_ALL": "1",
-            "REQUEST_METHOD": self.command,
-            "PATH_INFO": path,
-            "QUERY_STRING": query,
-            "CONTENT_TYPE": self.headers.get("Content-Type", ""),
-        }
-        output = subprocess.run(
-            ["git", "http-backend"], input=body, env=GIT_ENV | cgi, capture_output=True, check=False
-        ).stdout
-        head, _, content = output.partition(b"\r\n\r\n")
-        headers = dict(line.split(": ", 1) for line in head.decode().splitlines())
-        self._respond(int(headers.pop("Status", "200")[:3]), headers, content)
+        http_backend.relay(server.root, self, body)
 
     do_POST = do_GET
-
-    def _respond(self, status, headers, content):
-        self.send_response(status)
-        for name, value in {**headers, "Content-Length": len(content)}.items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(content)
 
     def log_message(self, *args):
         pass

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import threading
 
-from harness.repo import GIT_ENV
+from harness import http_backend
 
 LISTING_TYPE = "application/x-git-upload-pack-advertisement"
 PACK_TYPE = "application/x-git-upload-pack-result"
@@ -40,7 +40,7 @@ class GitServer(http.server.ThreadingHTTPServer):
 
 class Exchange(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
-        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.body = http_backend.read_body(self)
         name, server = self.path.split("/")[1], self.server
         if not self.wants_pack():
             (server.logins if "Authorization" in self.headers else server.attempts)[name] += 1
@@ -64,17 +64,9 @@ class Exchange(http.server.BaseHTTPRequestHandler):
         return answer.getvalue()
 
     def _run_git(self, output):
-        path, _, query = self.path.partition("?")
-        env = GIT_ENV | {
-            "GIT_PROJECT_ROOT": str(self.server.root),
-            "GIT_HTTP_EXPORT_ALL": "1",
-            "REQUEST_METHOD": self.command,
-            "PATH_INFO": path,
-            "QUERY_STRING": query,
-            "CONTENT_TYPE": self.headers.get("Content-Type", ""),
-        }
+        env = http_backend.environment(self.server.root, self)
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-        with subprocess.Popen(["git", "http-backend"], env=env, **pipes) as git:
+        with subprocess.Popen(http_backend.COMMAND, env=env, **pipes) as git:
             git.stdin.write(self.body)
             git.stdin.close()
             while git.stdout.readline().strip():
