@@ -58,18 +58,23 @@ func (c *client) dispatch(request bridge.Request) (any, error) {
 		return bridge.Dispatch(request, c.configure)
 	}
 	s := c.session
-	if s == nil && request.Op == bridge.OpCheck {
-		return c.check()
-	}
+	var err error
 	if s == nil {
-		return nil, fmt.Errorf("%q must follow %q", request.Op, bridge.OpConfigure)
+		err = fmt.Errorf("%q must follow %q", request.Op, bridge.OpConfigure)
+	} else {
+		err = s.acquireMirrors()
 	}
-	// A check reports a store that cannot be opened, and goes on to the others.
-	if err := s.acquireMirrors(); request.Op == bridge.OpCheck {
+	// A check needs no config. It reports a store that cannot be opened, and goes on to the others.
+	if request.Op == bridge.OpCheck {
 		return c.check()
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
+	return s.dispatch(request)
+}
+
+func (s *session) dispatch(request bridge.Request) (any, error) {
 	switch request.Op {
 	case bridge.OpUpdate:
 		return bridge.Dispatch(request, s.update)

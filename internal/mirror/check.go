@@ -113,15 +113,14 @@ func (r *Repo) verifyOnce(checked *Checked) ([]string, error) {
 			names[tip.Tree] = fmt.Sprintf("commit %s of %q", tip.Commit.Short(), store.ShortName(ref))
 		}
 	}
-	// Not withWorker, which would log a rebuilt index that the verdict has too.
-	process, err := worker.Start(r.registry.SocketDir, func(string) {})
+	process, err := worker.Start(r.registry.SocketDir, func(what string) { checked.Repaired = append(checked.Repaired, what) })
 	if err != nil {
 		return nil, err
 	}
 	defer process.Kill()
 	packs := r.packsOf(r.Manifest())
 	verdict, err := process.Verify(r.registry.ctx, worker.VerifyRequest{Packs: packs, Trees: sortedIDs(maps.Keys(names))})
-	checked.Packs, checked.Objects, checked.Repaired = len(packs.Names), verdict.Objects, append(checked.Repaired, verdict.Mended...)
+	checked.Packs, checked.Objects = len(packs.Names), verdict.Objects
 	for _, tree := range verdict.Incomplete {
 		verdict.Damaged = append(verdict.Damaged, names[tree]+" is incomplete in the cache")
 	}

@@ -30,9 +30,7 @@ func (m *Mirror) compact() {
 		return
 	}
 	// It outlives the mirror, or a masterless run would never see one through.
-	m.registry.compactions.Add(1)
 	m.registry.running.Go(func() {
-		defer m.registry.compactions.Add(-1)
 		defer m.compacting.Store(false)
 		if err := m.replacePacks(); err != nil && m.registry.ctx.Err() == nil {
 			m.compactionFailed(err)

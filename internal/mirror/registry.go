@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"gitsnap/internal/config"
@@ -40,13 +39,12 @@ type Options struct {
 // Registry shares mirrors and stores between all the configs that name them.
 type Registry struct {
 	Options
-	ctx         context.Context
-	cancel      context.CancelFunc
-	readers     *worker.Pool
-	cache       *snapshot.Cache
-	fetchSlots  chan struct{}
-	running     sync.WaitGroup
-	compactions atomic.Int32
+	ctx        context.Context
+	cancel     context.CancelFunc
+	readers    *worker.Pool
+	cache      *snapshot.Cache
+	fetchSlots chan struct{}
+	running    sync.WaitGroup
 	// upkeep admits one collection or check at a time.
 	upkeep sync.Mutex
 
@@ -91,7 +89,9 @@ func withWorker[T any](r *Registry, use func(*worker.Process) (T, error)) (value
 }
 
 // IsCompacting reports whether closing would waste a download.
-func (r *Registry) IsCompacting() bool { return r.compactions.Load() > 0 }
+func (r *Registry) IsCompacting() bool {
+	return slices.ContainsFunc(r.openRepos(), func(repo *Repo) bool { return repo.compacting.Load() })
+}
 
 // Close abandons the fetches in flight and waits for their workers to be gone.
 func (r *Registry) Close() {

@@ -48,9 +48,9 @@ type VerifyRequest struct {
 // Verdict is the result of a VerifyRequest.
 type Verdict struct {
 	Objects int
-	// Mended and Damaged describe packs. Incomplete is a part of the request's Trees.
-	Mended, Damaged []string
-	Incomplete      []store.ID
+	// Damaged describes packs. Incomplete is a part of the request's Trees.
+	Damaged    []string
+	Incomplete []store.ID
 }
 
 // Repack returns the synced pack without its extension, or "" if it would be empty.
@@ -175,7 +175,6 @@ func verify(request VerifyRequest, cache *packCache) (Verdict, error) {
 			verdict.Damaged = append(verdict.Damaged, err.Error())
 		}
 	}
-	verdict.Mended = slices.Clone(cache.mended)
 	if len(verdict.Damaged) > 0 {
 		return verdict, nil
 	}
