@@ -34,6 +34,7 @@ func TestMain(m *testing.M) {
 	case len(os.Args) > 2 && os.Args[1] == "daemon":
 		options := optionsIn(os.Args[2])
 		options.CollectEvery = 20 * time.Millisecond // so that kills land in collections too
+		options.Retention.Store = time.Hour          // or the store would go before a slow test has connected
 		if err := daemon.Run(context.Background(), options); err != nil {
 			panic(err)
 		}
