@@ -1,6 +1,7 @@
 """Directories, ports, processes and waiting."""
 
 import contextlib
+import re
 import shutil
 import socket
 import tempfile
@@ -59,6 +60,20 @@ def gitsnap_daemon(root):
             if process.cmdline()[1:2] == ["daemon"]:
                 return process
     return None
+
+
+def peak_megabytes(process):
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return round(int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6)
+
+
+def cpu_seconds(*processes):
+    """Return what they and all their descendants, living or ended, have used."""
+    total = 0
+    for process in {p for top in processes for p in [top, *top.children(recursive=True)]}:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:4])
+    return total
 
 
 def is_gone(process):

@@ -3,12 +3,11 @@
 import contextlib
 import hashlib
 import random
-import re
 import statistics
 import time
-from pathlib import Path
 
 from harness.local import LocalSalt
+from harness.system import peak_megabytes
 from trials.limits import MIB, cap_memory
 from trials.source import Source
 
@@ -25,11 +24,6 @@ def download(salt, sink):
         sink(data)
         offset += len(data)
     return promised
-
-
-def peak_megabytes(process):
-    status = Path(f"/proc/{process.pid}/status").read_text()
-    return round(int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6)
 
 
 def run(root, mebibytes):

@@ -6,9 +6,10 @@ from harness.repo import GIT_ENV
 
 
 class Source:
-    def __init__(self, path):
+    def __init__(self, path, branches=()):
+        """branches names those that the caller will make by other means than push."""
         self.path, self.url = path, f"file://{path}"
-        self._branches = set()
+        self._branches = set(branches)
         path.mkdir(parents=True)
         self.git("init", "-q", "--bare", "-b", "master", path)
 
@@ -41,6 +42,13 @@ class Source:
             for number in range(count):
                 git.stdin.write(block(number))
         assert git.returncode == 0
+
+    def check_out(self):
+        """Write master's files to a directory beside the repository, and return that."""
+        directory = self.path.with_suffix(".files")
+        directory.mkdir(exist_ok=True)
+        self.git("--work-tree", directory, "checkout", "--quiet", "--force", "master")
+        return str(directory)
 
     def delete(self, *branches):
         """Delete them in one transaction."""

@@ -1,0 +1,68 @@
+"""gitsnap on a workload, taking turns with itself on one that is ten times as large in one way."""
+
+import contextlib
+import dataclasses
+
+from benchmark import workloads
+from benchmark.peers import file_config
+from benchmark.results import OURS, Row, Target
+
+BASE, GROWN = "base", "ten times"
+FLEET, BIG = workloads.SHAPES["fleet"], workloads.SHAPES["big"]
+LONG = dataclasses.replace(workloads.SHAPES["small"], commits=1000)
+PAIRS = {
+    "remotes": (FLEET, dataclasses.replace(FLEET, remotes=200)),
+    "refs": (FLEET, dataclasses.replace(FLEET, branches=500, tags=5000)),
+    "files": (BIG, dataclasses.replace(BIG, files=100_000)),
+    "history": (LONG, dataclasses.replace(LONG, commits=10_000)),
+}
+#: What "stays flat" allows for noise and for the CPU's caches.
+FLAT = 1.5
+
+
+def run(bench):
+    for way in ["history"] if bench.is_quick else PAIRS:
+        with contextlib.ExitStack() as stack:
+            sites = {
+                size: workloads.Site(stack.enter_context(bench.directory()), shape)
+                for size, shape in zip([BASE, GROWN], PAIRS[way], strict=True)
+            }
+            peers = {
+                size: stack.enter_context(bench.peer(OURS, file_config(OURS, site)))
+                for size, site in sites.items()
+            }
+            for peer in peers.values():
+                peer.call("start")
+                peer.call("update")
+            for figure, (measure, is_flat) in figures(way, sites, peers).items():
+                for size in sites:
+                    measure(size)
+                samples = bench.turns(sites, measure, rounds=9)
+                target = Target(BASE, FLAT if is_flat else 10 * FLAT)
+                yield Row("Growth", f"{way}: {figure}", samples, [target], subject=GROWN)
+
+
+def figures(way, sites, peers):
+    """Return how to measure each, and whether what it has to do stays the same."""
+
+    def look_up(size):
+        paths = sites[size].shape.sample()
+        misses = dict.fromkeys(path.replace(".sls", "/init.sls") for path in paths)
+        return 1000 * peers[size].time("look_ups", sites[size].expected(paths) | misses)
+
+    def push(size):
+        site, paths = sites[size], sites[size].shape.sample()[:1]
+        site.push(paths)
+        return peers[size].time("update_one", site.urls()[0], *site.expected(paths).popitem())
+
+    def ask(method, scale=1):
+        return lambda size: scale * peers[size].time(method, sites[size].shape)
+
+    return {
+        "look-up, µs": (look_up, True),
+        "list, ms": (ask("lists"), way in ("refs", "history")),
+        "top file of each environment, µs": (ask("tops", 1000), True),
+        # Every remote is asked, and names all its refs.
+        "no-op update, ms": (lambda size: peers[size].time("update"), way in ("files", "history")),
+        "push to one remote, ms": (push, way != "refs"),
+    }

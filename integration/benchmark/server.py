@@ -1,0 +1,42 @@
+"""Smart HTTP on loopback, with connections kept open as a forge keeps them."""
+
+import http.server
+import threading
+import time
+
+from harness import http_backend
+
+
+class Server(http.server.ThreadingHTTPServer):
+    """Serves the repositories under root by their whole path, each request after a delay."""
+
+    request_queue_size = 256
+
+    def __init__(self, root, delay=0):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.root, self.delay = root, delay
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
+
+    def close(self):
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, request, client_address):
+        """Peers are killed with their connections open."""
+
+
+class _Handler(http.server.BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_GET(self):
+        body = http_backend.read_body(self)
+        time.sleep(self.server.delay)
+        self.path = self.path.removeprefix(str(self.server.root))
+        http_backend.relay(self.server.root, self, body)
+
+    do_POST = do_GET
+
+    def log_message(self, *args):
+        pass
