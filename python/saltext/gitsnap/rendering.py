@@ -3,18 +3,20 @@
 import copy
 from typing import Any
 
+import salt.loader.context
 import salt.pillar
 import salt.utils.dictupdate
 import salt.utils.url
 
-from saltext.gitsnap import on_demand, pillar_dirs
+from saltext.gitsnap import on_demand, pillar_dirs, scans
 
 
 def render_all(
     opts: Any, minion_id: str, renders: list[dict[str, Any]], earlier_errors: list[str]
 ) -> dict[str, Any]:
     with pillar_dirs.held(root for render in renders for root in render["roots"]):
-        rendered = [_render(opts, minion_id, render) for render in renders]
+        known = scans.Scans(_outer_loaders())
+        rendered = [_render(opts, minion_id, render, known) for render in renders]
 
     merged: dict[str, Any] = {}
     errors: list[str] = []
@@ -32,7 +34,16 @@ def render_all(
     return merged
 
 
-def _render(opts: Any, minion_id: str, render: dict[str, Any]) -> dict[str, Any]:
+def _outer_loaders() -> list[Any]:
+    """Return the loaders of the compile that has called ext_pillar."""
+    pillars = salt.loader.context.loader_ctxvar.get(None)
+    pack = getattr(pillars, "pack", {})
+    return [pillars, pack.get("__salt__"), pack.get("__utils__")]
+
+
+def _render(
+    opts: Any, minion_id: str, render: dict[str, Any], known: scans.Scans
+) -> dict[str, Any]:
     env, roots = render["env"], [root["path"] for root in render["roots"]]
     own = copy.deepcopy(opts)
     own["pillar_roots"] = {env: roots}
@@ -41,7 +52,8 @@ def _render(opts: Any, minion_id: str, render: dict[str, Any]) -> dict[str, Any]
         own["pillarenv"] = env  # the same name, but text even if the minion sent a number
     if render.get("data_only"):
         own["renderer"], own["renderer_whitelist"] = "yaml", on_demand.DATA_RENDERERS
-    compiler = salt.pillar.Pillar(own, own["grains"], minion_id, env)
+    with known.shared():
+        compiler = salt.pillar.Pillar(own, own["grains"], minion_id, env)
     try:
         if render.get("data_only"):
             on_demand.contain(compiler.client, roots)
