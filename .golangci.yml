@@ -30,7 +30,7 @@ linters:
           deny: [{ pkg: gitsnap/, desc: the wire knows nothing of git }]
         config:
           list-mode: lax
-          files: ["**/internal/config/**", "**/internal/process/**", "!$test"]
+          files: ["**/internal/bounded/**", "**/internal/config/**", "**/internal/process/**", "!$test"]
           deny: [{ pkg: gitsnap/, desc: this is the lowest layer }]
         store:
           list-mode: lax
@@ -40,12 +40,13 @@ linters:
         snapshot:
           list-mode: lax
           files: ["**/internal/snapshot/**", "!$test"]
-          allow: [gitsnap/internal/config, gitsnap/internal/store]
+          allow: [gitsnap/internal/bounded, gitsnap/internal/config, gitsnap/internal/store]
           deny: *upwards
         worker-and-view:
           list-mode: lax
           files: ["**/internal/worker/**", "**/internal/view/**", "!$test"]
           allow:
+            - gitsnap/internal/bounded
             - gitsnap/internal/config
             - gitsnap/internal/process
             - gitsnap/internal/store

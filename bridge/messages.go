@@ -12,7 +12,7 @@ const (
 	OpConfigure = "configure" // Configure -> Configured; needed by all below
 	OpPing      = "ping"      // keeps the remotes polled and collects log lines
 	OpEnvs      = "envs"      // Envs -> []string
-	OpFind      = "find"      // Find -> *File, nil for a miss
+	OpFind      = "find"      // Find -> *File, nil for a miss; or FileWithChunk
 	OpRead      = "read"      // Read -> []byte, empty at the end of the file
 	OpLocate    = "locate"    // Read -> Location
 	OpList      = "list"      // List -> Listing
@@ -113,6 +113,8 @@ type Find struct {
 	Reader string `msgpack:"reader,omitempty"`
 	// Offset is where the Reader's next chunk starts. It is nil when the Reader asks for the hash.
 	Offset *int64 `msgpack:"offset,omitempty"`
+	// InlineUpTo asks for the chunk at Offset too, if the file is no larger than this.
+	InlineUpTo int64 `msgpack:"inline_up_to,omitempty"`
 }
 
 // File names immutable content. Minions may see all of it.
@@ -124,6 +126,12 @@ type File struct {
 	// Hash is the hex digest of the content under HashType.
 	Hash     string `msgpack:"hash"`
 	HashType string `msgpack:"hash_type"`
+}
+
+// FileWithChunk saves a Read. Without a Chunk, that call is still needed.
+type FileWithChunk struct {
+	File  `msgpack:",inline"`
+	Chunk []byte `msgpack:"chunk,omitempty"`
 }
 
 // Read asks for one chunk of a File.

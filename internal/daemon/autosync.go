@@ -61,7 +61,7 @@ func (s *session) fingerprints() (map[string]string, error) {
 	if len(s.config.Fileserver.AutoSync) == 0 {
 		return nil, nil
 	}
-	s.awaitWarm()
+	s.awaitWarm(everyRemote)
 	a, g := &s.daemon.autoSync, s.current()
 	a.mu.Lock()
 	defer a.mu.Unlock()

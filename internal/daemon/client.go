@@ -94,7 +94,7 @@ func (s *session) dispatch(request bridge.Request) (any, error) {
 		}
 		return bridge.Dispatch(request, s.envs)
 	case bridge.OpFind:
-		return bridge.Dispatch(request, s.find)
+		return bridge.Dispatch(request, s.findWithChunk)
 	case bridge.OpRead:
 		return bridge.Dispatch(request, s.read)
 	case bridge.OpLocate:

@@ -18,6 +18,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"gitsnap/bridge"
+	"gitsnap/internal/bounded"
 	"gitsnap/internal/config"
 	"gitsnap/internal/mirror"
 	"gitsnap/internal/process"
@@ -29,6 +30,8 @@ const (
 	watchInterval = 250 * time.Millisecond
 	// lockPatience gives a predecessor time to stop.
 	lockPatience = 5 * time.Second
+	// listingBytes holds about 300,000 paths.
+	listingBytes = 16 << 20
 )
 
 // Options configures a daemon.
@@ -56,7 +59,7 @@ type daemon struct {
 	logQueue *logQueue
 	log      *slog.Logger
 	warned   *lru.Cache[string, struct{}]
-	listings *lru.Cache[string, view.Listing]
+	listings *bounded.Cache[string, view.Listing]
 	registry *mirror.Registry
 	sessions sessions
 
@@ -103,7 +106,7 @@ func Run(ctx context.Context, options Options) error {
 	d.ctx, d.stop = context.WithCancel(ctx)
 	d.log = slog.New(d.logQueue)
 	d.warned, _ = lru.New[string, struct{}](1024) // New fails only for a size below one
-	d.listings, _ = lru.New[string, view.Listing](64)
+	d.listings = bounded.New[string](listingBytes, view.Listing.Size)
 	d.stateDir = store.Dir(filepath.Join(options.CacheDir, "state"))
 	_ = os.RemoveAll(d.stateDir.Temp())
 	store.RecordFormat(options.CacheDir, d.stateDir)
@@ -202,15 +205,21 @@ func (d *daemon) serve(conn *net.UnixConn) {
 	if err != nil || peer.UID != os.Geteuid() && peer.UID != 0 {
 		return
 	}
+	socket, err := blocking(conn)
+	if err != nil {
+		d.warnOnce(fmt.Sprintf("cannot accept a connection: %v", err))
+		return
+	}
+	defer socket.Close()
 	d.countClient(+1)
 	defer d.countClient(-1)
-	defer context.AfterFunc(d.ctx, func() { _ = conn.Close() })()
+	defer context.AfterFunc(d.ctx, func() { hangUp(socket) })()
 
 	client := &client{daemon: d, ofMaster: d.Identity.MasterPID != 0 && process.Descends(peer.PID, d.Identity.MasterPID)}
 	defer client.leaveSession()
 	// A client that leaves in mid-call is no news.
-	if err := bridge.Serve(conn, client); err != nil {
-		if _, isNetwork := errors.AsType[*net.OpError](err); !isNetwork {
+	if err := bridge.Serve(socket, client); err != nil {
+		if _, isNetwork := errors.AsType[*fs.PathError](err); !isNetwork {
 			d.log.Warn(fmt.Sprintf("dropped a client: %v", err))
 		}
 	}

@@ -8,6 +8,20 @@ import (
 	"gitsnap/internal/lease"
 )
 
+func (s *session) findWithChunk(args bridge.Find) (*bridge.FileWithChunk, error) {
+	file, err := s.find(args)
+	if file == nil || err != nil {
+		return nil, err
+	}
+	found := &bridge.FileWithChunk{File: *file}
+	if args.Offset != nil && *args.Offset < file.Size && file.Size <= args.InlineUpTo {
+		if chunk, err := s.read(bridge.Read{Store: file.Store, Blob: file.Blob, Offset: *args.Offset}); err == nil {
+			found.Chunk = chunk // the client's own read reports an error
+		}
+	}
+	return found, nil
+}
+
 // find keeps a download on one version of its file.
 func (s *session) find(args bridge.Find) (*bridge.File, error) {
 	download := lease.Download{Reader: args.Reader, Env: args.Env, Path: args.Path}

@@ -147,6 +147,29 @@ func TestAPackThatLacksABlobIsNotPublished(t *testing.T) {
 	assert.Equal(t, "new", m.read("base", "f"))
 }
 
+func TestALargeCommitThatLacksABlobIsNotPublishedThoughTheRestIsKnown(t *testing.T) {
+	t.Parallel()
+	large := files{}
+	for n := range 3000 {
+		large[fmt.Sprintf("part%d/%d", n%30, n)] = "good"
+	}
+	repo := gittest.NewRepo(t, large)
+	server := repo.Serve(httptest.NewServer)
+	m := serve(t, "gitfs_remotes: [%q]", server.URL)
+	m.update()
+	repo.Commit("master", files{"part7/7": "new"})
+	objects := repo.Git("rev-parse", "master", "master^{tree}", "master:part7") + "\n"
+	partial, err := os.ReadFile(repo.Path + "/partial-" + repo.Pipe(objects, "pack-objects", "-q", repo.Path+"/partial") + ".pack")
+	require.NoError(t, err)
+	server.Use(gittest.OnPack(gittest.Answer(200, fmt.Sprintf("0008NAK\n%04x\x01%s0000", len(partial)+5, partial))))
+
+	for range 2 { // nothing is to be remembered of the first try
+		assert.Contains(t, m.update().Error, "incomplete (missing object")
+	}
+
+	assert.Equal(t, "good", m.read("base", "part7/7"))
+}
+
 func TestCredentialsGoOnlyWhereTheyAreAskedFor(t *testing.T) {
 	t.Parallel()
 	const config = "{gitfs_remotes: [%q], gitfs_user: deploy, gitfs_password: %q, gitfs_ssl_verify: false}"

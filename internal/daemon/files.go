@@ -19,9 +19,7 @@ func (s *session) envs(args bridge.Envs) ([]string, error) {
 	if err := s.config.FileserverErr; err != nil {
 		return nil, err
 	}
-	for _, remote := range s.config.Fileserver.Remotes {
-		s.mirrors[&remote.Remote].AwaitWarm()
-	}
+	s.awaitWarm(s.isFileRemote)
 	g, pending, err := s.generationFor(args.Caller, func(held, newest *generation) bool {
 		return args.Caller.Step == bridge.StepStart || !slices.Equal(held.fileserver.Envs(), newest.fileserver.Envs())
 	})
@@ -40,22 +38,18 @@ func (s *session) awaitEnv(name string) error {
 	if name == bridge.RefusedEnv {
 		return cmp.Or(s.config.FileserverErr, errors.New("this job could not be given the list of environments, as logged above. Run it again"))
 	}
-	for _, remote := range s.config.Fileserver.Remotes {
-		if remote.Filter.Allows(name) {
-			s.mirrors[&remote.Remote].AwaitWarm()
-		}
-	}
+	s.awaitWarm(func(i int) bool { return s.isFileRemote(i) && s.config.Fileserver.Remotes[i].Filter.Allows(name) })
 	return s.config.FileserverErr
 }
 
 // envFor returns an environment as the caller is to see it. answer is what the request makes of one.
-func envFor[T any](s *session, caller bridge.Caller, name string, answer func(view.Env) (T, error)) (view.Env, error) {
+func envFor[T any](s *session, caller bridge.Caller, name string, answer func(*view.Catalog) (T, error)) (*view.Catalog, error) {
 	if err := s.awaitEnv(name); err != nil {
 		return nil, err
 	}
 	g, _, err := s.generationFor(caller, func(held, newest *generation) bool {
-		heldEnv, heldErr := held.fileserver.Env(name)
-		newestEnv, newestErr := newest.fileserver.Env(name)
+		heldEnv, heldErr := held.fileserver.Catalog(name)
+		newestEnv, newestErr := newest.fileserver.Catalog(name)
 		if heldErr != nil || newestErr != nil || heldEnv.ID() == newestEnv.ID() {
 			return heldErr != nil || newestErr != nil
 		}
@@ -66,11 +60,11 @@ func envFor[T any](s *session, caller bridge.Caller, name string, answer func(vi
 	if err != nil {
 		return nil, err
 	}
-	return g.fileserver.Env(name)
+	return g.fileserver.Catalog(name)
 }
 
 func (s *session) lookUp(args bridge.Find) (*bridge.File, error) {
-	env, err := envFor(s, args.Caller, args.Env, func(env view.Env) (snapshot.File, error) {
+	env, err := envFor(s, args.Caller, args.Env, func(env *view.Catalog) (snapshot.File, error) {
 		hit, err := env.Find(args.Path)
 		if hit == nil {
 			return snapshot.File{}, err
@@ -131,10 +125,8 @@ func (s *session) read(args bridge.Read) ([]byte, error) {
 
 // fileObjects never returns a store that only pillar uses.
 func (s *session) fileObjects(key string) (*snapshot.Objects, error) {
-	for _, remote := range s.config.Fileserver.Remotes {
-		if mirror := s.mirrors[&remote.Remote]; mirror.Key == key {
-			return mirror.Objects, nil
-		}
+	if objects := s.fileStores[key]; objects != nil {
+		return objects, nil
 	}
 	return nil, fmt.Errorf("no entry of gitfs_remotes uses store %q", key)
 }
@@ -152,7 +144,7 @@ func (s *session) list(args bridge.List) (bridge.Listing, error) {
 	return bridge.Listing{Tag: tag, Files: listing.Files, Dirs: listing.Dirs, Links: listing.Links}, err
 }
 
-func (s *session) listing(env view.Env) (view.Listing, error) {
+func (s *session) listing(env *view.Catalog) (view.Listing, error) {
 	tag := env.ID()
 	if listing, cached := s.daemon.listings.Get(tag); cached {
 		return listing, nil

@@ -8,6 +8,7 @@ import (
 
 	"gitsnap/internal/config"
 	"gitsnap/internal/lease"
+	"gitsnap/internal/mirror"
 	"gitsnap/internal/store"
 	"gitsnap/internal/view"
 )
@@ -15,9 +16,10 @@ import (
 // generation is every remote of one config at one instant. It never changes.
 // A request resolves one and uses it throughout.
 type generation struct {
-	// manifests and their keys on the shelf are in the order of session.remotes.
+	// manifests, their keys on the shelf and their repos are in the order of session.remotes.
 	manifests  []*store.Manifest
 	keys       []string
+	repos      []*view.Repo
 	fileserver *view.Fileserver
 	// pillar has the remotes of each block.
 	pillar [][]view.PillarRemote
@@ -62,7 +64,7 @@ func (s *session) newest(index int) (manifest *store.Manifest, isLocked bool) {
 	if locked := s.lockOn(index); locked != nil {
 		return locked.Manifest, true
 	}
-	return s.mirrors[s.remotes[index]].Manifest(), false
+	return s.mirrorAt[index].Manifest(), false
 }
 
 // nameOf puts a generation on the shelf, where a lease can refer to it.
@@ -102,11 +104,11 @@ func (s *session) named(name string) *generation {
 
 // newGeneration takes the newest manifest of each store that held lacks.
 func (s *session) newGeneration(held lease.Generation) *generation {
-	g := &generation{}
+	g, earlier := &generation{}, s.generation.Load()
 	// Entries on one store must see one manifest, even if a fetch lands meanwhile.
 	byStore := lease.Generation{}
 	maps.Copy(byStore, held)
-	repoOf := func(remote *config.Remote) view.Repo {
+	repoOf := func(remote *config.Remote) *view.Repo {
 		mirror, index := s.mirrors[remote], len(g.manifests)
 		manifest, isLocked := s.newest(index)
 		// Pillar may be on the same store, and ahead of a locked fileserver.
@@ -119,14 +121,13 @@ func (s *session) newGeneration(held lease.Generation) *generation {
 			byStore[key] = manifest
 		}
 		manifest = byStore[key]
-		g.manifests, g.keys = append(g.manifests, manifest), append(g.keys, key)
-		repo := view.Repo{Key: mirror.Key, Objects: mirror.Objects, Unavailable: mirror.Unavailable}
-		if manifest != nil {
-			repo.Refs, repo.Head = manifest.Served(remote.Policy, remote.KeptRefs), manifest.Head
-			repo.FindCommit = func(prefix string, named bool) (store.Tip, error) {
-				return mirror.FindCommit(manifest, prefix, named, remote.Source.Limits)
-			}
+		var repo *view.Repo
+		if earlier != nil && earlier.manifests[index] == manifest {
+			repo = earlier.repos[index]
+		} else {
+			repo = newRepo(remote, mirror, manifest)
 		}
+		g.manifests, g.keys, g.repos = append(g.manifests, manifest), append(g.keys, key), append(g.repos, repo)
 		return repo
 	}
 
@@ -134,7 +135,11 @@ func (s *session) newGeneration(held lease.Generation) *generation {
 	for _, remote := range s.config.Fileserver.Remotes {
 		files = append(files, view.FileRemote{FileRemote: remote, Repo: repoOf(&remote.Remote)})
 	}
-	g.fileserver = view.NewFileserver(files)
+	if earlier == nil {
+		g.fileserver = view.NewFileserver(files, nil)
+	} else {
+		g.fileserver = view.NewFileserver(files, earlier.fileserver)
+	}
 	for _, block := range s.config.Pillar {
 		var remotes []view.PillarRemote
 		for _, remote := range block.Remotes {
@@ -143,6 +148,17 @@ func (s *session) newGeneration(held lease.Generation) *generation {
 		g.pillar = append(g.pillar, remotes)
 	}
 	return g
+}
+
+func newRepo(remote *config.Remote, m *mirror.Mirror, manifest *store.Manifest) *view.Repo {
+	repo := &view.Repo{Key: m.Key, Objects: m.Objects, Unavailable: m.Unavailable}
+	if manifest != nil {
+		repo.Refs, repo.Head = manifest.Served(remote.Policy, remote.KeptRefs), manifest.Head
+		repo.FindCommit = func(prefix string, named bool) (store.Tip, error) {
+			return m.FindCommit(manifest, prefix, named, remote.Source.Limits)
+		}
+	}
+	return repo
 }
 
 // summary takes an index into session.remotes.

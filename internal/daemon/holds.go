@@ -72,7 +72,7 @@ func (s *session) generationFor(caller bridge.Caller, differs func(held, newest 
 		return s.current(), false, nil
 	}
 	// A lease takes every remote, whichever this request needs.
-	s.awaitWarm()
+	s.awaitWarm(everyRemote)
 	d := s.daemon
 	if prospect := d.holds.runs.Peek(caller, time.Now()); prospect.Generation != "" {
 		newest := s.current()

@@ -48,7 +48,7 @@ func (s *session) explain(args bridge.Explain) (bridge.Explanation, error) {
 }
 
 func (s *session) doctor(args bridge.Doctor) ([]bridge.Finding, error) {
-	s.awaitWarm()
+	s.awaitWarm(everyRemote)
 	faults := map[*mirror.Mirror]*error{}
 	var probes sync.WaitGroup
 	for _, m := range s.mirrors {

@@ -50,12 +50,12 @@ func (s *session) lockOn(index int) *store.Frozen {
 	if !s.isFileRemote(index) {
 		return nil
 	}
-	return s.mirrors[s.remotes[index]].Locked()
+	return s.mirrorAt[index].Locked()
 }
 
 // withheld says so if a lock keeps fetched commits from being served.
 func (s *session) withheld(index int) string {
-	locked, fetched := s.lockOn(index), s.mirrors[s.remotes[index]].Manifest()
+	locked, fetched := s.lockOn(index), s.mirrorAt[index].Manifest()
 	if locked == nil || fetched == nil || maps.Equal(locked.Manifest.Refs, fetched.Refs) {
 		return ""
 	}

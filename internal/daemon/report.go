@@ -13,7 +13,7 @@ import (
 
 func (s *session) status() bridge.Report[bridge.Status] {
 	report := newReport[bridge.Status](s.config, bridge.Update{Fileserver: true, Pillar: true})
-	s.awaitWarm()
+	s.awaitWarm(everyRemote)
 	report.Runs = s.daemon.holds.runs.InFlight()
 	g := s.current()
 	for i, remote := range s.remotes {

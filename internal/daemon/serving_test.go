@@ -36,6 +36,20 @@ func TestWhatWasHandedOutNeverChanges(t *testing.T) {
 	}
 }
 
+func TestAChunkComesWithTheFileOnlyIfItIsAskedForAndTheFileIsSmall(t *testing.T) {
+	t.Parallel()
+	m := serve(t, "{gitfs_remotes: [%q], file_buffer_size: 4}", gittest.NewRepo(t, files{"f": "abcdef"}).Path)
+	chunkAt := func(offset *int64, upTo int64) string {
+		return string(call[bridge.FileWithChunk](m, bridge.OpFind, bridge.Find{Env: "base", Path: "f", Offset: offset, InlineUpTo: upTo}).Chunk)
+	}
+
+	assert.Equal(t, "abcd", chunkAt(new(int64(0)), 6))
+	assert.Equal(t, "ef", chunkAt(new(int64(4)), 6))
+	assert.Empty(t, chunkAt(new(int64(0)), 5))
+	assert.Empty(t, chunkAt(new(int64(-1)), 6))
+	assert.Empty(t, chunkAt(nil, 6))
+}
+
 func TestReadersDoNotWaitForAnUpdate(t *testing.T) {
 	t.Parallel()
 	repo := gittest.NewRepo(t, files{"never read before": "1"})

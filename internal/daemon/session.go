@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -10,6 +11,7 @@ import (
 
 	"gitsnap/internal/config"
 	"gitsnap/internal/mirror"
+	"gitsnap/internal/snapshot"
 )
 
 // session is one config and what it is served. Clients that send the same
@@ -25,7 +27,12 @@ type session struct {
 	acquireMu sync.Mutex
 	acquired  atomic.Bool
 	mirrors   map[*config.Remote]*mirror.Mirror
-	polling   sync.Once
+	// mirrorAt is in the order of remotes, and fileStores has the fileserver's by their keys.
+	mirrorAt   []*mirror.Mirror
+	fileStores map[string]*snapshot.Objects
+	polling    sync.Once
+	// isWarm says that no reader has to wait for any mirror.
+	isWarm atomic.Bool
 	// fetched holds the only fetch of each mirror, if the config is for one run.
 	fetched map[*mirror.Mirror]*mirror.Attempt
 
@@ -78,9 +85,10 @@ func (all *sessions) leave(s *session) {
 func newSession(d *daemon, key string, parsed *config.Config) *session {
 	s := &session{
 		daemon: d, key: key, config: parsed, remotes: parsed.Remotes(),
-		mirrors:  map[*config.Remote]*mirror.Mirror{},
-		fetched:  map[*mirror.Mirror]*mirror.Attempt{},
-		reported: map[*config.Remote][]string{},
+		mirrors:    map[*config.Remote]*mirror.Mirror{},
+		fileStores: map[string]*snapshot.Objects{},
+		fetched:    map[*mirror.Mirror]*mirror.Attempt{},
+		reported:   map[*config.Remote][]string{},
 	}
 	s.shelved, _ = lru.New[string, *generation](16) // New fails only for a size below one
 	for _, warning := range parsed.Warnings {
@@ -96,13 +104,16 @@ func (s *session) acquireMirrors() error {
 	}
 	s.acquireMu.Lock()
 	defer s.acquireMu.Unlock()
-	for _, remote := range s.remotes {
+	for i, remote := range s.remotes {
 		if s.mirrors[remote] == nil {
 			mirror, err := s.daemon.registry.Acquire(remote)
 			if err != nil {
 				return err
 			}
-			s.mirrors[remote] = mirror
+			s.mirrors[remote], s.mirrorAt = mirror, append(s.mirrorAt, mirror)
+			if s.isFileRemote(i) {
+				s.fileStores[mirror.Key] = mirror.Objects
+			}
 		}
 	}
 	s.acquired.Store(true)
@@ -121,8 +132,19 @@ func (s *session) startPolling() {
 	})
 }
 
-func (s *session) awaitWarm() {
-	for _, m := range s.mirrors {
-		m.AwaitWarm()
+// awaitWarm waits for the remotes that a request needs. They are given by their index.
+func (s *session) awaitWarm(isNeeded func(index int) bool) {
+	if s.isWarm.Load() {
+		return
+	}
+	for i, m := range s.mirrorAt {
+		if isNeeded(i) {
+			m.AwaitWarm()
+		}
+	}
+	if !slices.ContainsFunc(s.mirrorAt, (*mirror.Mirror).IsCold) {
+		s.isWarm.Store(true)
 	}
 }
+
+func everyRemote(int) bool { return true }

@@ -61,7 +61,7 @@ func (s *session) fetch(selected []int, oncePerRun bool) map[int]bridge.Outcome 
 		attempts = s.fetched
 	}
 	for _, i := range selected {
-		if m := s.mirrors[s.remotes[i]]; attempts[m] == nil {
+		if m := s.mirrorAt[i]; attempts[m] == nil {
 			attempts[m] = m.Update()
 		}
 	}
@@ -69,7 +69,7 @@ func (s *session) fetch(selected []int, oncePerRun bool) map[int]bridge.Outcome 
 	s.startPolling()
 	failures := map[int]error{}
 	for _, i := range selected {
-		failures[i] = attempts[s.mirrors[s.remotes[i]]].Wait()
+		failures[i] = attempts[s.mirrorAt[i]].Wait()
 	}
 
 	after := s.current()

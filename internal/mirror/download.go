@@ -24,6 +24,8 @@ type download struct {
 	// offered holds the refs that the server may count on being here.
 	offered map[string]store.Tip
 	depth   int
+	// complete holds trees that are whole in base, and surveyed those that are with the staged packs.
+	complete, surveyed snapshot.Extents
 
 	head    string
 	targets map[string]store.ID
@@ -35,7 +37,7 @@ type download struct {
 func (m *Mirror) newDownload(scope scope) *download {
 	d := &download{
 		mirror: m, base: worker.Packs{Dir: m.store.Dir}, depth: m.depth(),
-		tips: map[store.ID]store.Tip{}, staging: staging{store: m.store.Dir},
+		surveyed: snapshot.Extents{}, tips: map[store.ID]store.Tip{}, staging: staging{store: m.store.Dir},
 	}
 	manifest := m.Manifest()
 	if manifest != nil {
@@ -47,7 +49,7 @@ func (m *Mirror) newDownload(scope scope) *download {
 		d.base.Names = manifest.Packs
 	}
 	if scope == incremental {
-		d.offered = manifest.Refs
+		d.offered, d.complete = manifest.Refs, m.surveyed.of(manifest)
 	}
 	return d
 }
@@ -91,7 +93,7 @@ func (d *download) receive(ctx context.Context, process *worker.Process, wants, 
 		return nil, err
 	}
 	result, err := process.Pack(ctx, worker.PackRequest{
-		Packs: d.base, Wants: wants, Haves: haves, Depth: d.depth, Staging: dir, Earlier: d.staged,
+		Packs: d.base, Wants: wants, Haves: haves, Depth: d.depth, Staging: dir, Earlier: d.staged, Complete: d.complete,
 	})
 	if result.Staged == "" {
 		_ = os.RemoveAll(dir) // the next try needs the space
@@ -101,6 +103,7 @@ func (d *download) receive(ctx context.Context, process *worker.Process, wants, 
 	for _, tip := range result.Tips {
 		d.tips[tip.Object] = tip
 	}
+	maps.Copy(d.surveyed, result.Complete)
 	return result.Refusal, err
 }
 

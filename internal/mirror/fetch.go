@@ -95,6 +95,7 @@ func (m *Mirror) fetchOnce(ctx context.Context, scope scope) error {
 	if err := m.store.Publish(fetched); err != nil {
 		return cacheFailure(err)
 	}
+	m.surveyed.add(m.Manifest(), d.surveyed)
 	if before == nil || !maps.Equal(before.Refs, fetched.Refs) {
 		m.registry.Log.Info(fmt.Sprintf("remote %s: fetched changes; it has %d refs", m.source.URL, len(fetched.Refs)))
 	}

@@ -109,6 +109,16 @@ func (m *Mirror) AwaitWarm() {
 	}
 }
 
+// IsCold reports whether AwaitWarm may still wait.
+func (m *Mirror) IsCold() bool {
+	select {
+	case <-m.warm:
+		return false
+	default:
+		return true
+	}
+}
+
 // Update asks for a fetch that starts after this call, so that it sees every
 // push made before it. A fetch in flight may have listed the refs too early.
 func (m *Mirror) Update() *Attempt {

@@ -30,6 +30,8 @@ type Repo struct {
 	turn    chan struct{}
 	commits *lru.Cache[commitQuery, store.Tip]
 	repair  repair
+	// surveyed is guarded by turn.
+	surveyed surveyed
 
 	compacting   atomic.Bool
 	compactAfter atomic.Pointer[time.Time]

@@ -6,12 +6,16 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"gitsnap/internal/bounded"
 	"gitsnap/internal/store"
 )
 
+// treeBytes holds about 300,000 paths.
+const treeBytes = 24 << 20
+
 // Cache bounds what all stores together keep in memory.
 type Cache struct {
-	trees   *lru.Cache[objectKey, Tree]
+	trees   *bounded.Cache[objectKey, Tree]
 	targets *lru.Cache[objectKey, string]
 	digests *lru.Cache[digestKey, Digest]
 	// verified says that a file held a blob when it had this stamp.
@@ -44,8 +48,8 @@ type Stamp struct {
 
 // NewCache returns an empty Cache.
 func NewCache() *Cache {
-	trees, _ := lru.New[objectKey, Tree](1 << 14) // New fails only for a size below one
-	targets, _ := lru.New[objectKey, string](1 << 12)
+	trees := bounded.New[objectKey](treeBytes, Tree.size)
+	targets, _ := lru.New[objectKey, string](1 << 12) // New fails only for a size below one
 	digests, _ := lru.New[digestKey, Digest](1 << 15)
 	verified, _ := lru.New[fileKey, struct{}](1 << 16)
 	return &Cache{trees: trees, targets: targets, digests: digests, verified: verified}
@@ -63,7 +67,12 @@ type cacheKey interface {
 	object() objectKey
 }
 
-func forgetIn[K cacheKey, V any](cache *lru.Cache[K, V], dir store.Dir, isGone func(store.ID) bool) {
+type keyed[K any] interface {
+	Keys() []K
+	Remove(K) bool
+}
+
+func forgetIn[K cacheKey](cache keyed[K], dir store.Dir, isGone func(store.ID) bool) {
 	for _, key := range cache.Keys() {
 		if object := key.object(); object.dir == dir && isGone(object.id) {
 			cache.Remove(key)

@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 
@@ -14,6 +15,8 @@ const (
 	maxSteps = 8_000_000
 	// pathOverhead is what the wire adds to each path of a list.
 	pathOverhead = 5
+	// worthKeeping is the number of paths from which a tree is slower to read than to remember.
+	worthKeeping = 16
 )
 
 // Flaw is why a commit is unsafe to serve.
@@ -30,40 +33,51 @@ func (f *Flaw) Error() string { return f.Cause }
 type Survey struct {
 	objects Reader
 	limits  config.Limits
-	// plain holds the extent of each tree with its links not followed.
-	plain map[store.ID]extent
+	// known comes from earlier surveys, and measured is what this one has added.
+	known, measured Extents
 }
 
-type extent struct {
-	paths, bytes int64
-	height       int
-	hasLinks     bool
+// Extent is what lies under a tree, with its links not followed.
+type Extent struct {
+	Paths, Bytes int64
+	Height       int
+	HasLinks     bool
 }
 
-// NewSurvey returns a Survey, which passes on the errors of objects.
-func NewSurvey(objects Reader, limits config.Limits) *Survey {
-	return &Survey{objects: objects, limits: limits, plain: map[store.ID]extent{}}
+// Extents describes trees that a Survey has found sound.
+type Extents map[store.ID]Extent
+
+// NewSurvey returns a Survey, which passes on the errors of objects. It does not read the trees that are known.
+func NewSurvey(objects Reader, limits config.Limits, known Extents) *Survey {
+	return &Survey{objects: objects, limits: limits, known: known, measured: Extents{}}
+}
+
+// WorthKeeping returns those of the trees that it has read which are large enough to slow a later Survey.
+func (s *Survey) WorthKeeping() Extents {
+	large := maps.Clone(s.measured)
+	maps.DeleteFunc(large, func(_ store.ID, e Extent) bool { return e.Paths < worthKeeping })
+	return large
 }
 
 // Count returns how many paths a commit lists, those behind links to directories too. Its error may be a *Flaw.
 func (s *Survey) Count(tree store.ID) (paths int64, err error) {
 	whole, err := s.measure(tree, 0)
-	if err == nil && whole.paths < maxSteps {
+	if err == nil && whole.Paths < maxSteps {
 		links := &linkSurvey{Survey: s, trees: map[store.ID]Tree{}, targets: map[store.ID]string{}}
 		whole, err = links.expand(Top(tree), nil)
 	}
-	if err == nil && whole.bytes > int64(s.limits.MessageSize) {
-		err = &Flaw{fmt.Sprintf("the list of its %d paths takes more than %v", whole.paths, s.limits.MessageSize), "max_message_size"}
+	if err == nil && whole.Bytes > int64(s.limits.MessageSize) {
+		err = &Flaw{fmt.Sprintf("the list of its %d paths takes more than %v", whole.Paths, s.limits.MessageSize), "max_message_size"}
 	}
-	return whole.paths, err
+	return whole.Paths, err
 }
 
-func (e *extent) add(name string, below extent) {
+func (e *Extent) add(name string, below Extent) {
 	const most = math.MaxInt64 >> 2
-	e.paths = min(e.paths+1+below.paths, math.MaxUint32)
-	e.bytes = min(e.bytes+pathOverhead+int64(len(name)+1)*(1+below.paths)+below.bytes, most)
-	e.height = max(e.height, below.height)
-	e.hasLinks = e.hasLinks || below.hasLinks
+	e.Paths = min(e.Paths+1+below.Paths, math.MaxUint32)
+	e.Bytes = min(e.Bytes+pathOverhead+int64(len(name)+1)*(1+below.Paths)+below.Bytes, most)
+	e.Height = max(e.Height, below.Height)
+	e.HasLinks = e.HasLinks || below.HasLinks
 }
 
 func (s *Survey) checkDepth(depth int) error {
@@ -73,9 +87,12 @@ func (s *Survey) checkDepth(depth int) error {
 	return nil
 }
 
-func (s *Survey) measure(id store.ID, depth int) (extent, error) {
-	whole, isKnown := s.plain[id]
-	if err := s.checkDepth(depth + whole.height); err != nil || isKnown {
+func (s *Survey) measure(id store.ID, depth int) (Extent, error) {
+	whole, isKnown := s.known[id]
+	if !isKnown {
+		whole, isKnown = s.measured[id]
+	}
+	if err := s.checkDepth(depth + whole.Height); err != nil || isKnown {
 		return whole, err
 	}
 	tree, err := s.objects.Tree(id)
@@ -83,16 +100,16 @@ func (s *Survey) measure(id store.ID, depth int) (extent, error) {
 		return whole, err
 	}
 	for _, entry := range tree {
-		below := extent{hasLinks: entry.Mode == ModeLink}
+		below := Extent{HasLinks: entry.Mode == ModeLink}
 		if entry.Mode == ModeDir {
 			if below, err = s.measure(entry.ID, depth+1); err != nil {
 				return whole, err
 			}
-			below.height++
+			below.Height++
 		}
 		whole.add(entry.Name, below)
 	}
-	s.plain[id] = whole
+	s.measured[id] = whole
 	return whole, nil
 }
 
@@ -126,23 +143,23 @@ func remember[T any](s *linkSurvey, known map[store.ID]T, id store.ID, read func
 }
 
 // expand does not follow a link to one of the open directories, as no list does.
-func (s *linkSurvey) expand(dir Place, open []store.ID) (extent, error) {
-	plain := s.plain[dir.ID]
-	if err := s.checkDepth(len(open) + plain.height); err != nil || !plain.hasLinks {
+func (s *linkSurvey) expand(dir Place, open []store.ID) (Extent, error) {
+	plain, err := s.measure(dir.ID, len(open))
+	if err != nil || !plain.HasLinks {
 		return plain, err
 	}
 	tree, err := s.Tree(dir.ID)
 	if err != nil {
-		return extent{}, err
+		return Extent{}, err
 	}
 	s.steps += len(tree)
 	open = append(open, dir.ID)
-	var whole extent
+	var whole Extent
 	for _, entry := range tree {
-		at, below := dir.Child(entry), extent{}
+		at, below := dir.Child(entry), Extent{}
 		if entry.Mode == ModeLink {
 			at, err = Follow(s, dir, entry.Name)
-			whole.bytes += int64(len(s.targets[entry.ID]))
+			whole.Bytes += int64(len(s.targets[entry.ID]))
 		}
 		if err == nil && at.IsDir() && (entry.Mode != ModeLink || !slices.Contains(open, at.ID)) {
 			below, err = s.expand(at, open)

@@ -44,6 +44,15 @@ func (t Tree) Lookup(name string) (Entry, bool) {
 	return t[i], true
 }
 
+// size is roughly the bytes that it takes in a cache.
+func (t Tree) size() int {
+	size := 200
+	for _, entry := range t {
+		size += 56 + len(entry.Name)
+	}
+	return size
+}
+
 var errMalformedTree = errors.New("it has a malformed directory")
 
 // ParseTree reads a git tree object and leaves out submodules. It refuses

@@ -6,33 +6,62 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"sync/atomic"
 
+	"gitsnap/internal/bounded"
 	"gitsnap/internal/config"
 )
 
 // FileRemote is an entry of gitfs_remotes and the state of its repository.
 type FileRemote struct {
 	*config.FileRemote
-	Repo Repo
+	Repo *Repo
 }
 
-// Fileserver maps environments to layers as stock gitfs does. It never changes.
+// These bound the environments that a Fileserver keeps resolved. With a fallback, any name is one.
+const cachedLayers, longestCachedName = 4096, 256
+
+// Fileserver maps environments to layers as stock gitfs does. Its answers never change.
 type Fileserver struct {
-	remotes []FileRemote
-	envs    []string
+	remotes  []FileRemote
+	envs     []string
+	parts    []*part
+	catalogs *bounded.Cache[string, *Catalog]
 }
 
-// NewFileserver takes the remotes in config order.
-func NewFileserver(remotes []FileRemote) *Fileserver {
-	envs := map[string]bool{}
-	for _, remote := range remotes {
-		for _, env := range remote.listedEnvs() {
-			if remote.Filter.Allows(env) {
-				envs[env] = true
-			}
+// part is what has been worked out for one remote.
+type part struct {
+	// envs are those that it adds to the list.
+	envs    []string
+	summary atomic.Pointer[Summary]
+}
+
+// NewFileserver takes the remotes in config order. From an earlier one of the
+// same config, if it is given, it takes over the work on each unchanged Repo.
+func NewFileserver(remotes []FileRemote, earlier *Fileserver) *Fileserver {
+	f := &Fileserver{remotes: remotes, catalogs: bounded.New[string](cachedLayers, func(c *Catalog) int { return len(c.Env) })}
+	hasSameEnvs := earlier != nil
+	for i, remote := range remotes {
+		if earlier != nil && earlier.remotes[i].Repo == remote.Repo {
+			f.parts = append(f.parts, earlier.parts[i])
+			continue
 		}
+		envs := slices.DeleteFunc(remote.listedEnvs(), func(env string) bool { return !remote.Filter.Allows(env) })
+		slices.Sort(envs)
+		f.parts = append(f.parts, &part{envs: envs})
+		hasSameEnvs = hasSameEnvs && slices.Equal(envs, earlier.parts[i].envs)
 	}
-	return &Fileserver{remotes: remotes, envs: slices.Sorted(maps.Keys(envs))}
+	if hasSameEnvs {
+		f.envs = earlier.envs
+		return f
+	}
+	for i, known := range f.parts {
+		f.envs = append(f.envs, known.envs...)
+		f.parts[i] = &part{envs: known.envs} // a summary covers the other remotes' environments too
+	}
+	slices.Sort(f.envs)
+	f.envs = slices.Clone(slices.Compact(f.envs))
+	return f
 }
 
 // Envs returns the sorted environments. The caller must not change them.
@@ -106,6 +135,9 @@ func (f *Fileserver) resolve(remote FileRemote, env string) (*target, error) {
 		return nil, nil
 	}
 	found, err := remote.Repo.resolve(&remote.Remote, remote.RefTypes, refs...)
+	if found == nil {
+		return nil, err
+	}
 	if _, isListed := slices.BinarySearch(f.envs, env); isListed || err != nil ||
 		hexDigits.MatchString(env) || remote.Fallback != "" || remote.AllSaltenvs != "" {
 		return found, err
@@ -130,14 +162,40 @@ func (f *Fileserver) Env(name string) (Env, error) {
 	return env, nil
 }
 
+// Catalog is Env for a request. A name that serves nothing is not remembered.
+func (f *Fileserver) Catalog(name string) (*Catalog, error) {
+	if catalog, cached := f.catalogs.Get(name); cached {
+		return catalog, nil
+	}
+	env, err := f.Env(name)
+	if err != nil {
+		return nil, err
+	}
+	catalog := newCatalog(env)
+	if len(env) > 0 && len(name) <= longestCachedName {
+		f.catalogs.Add(name, catalog)
+	}
+	return catalog, nil
+}
+
 func (r FileRemote) layer(env string, found *target) Layer {
 	settings := r.Env(env)
 	return Layer{&r.Remote, r.Repo, found, settings.Root, settings.Mountpoint, r.SyncModules, r.Ignore}
 }
 
-// Summary tells what the remote at an index serves, by environment.
+// Summary tells what the remote at an index serves, by environment. The caller must not change it.
 func (f *Fileserver) Summary(index int) Summary {
-	remote := f.remotes[index]
+	if known := f.parts[index].summary.Load(); known != nil {
+		return *known
+	}
+	summary := f.summarise(f.remotes[index])
+	if len(summary.Problems) == 0 { // one may be a failure to read the cache, which passes
+		f.parts[index].summary.Store(&summary)
+	}
+	return summary
+}
+
+func (f *Fileserver) summarise(remote FileRemote) Summary {
 	summary := newSummary()
 	if remote.Repo.Refs == nil {
 		return summary

@@ -25,6 +25,17 @@ type Listing struct {
 	Links       map[string]string
 }
 
+// Size is roughly the bytes that it takes in a cache.
+func (l Listing) Size() int {
+	size := 200 + 200*len(l.Links)
+	for _, paths := range [][]string{l.Files, l.Dirs} {
+		for _, path := range paths {
+			size += 24 + len(path)
+		}
+	}
+	return size
+}
+
 // ID is the same for two environments only if their content is.
 func (e Env) ID() string {
 	sum := sha256.New()
@@ -75,7 +86,7 @@ func (e Env) List(warn Warn) (Listing, error) {
 	}
 	listing := Listing{Links: map[string]string{}}
 	served := map[string]bool{}
-	for _, layer := range e {
+	for i, layer := range e {
 		content, err := layer.Content(warn)
 		if err != nil {
 			return Listing{}, err
@@ -86,7 +97,9 @@ func (e Env) List(warn Warn) (Listing, error) {
 			}
 		}
 		for _, file := range content.Files {
-			served[file.Path] = true
+			if i+1 < len(e) {
+				served[file.Path] = true
+			}
 			listing.Files = append(listing.Files, file.Path)
 		}
 		// As in stock, a dangling link is listed, so that file.recurse reports it.

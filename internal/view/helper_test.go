@@ -67,8 +67,8 @@ func (m memory) write(all files) store.ID {
 	return id
 }
 
-func (m memory) repo(w world, url string) view.Repo {
-	repo := view.Repo{
+func (m memory) repo(w world, url string) *view.Repo {
+	repo := &view.Repo{
 		Key: url, Objects: m,
 		Unavailable: func() error { return errors.New(url + " is down") },
 		FindCommit:  func(string, bool) (store.Tip, error) { return store.Tip{}, nil },
@@ -100,7 +100,7 @@ func (w world) fileserver(t *testing.T, yaml string) fileserver {
 	for _, remote := range parse(t, yaml).Fileserver.Remotes {
 		remotes = append(remotes, view.FileRemote{FileRemote: remote, Repo: objects.repo(w, remote.Source.URL)})
 	}
-	return fileserver{view.NewFileserver(remotes), objects}
+	return fileserver{view.NewFileserver(remotes, nil), objects}
 }
 
 // read returns the content, "-" for a miss, or the error.

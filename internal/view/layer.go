@@ -16,7 +16,7 @@ import (
 // Layer is one directory of one commit, placed at a mountpoint.
 type Layer struct {
 	remote           *config.Remote
-	repo             Repo
+	repo             *Repo
 	target           *target
 	root, mountpoint string
 	// modules holds the types of module that the layer also serves at the top.

@@ -52,7 +52,7 @@ func (l Layer) displaced(moduleType string) ([]Layer, error) {
 
 // withModules follows each layer with its displaced directories of these types, if it syncs them.
 func (e Env) withModules(types ...string) (Env, error) {
-	var layers Env
+	layers := make(Env, 0, len(e))
 	for _, layer := range e {
 		layers = append(layers, layer)
 		for _, moduleType := range layer.modules {

@@ -16,7 +16,7 @@ var pillarRefTypes = []string{config.RefBranch, config.RefTag}
 // PillarRemote is an entry of a pillar block and the state of its repository.
 type PillarRemote struct {
 	*config.PillarRemote
-	Repo Repo
+	Repo *Repo
 }
 
 // PillarRequest holds the options of one compile that select environments.

@@ -56,7 +56,7 @@ type target struct {
 var refPrefixes = map[string]string{config.RefBranch: config.BranchPrefix, config.RefTag: config.TagPrefix}
 
 // lookup tries each name in turn, under each ref type in turn. It returns nil if none exists.
-func (r Repo) lookup(remote *config.Remote, refTypes []string, names ...string) (*target, error) {
+func (r *Repo) lookup(remote *config.Remote, refTypes []string, names ...string) (*target, error) {
 	for _, name := range names {
 		for _, refType := range refTypes {
 			if refType != config.RefSHA {
@@ -74,7 +74,7 @@ func (r Repo) lookup(remote *config.Remote, refTypes []string, names ...string) 
 // lookupRevision takes a commit id. Stock's sha type is all of git rev-parse,
 // so a config may also say origin/main or tags/v1; a minion may not, as that
 // would get round ref_types and the blacklist.
-func (r Repo) lookupRevision(remote *config.Remote, name string) (*target, error) {
+func (r *Repo) lookupRevision(remote *config.Remote, name string) (*target, error) {
 	isNamed := slices.Contains(remote.NamedRefs, name)
 	prefix, short := config.ParseRevision(name)
 	if ref, exists := r.Refs[prefix+short]; exists && isNamed {
@@ -96,7 +96,7 @@ func (r Repo) lookupRevision(remote *config.Remote, name string) (*target, error
 }
 
 // resolve is lookup for serving: with nothing good to serve, it fails unless the remote is optional.
-func (r Repo) resolve(remote *config.Remote, refTypes []string, names ...string) (*target, error) {
+func (r *Repo) resolve(remote *config.Remote, refTypes []string, names ...string) (*target, error) {
 	var found *target
 	var err error
 	if r.Refs == nil {
@@ -136,7 +136,7 @@ func (s *Summary) add(remote *config.Remote, key string, found *target, err erro
 }
 
 // names returns the short names of the refs of these types, sorted.
-func (r Repo) names(refTypes []string) []string {
+func (r *Repo) names(refTypes []string) []string {
 	names := map[string]bool{}
 	for ref := range r.Refs {
 		for _, refType := range refTypes {
@@ -149,7 +149,7 @@ func (r Repo) names(refTypes []string) []string {
 }
 
 // headHint points at the remote's default branch, which is what a missing ref usually meant.
-func (r Repo) headHint() string {
+func (r *Repo) headHint() string {
 	if _, exists := r.Refs[r.Head]; !exists {
 		return ""
 	}

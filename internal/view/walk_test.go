@@ -35,7 +35,7 @@ func FuzzWalk(f *testing.F) {
 			commit[path] = content
 		}
 		server := world{"/a": {"heads/master": commit}}.fileserver(t, "gitfs_remotes: [/a]")
-		count, err := snapshot.NewSurvey(server.memory, config.DefaultLimits).Count(server.write(commit))
+		count, err := snapshot.NewSurvey(server.memory, config.DefaultLimits, nil).Count(server.write(commit))
 		if err != nil || count > 10_000 {
 			t.Skip("too large")
 		}

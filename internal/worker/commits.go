@@ -30,7 +30,7 @@ func findCommit(request CommitRequest, cache *packCache) (store.Tip, error) {
 	case len(matches) > 1:
 		return store.Tip{}, fmt.Errorf("%d commits start with %s; give more digits", len(matches), request.Prefix)
 	}
-	return newInspector(objects, request.Limits).tip(matches[0])
+	return newInspector(objects, request.Limits, nil).tip(matches[0])
 }
 
 func (s objectSet) commitsWithPrefix(prefix string) ([]store.ID, error) {

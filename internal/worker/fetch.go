@@ -127,7 +127,7 @@ func (f *fetcher) pack(request PackRequest, cache *packCache) (PackResult, error
 	if err = cmp.Or(err, objects.damage); err != nil {
 		return PackResult{}, err
 	}
-	inspector := newInspector(objects, f.limits)
+	inspector := newInspector(objects, f.limits, request.Complete)
 	for _, id := range request.Wants {
 		tip, err := inspector.tip(id)
 		if errors.Is(err, errMissing) {
@@ -142,6 +142,7 @@ func (f *fetcher) pack(request PackRequest, cache *packCache) (PackResult, error
 		}
 		result.Tips = append(result.Tips, tip)
 	}
+	result.Complete = inspector.survey.WorthKeeping()
 	return result, nil
 }
 

@@ -20,9 +20,9 @@ type inspector struct {
 	survey  *snapshot.Survey
 }
 
-func newInspector(objects objectSet, limits config.Limits) *inspector {
+func newInspector(objects objectSet, limits config.Limits, known snapshot.Extents) *inspector {
 	in := &inspector{objects: objects}
-	in.survey = snapshot.NewSurvey(in, limits)
+	in.survey = snapshot.NewSurvey(in, limits, known)
 	return in
 }
 

@@ -107,6 +107,8 @@ type PackRequest struct {
 	// Staging is an empty directory for the new pack, and Earlier lists the packs of this fetch that are staged already.
 	Staging string
 	Earlier []string
+	// Complete holds trees that are whole in Packs, so that only what a push has changed is inspected.
+	Complete snapshot.Extents
 }
 
 // PackResult is a fetched pack in which every wanted commit is complete.
@@ -115,6 +117,8 @@ type PackResult struct {
 	Staged string
 	// Tips is in the order of the wants.
 	Tips []store.Tip
+	// Complete holds more such trees as those of the request.
+	Complete snapshot.Extents
 	// Refusal is set, and nothing else, if the download was broken off at a limit.
 	Refusal *snapshot.Flaw
 }

@@ -1,4 +1,8 @@
-"""Reads the chunks of a large file straight from the cache, which saves three copies of each."""
+"""Gets chunks the cheapest way.
+
+That of a small file comes with the answer that finds it. Those of a large file are read
+straight from the cache, which saves three copies of each.
+"""
 
 import functools
 import os
@@ -16,7 +20,9 @@ _last = threading.local()
 
 def find(daemon: client.Client, **args: Any) -> Any:
     """Ask which file a request is for. Meanwhile, read the chunk that it is likely to need."""
-    offset: int = args.get("offset", 0)
+    if (offset := args.get("offset")) is None:
+        return daemon.call("find", **args)
+    args["inline_up_to"] = _LARGE
     path, place = getattr(_last, "file", (None, {}))
     # After an upgrade, a running master still has the client of the release before.
     if not offset or path != args["path"] or not hasattr(daemon, "call_while"):
@@ -30,6 +36,8 @@ def find(daemon: client.Client, **args: Any) -> Any:
 
 def read(daemon: client.Client, path: str, found: dict[str, Any], offset: int) -> bytes:
     """Return the chunk at an offset of a file that the daemon has found."""
+    if inline := found.get("chunk"):
+        return bytes(inline)
     store, blob = found["store"], found["blob"]
     if found["size"] > _LARGE and (place := _locate(daemon, store, blob)):
         _last.file, ahead = (path, place), vars(_last).pop("ahead", ())

@@ -74,8 +74,12 @@ class Client:
         raise GitsnapError(f"the {op} call to the daemon failed: {failure}")
 
     def _take_connection(self) -> Connection:
-        with contextlib.suppress(IndexError):
+        try:
             return self._idle.pop()
+        except IndexError:
+            return self._connect()
+
+    def _connect(self) -> Connection:
         daemon = launcher.ensure(self._site, self.master_pid)
         self.master_pid = self.master_pid or daemon.master_pid
         connection = Connection(daemon.socket)

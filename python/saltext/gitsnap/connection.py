@@ -1,6 +1,7 @@
 """One socket to the daemon. The Go package ``bridge`` defines the wire."""
 
 import logging
+import math
 import os
 import socket
 import struct
@@ -8,7 +9,7 @@ import time
 import weakref
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgpack
 
@@ -22,11 +23,12 @@ PROTOCOL = 1
 _HEADER = struct.Struct(">I")
 _CREDENTIALS = struct.Struct("iII")
 _MAX_SOCKET_PATH = 107
-_FIRST_READ = 4096
+_FIRST_READ = 16384
 # A second of silence, after which the daemon is looked at. The kernel keeps this timeout, since
 # Python's own would cost a poll before every send and receive.
 _PATIENCE = struct.pack("ll", 1, 0)
 _LEVELS = {"DEBUG": logging.DEBUG, "INFO": logging.INFO, "WARN": logging.WARNING}
+_Read = TypeVar("_Read", bytes, int)
 
 
 class Connection:
@@ -34,6 +36,7 @@ class Connection:
 
     def __init__(self, path: str) -> None:
         self._socket = socket.socket(socket.AF_UNIX)
+        self._pack = msgpack.Packer(unicode_errors="surrogateescape").pack
         _open.add(self)
         try:
             if len(os.fsencode(path)) <= _MAX_SOCKET_PATH:
@@ -64,8 +67,8 @@ class Connection:
         timeout: float | None,
         meanwhile: Callable[[], None] | None = None,
     ) -> Any:
-        request = msgpack.packb({"op": op, "args": args}, unicode_errors="surrogateescape")
-        deadline = time.monotonic() + (timeout or float("inf"))
+        request = self._pack({"op": op, "args": args})
+        deadline = time.monotonic() + (timeout or math.inf)
         self._send(_HEADER.pack(len(request)) + request, deadline)
         if meanwhile:
             meanwhile()
@@ -86,23 +89,28 @@ class Connection:
             except BlockingIOError:
                 self._bear_silence(deadline)
 
-    def _receive(self, deadline: float) -> memoryview:
+    def _receive(self, deadline: float) -> bytes | bytearray:
         """Return a frame's body. Most arrive whole in the first read."""
-        frame, count, end = memoryview(bytearray(_FIRST_READ)), 0, _HEADER.size
-        while count < end:
+        start = b""
+        while len(start) < _HEADER.size:
+            start += self._read(self._socket.recv, _FIRST_READ, deadline)
+        (size,), count = _HEADER.unpack_from(start), len(start) - _HEADER.size
+        if count == size:
+            return start[_HEADER.size :]
+        body = bytearray(size)
+        body[:count] = start[_HEADER.size :]
+        while count < size:
+            count += self._read(self._socket.recv_into, memoryview(body)[count:], deadline)
+        return body
+
+    def _read(self, receive: Callable[[Any], _Read], argument: Any, deadline: float) -> _Read:
+        while True:
             try:
-                more = self._socket.recv_into(frame[count:])
+                if more := receive(argument):
+                    return more
+                raise ConnectionResetError("the daemon closed the connection")
             except BlockingIOError:
                 self._bear_silence(deadline)
-                continue
-            if not more:
-                raise ConnectionResetError("the daemon closed the connection")
-            if (count := count + more) >= _HEADER.size:
-                end = _HEADER.size + _HEADER.unpack_from(frame)[0]
-            if end > len(frame):
-                start, frame = frame[:count], memoryview(bytearray(end))
-                frame[:count] = start
-        return frame[_HEADER.size : end]
 
     def _bear_silence(self, deadline: float) -> None:
         # As after a crash, the client then has the daemon replaced and asks again.

@@ -37,10 +37,10 @@ _HASHING = ("_file_hash", "_file_hash_and_stat", "__file_hash_and_stat")
 _SERVING = ("_serve_file", "serve_file")
 
 
-def _context() -> Any:
-    if hasattr(salt.utils.ctx, "get_request_context"):
-        return salt.utils.ctx.get_request_context()
-    return salt.utils.ctx.RequestContext.current  # Salt 3006
+# Salt 3006 has only the class.
+_context = getattr(
+    salt.utils.ctx, "get_request_context", lambda: salt.utils.ctx.RequestContext.current
+)
 
 
 def caller() -> dict[str, Any]:
