@@ -115,6 +115,9 @@ type Find struct {
 	Offset *int64 `msgpack:"offset,omitempty"`
 	// InlineUpTo asks for the chunk at Offset too, if the file is no larger than this.
 	InlineUpTo int64 `msgpack:"inline_up_to,omitempty"`
+	// WantsTicket asks for a Ticket too. Again says that this request was logged as a Repeat, which may or may not count.
+	WantsTicket bool `msgpack:"wants_ticket,omitempty"`
+	Again       bool `msgpack:"again,omitempty"`
 }
 
 // File names immutable content. Minions may see all of it.
@@ -130,8 +133,9 @@ type File struct {
 
 // FileWithChunk saves a Read. Without a Chunk, that call is still needed.
 type FileWithChunk struct {
-	File  `msgpack:",inline"`
-	Chunk []byte `msgpack:"chunk,omitempty"`
+	File   `msgpack:",inline"`
+	Chunk  []byte  `msgpack:"chunk,omitempty"`
+	Ticket *Ticket `msgpack:"ticket,omitempty"`
 }
 
 // Read asks for one chunk of a File.

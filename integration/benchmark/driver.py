@@ -51,12 +51,14 @@ class Driver:
 
     def highstate(self, shape, expected):
         with Clock() as clock:
-            envs = [self.ask("file_envs") for _ in range(2)]
+            envs = [self.ask("file_envs")]
             lists = [self.ask("file_list", saltenv="base") for _ in range(20)]
             files = [
                 (self.ask("file_hash", path=path, saltenv="base"), self.download(path))
                 for path in expected
             ]
+            # Last, so that the daemon's reading of the repeats is timed too.
+            envs.append(self.ask("file_envs"))
         return clock.ms, (
             list(map(sorted, envs)) == [shape.envs()] * 2
             and lists == [shape.paths()] * 20

@@ -71,7 +71,7 @@ func (c *client) dispatch(request bridge.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.dispatch(request)
+	return s.withTickets(request)
 }
 
 func (s *session) dispatch(request bridge.Request) (any, error) {

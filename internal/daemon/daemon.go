@@ -72,6 +72,8 @@ type daemon struct {
 	updateEvents updateEvents
 	// changed is raised by a fetch, by news from the engine and by work for it.
 	changed signal
+	// fetched wakes warmAfterFetches.
+	fetched chan struct{}
 	// synced is raised when the engine reports on the master's modules.
 	synced signal
 
@@ -104,6 +106,7 @@ func Run(ctx context.Context, options Options) error {
 
 	d := &daemon{Options: options, lock: own(lockPath), logQueue: &logQueue{}, idleSince: time.Now()}
 	d.ctx, d.stop = context.WithCancel(ctx)
+	d.fetched = make(chan struct{}, 1)
 	d.log = slog.New(d.logQueue)
 	d.warned, _ = lru.New[string, struct{}](1024) // New fails only for a size below one
 	d.listings = bounded.New[string](listingBytes, view.Listing.Size)
@@ -118,15 +121,17 @@ func Run(ctx context.Context, options Options) error {
 		SocketDir: options.WorkerSocketDir,
 		ColdWait:  options.ColdWait,
 		Log:       d.log,
-		OnAttempt: d.changed.raise,
+		OnAttempt: d.afterFetch,
 		Holds:     d.holds.on,
 	})
 	d.sweepHolds()
+	d.holds.tickets.Recorded()
 	d.log.Info(fmt.Sprintf("daemon %s started with pid %d", options.Identity.Version, options.Identity.PID))
 
 	var connections sync.WaitGroup
 	connections.Go(func() { d.accept(listener, &connections) })
 	connections.Go(d.collectRegularly)
+	connections.Go(d.warmAfterFetches)
 	d.watch(socket)
 
 	d.stop()
@@ -137,6 +142,15 @@ func Run(ctx context.Context, options Options) error {
 	d.registry.Close()
 	connections.Wait()
 	return nil
+}
+
+func (d *daemon) afterFetch() {
+	d.holds.tickets.Settle()
+	d.changed.raise()
+	select {
+	case d.fetched <- struct{}{}:
+	default:
+	}
 }
 
 // watch returns when the daemon has no more reason or right to run.

@@ -19,6 +19,9 @@ func (s *session) findWithChunk(args bridge.Find) (*bridge.FileWithChunk, error)
 			found.Chunk = chunk // the client's own read reports an error
 		}
 	}
+	if args.WantsTicket {
+		found.Ticket = s.ticketFor(args, *file)
+	}
 	return found, nil
 }
 
@@ -47,7 +50,9 @@ func (s *session) firstChunk(args bridge.Find, download lease.Download) (file *b
 			return nil, err
 		}
 	}
-	if err := transfers.Begin(download, file, args.Caller.Minion != "", time.Now()); err != nil {
+	// The download that is open may be this very one, from the log of repeats.
+	isShared := args.Caller.Minion != "" && !args.Again
+	if err := transfers.Begin(download, file, isShared, time.Now()); err != nil {
 		return nil, fmt.Errorf("%q: %w", args.Path, err)
 	}
 	return file, nil

@@ -88,6 +88,9 @@ func (s *session) lookUp(args bridge.Find) (*bridge.File, error) {
 	if err != nil {
 		return nil, hit.Layer.Wrap(fmt.Errorf("%q: %w", hit.Path, err))
 	}
+	if digest.Size <= maxWarmedSize {
+		s.recent.files.Add(place{args.Env, args.Path}, hit.Blob)
+	}
 	return &bridge.File{
 		Store: hit.Layer.Store(), Blob: hit.Blob.String(), Mode: uint32(hit.Mode),
 		Size: digest.Size, Hash: digest.Hex, HashType: fileserver.HashType,
@@ -135,6 +138,9 @@ func (s *session) list(args bridge.List) (bridge.Listing, error) {
 	env, err := envFor(s, args.Caller, args.Env, s.listing)
 	if err != nil {
 		return bridge.Listing{}, err
+	}
+	if len(env.Env) > 0 {
+		s.recent.lists.Add(args.Env, struct{}{})
 	}
 	tag := env.ID()
 	if tag == args.Have {

@@ -3,6 +3,7 @@ package daemon
 import (
 	"maps"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -24,7 +25,8 @@ type generation struct {
 	// pillar has the remotes of each block.
 	pillar [][]view.PillarRemote
 	// name is what the shelf calls it, once it is there.
-	name atomic.Pointer[string]
+	name  atomic.Pointer[string]
+	terms func() *lease.Terms
 }
 
 // current compares against the stores on every call, so a request that starts
@@ -105,6 +107,7 @@ func (s *session) named(name string) *generation {
 // newGeneration takes the newest manifest of each store that held lacks.
 func (s *session) newGeneration(held lease.Generation) *generation {
 	g, earlier := &generation{}, s.generation.Load()
+	g.terms = sync.OnceValue(func() *lease.Terms { return s.termsOf(g) })
 	// Entries on one store must see one manifest, even if a fetch lands meanwhile.
 	byStore := lease.Generation{}
 	maps.Copy(byStore, held)

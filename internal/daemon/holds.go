@@ -26,23 +26,31 @@ const (
 type holds struct {
 	runs      *lease.Runs
 	transfers *lease.Transfers
+	tickets   *lease.Tickets
 	shelf     *lease.Shelf
 	// waiting counts the requests that wait for a minion's answer.
 	waiting atomic.Int32
 }
 
 func openHolds(dir store.Dir) *holds {
-	return &holds{runs: lease.OpenRuns(dir), transfers: lease.OpenTransfers(dir), shelf: lease.OpenShelf(dir, time.Now())}
+	runs, transfers := lease.OpenRuns(dir), lease.OpenTransfers(dir)
+	return &holds{runs: runs, transfers: transfers, tickets: lease.OpenTickets(dir, runs, transfers), shelf: lease.OpenShelf(dir, time.Now())}
 }
 
 func (h *holds) close() {
+	h.tickets.Revoke()
 	h.runs.Close()
 	h.transfers.Close()
 }
 
 func (d *daemon) sweepHolds() {
-	now, timeout := time.Now(), d.engine.holdTimeout()
+	now, timeout, ticketed := time.Now(), d.engine.holdTimeout(), d.holds.tickets.Generations()
+	d.holds.tickets.Replay()
+	d.holds.tickets.Settle()
 	held, err := d.holds.runs.Sweep(now, timeout)
+	for _, name := range ticketed {
+		held[name] = true
+	}
 	d.warnUnrecorded(err)
 	d.warnUnrecorded(d.holds.transfers.Sweep(now))
 	d.holds.shelf.Sweep(held, now)

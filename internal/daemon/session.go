@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -20,6 +21,7 @@ type session struct {
 	daemon *daemon
 	key    string
 	users  int // guarded by the mutex of sessions
+	isOver atomic.Bool
 	config *config.Config
 	// remotes holds the fileserver's entries and then each pillar block's.
 	remotes []*config.Remote
@@ -40,6 +42,8 @@ type session struct {
 	generation   atomic.Pointer[generation]
 	// shelved saves building the views of a held generation for each request.
 	shelved *lru.Cache[string, *generation]
+
+	recent recent
 
 	reviewMu sync.Mutex
 	// reported holds what was last logged of each remote's refs.
@@ -76,10 +80,18 @@ func (all *sessions) leave(s *session) {
 	defer all.mu.Unlock()
 	if s.users--; s.users == 0 {
 		delete(all.byKey, s.key)
+		s.isOver.Store(true)
+		s.daemon.holds.tickets.Settle()
 		for remote, mirror := range s.mirrors {
 			s.daemon.registry.Release(mirror, remote)
 		}
 	}
+}
+
+func (all *sessions) list() []*session {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	return slices.Collect(maps.Values(all.byKey))
 }
 
 func newSession(d *daemon, key string, parsed *config.Config) *session {
@@ -88,6 +100,7 @@ func newSession(d *daemon, key string, parsed *config.Config) *session {
 		mirrors:    map[*config.Remote]*mirror.Mirror{},
 		fileStores: map[string]*snapshot.Objects{},
 		fetched:    map[*mirror.Mirror]*mirror.Attempt{},
+		recent:     newRecent(),
 		reported:   map[*config.Remote][]string{},
 	}
 	s.shelved, _ = lru.New[string, *generation](16) // New fails only for a size below one

@@ -30,6 +30,7 @@ func (d *daemon) collectRegularly() {
 }
 
 func (h *holds) on(key string) ([]*store.Manifest, []store.ID) {
+	h.tickets.Replay()
 	return slices.Concat(h.shelf.Manifests(key), h.shelf.Manifests(key+lockedSuffix)), h.transfers.Blobs(key)
 }
 

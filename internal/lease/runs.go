@@ -247,6 +247,19 @@ func (l *lease) join(caller bridge.Caller, newest string, now time.Time) {
 	}
 }
 
+// HoldsOnly reports whether no run has, or could take over, another generation.
+func (r *Runs) HoldsOnly(generation string, now time.Time) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, m := range r.minions {
+		if m.Lease != nil && m.Lease.Generation != generation ||
+			m.Pillar != nil && m.Pillar.Generation != generation && now.Sub(m.Pillar.At) < adoptWithin {
+			return false
+		}
+	}
+	return true
+}
+
 // Touch notes a sign of life that needs no generation.
 func (r *Runs) Touch(id string, now time.Time) {
 	r.mu.Lock()

@@ -32,6 +32,8 @@ type Transfers struct {
 	// readers holds each one's transfers, from the least to the most recently used.
 	readers map[string][]*transfer
 	journal *store.Journal[transfer]
+	// unrecorded holds the readers that have changed in a batch, and is nil outside one.
+	unrecorded map[string]bool
 }
 
 // Download names a file and who asks for it.
@@ -75,6 +77,7 @@ func OpenTransfers(dir store.Dir) *Transfers {
 	journal, recorded := store.OpenJournal[transfer](dir, "transfers.jsonl")
 	t := &Transfers{journal: journal, readers: map[string][]*transfer{}}
 	for _, x := range slices.SortedFunc(maps.Values(recorded), func(a, b *transfer) int { return a.At.Compare(b.At) }) {
+		x.recorded = new(*x)
 		t.readers[x.Reader] = append(t.readers[x.Reader], x)
 	}
 	return t
@@ -89,6 +92,12 @@ func (t *Transfers) Close() {
 
 // Hashed notes the file whose hash a reader was given, or nil for a miss.
 func (t *Transfers) Hashed(d Download, file *bridge.File, now time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.hashed(d, file, now)
+}
+
+func (t *Transfers) hashed(d Download, file *bridge.File, now time.Time) {
 	t.change(d, now, func(x *transfer) { x.Hashed, x.Taken = file, false })
 }
 
@@ -104,7 +113,13 @@ func (t *Transfers) Promised(d Download) *bridge.File {
 
 // Begin notes a download's first chunk, with nil if it is no file of git's.
 // A reader that is shared by several jobs downloads one version at a time.
-func (t *Transfers) Begin(d Download, file *bridge.File, isShared bool, now time.Time) (err error) {
+func (t *Transfers) Begin(d Download, file *bridge.File, isShared bool, now time.Time) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.begin(d, file, isShared, now)
+}
+
+func (t *Transfers) begin(d Download, file *bridge.File, isShared bool, now time.Time) (err error) {
 	t.change(d, now, func(x *transfer) {
 		isLive := isShared && x.Open > 0 && now.Sub(x.Served) < stallTimeout
 		if isLive && (file == nil || file.Blob != x.File.Blob) {
@@ -123,7 +138,13 @@ func (t *Transfers) Begin(d Download, file *bridge.File, isShared bool, now time
 }
 
 // Continue returns the file that a later chunk is of, or nil if no download can be at this offset.
-func (t *Transfers) Continue(d Download, offset, chunkSize int64, now time.Time) (file *bridge.File) {
+func (t *Transfers) Continue(d Download, offset, chunkSize int64, now time.Time) *bridge.File {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.proceed(d, offset, chunkSize, now)
+}
+
+func (t *Transfers) proceed(d Download, offset, chunkSize int64, now time.Time) (file *bridge.File) {
 	t.change(d, now, func(x *transfer) {
 		if x.Taken {
 			x.Hashed, x.Taken = nil, false
@@ -140,6 +161,20 @@ func (t *Transfers) Continue(d Download, offset, chunkSize int64, now time.Time)
 	return file
 }
 
+// batch holds the lock for many steps, and records only where they have left each reader.
+func (t *Transfers) batch(steps func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.unrecorded = map[string]bool{}
+	steps()
+	for reader := range t.unrecorded {
+		for _, x := range t.readers[reader] {
+			t.record(x)
+		}
+	}
+	t.unrecorded = nil
+}
+
 func (t *Transfers) find(d Download) *transfer {
 	for _, x := range slices.Backward(t.readers[d.Reader]) {
 		if x.Download == d {
@@ -150,8 +185,6 @@ func (t *Transfers) find(d Download) *transfer {
 }
 
 func (t *Transfers) change(d Download, now time.Time, edit func(*transfer)) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
 	x := t.find(d)
 	if x == nil {
 		x = &transfer{Download: d}
@@ -163,10 +196,10 @@ func (t *Transfers) change(d Download, now time.Time, edit func(*transfer)) {
 		return
 	}
 	t.readers[d.Reader] = append(slices.DeleteFunc(t.readers[d.Reader], isX), x)
-	if !x.isRecorded() {
-		x.recorded = nil
-		x.recorded = new(*x)
-		t.journal.Put(d.key(), x)
+	if t.unrecorded != nil {
+		t.unrecorded[d.Reader] = true
+	} else {
+		t.record(x)
 	}
 
 	open, resting := -maxOpen, -maxResting
@@ -185,19 +218,41 @@ func (t *Transfers) change(d Download, now time.Time, edit func(*transfer)) {
 	})
 }
 
+func (t *Transfers) record(x *transfer) {
+	if !x.isRecorded() {
+		x.recorded = nil
+		x.recorded = new(*x)
+		t.journal.Put(x.key(), x)
+	}
+}
+
 // forget asks about a reader's transfers from the least recently used on.
 func (t *Transfers) forget(reader string, isOver func(*transfer) bool) {
 	kept := t.readers[reader][:0]
 	for _, x := range t.readers[reader] {
 		if !isOver(x) {
 			kept = append(kept, x)
-		} else if r := x.recorded; r == nil || r.Hashed != nil || r.Open > 0 {
+		} else if r := x.recorded; r != nil && (r.Hashed != nil || r.Open > 0) {
 			t.journal.Put(x.key(), nil) // a finished download does no harm there
 		}
 	}
 	if t.readers[reader] = kept; len(kept) == 0 {
 		delete(t.readers, reader)
 	}
+}
+
+// HoldsOnly reports whether no reader may yet be sent another version of a path.
+func (t *Transfers) HoldsOnly(env, path string, file *bridge.File) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, all := range t.readers {
+		for _, x := range all {
+			if x.Path == path && x.Env == env && (x.Hashed != nil && *x.Hashed != *file || x.Open > 0 && *x.File != *file) {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 // Blobs returns the files of a store that a download may yet read.

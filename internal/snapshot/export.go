@@ -71,7 +71,11 @@ func (o *Objects) holds(dir string, files []File) bool {
 }
 
 func (o *Objects) build(dir string, files []File) error {
-	if err := o.extractMissing(files); err != nil {
+	blobs := make([]store.ID, len(files))
+	for i, file := range files {
+		blobs[i] = file.Blob
+	}
+	if err := o.ExtractMissing(blobs); err != nil {
 		return err
 	}
 	temp, err := o.dir.MakeTemp()
@@ -93,20 +97,6 @@ func (o *Objects) build(dir string, files []File) error {
 	}
 	_ = os.Rename(dir, filepath.Join(temp, "damaged")) // usually there is none
 	return store.Move(staged, dir)
-}
-
-// extractMissing saves one call to the worker per file.
-func (o *Objects) extractMissing(files []File) error {
-	var missing []store.ID
-	for _, file := range files {
-		if _, err := os.Lstat(o.dir.Object(file.Blob)); err != nil {
-			missing = append(missing, file.Blob)
-		}
-	}
-	if len(missing) == 0 {
-		return nil
-	}
-	return o.extract(KindBlob, missing)
 }
 
 // place hard-links a blob to path. It copies an executable, whose mode

@@ -15,6 +15,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -152,6 +153,18 @@ func (o *Objects) Locate(id store.ID) (path string, stamp Stamp, err error) {
 		return err
 	})
 	return o.dir.Object(id), stamp, err
+}
+
+// ExtractMissing saves one call to the worker for each blob.
+func (o *Objects) ExtractMissing(blobs []store.ID) error {
+	missing := slices.DeleteFunc(slices.Clone(blobs), func(blob store.ID) bool {
+		_, err := os.Lstat(o.dir.Object(blob))
+		return err == nil
+	})
+	if len(missing) == 0 {
+		return nil
+	}
+	return o.extract(KindBlob, missing)
 }
 
 var errDamaged = errors.New("the extracted file does not match its id")

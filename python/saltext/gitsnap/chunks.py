@@ -9,7 +9,7 @@ import os
 import threading
 from typing import Any
 
-from saltext.gitsnap import client
+from saltext.gitsnap import client, tickets
 from saltext.gitsnap.errors import GitsnapError
 
 _LARGE = 256 << 10
@@ -19,7 +19,22 @@ _last = threading.local()
 
 
 def find(daemon: client.Client, **args: Any) -> Any:
-    """Ask which file a request is for. Meanwhile, read the chunk that it is likely to need."""
+    """Return the file that a request is for, or None."""
+    held = _tickets_of(daemon)
+    if found := held.repeat(args):
+        return found
+    found = _ask(daemon, args)
+    held.keep(args, found)
+    return found
+
+
+@functools.cache
+def _tickets_of(_daemon: client.Client) -> tickets.Tickets:
+    return tickets.Tickets()
+
+
+def _ask(daemon: client.Client, args: dict[str, Any]) -> Any:
+    """While the daemon works, read the chunk that the request is likely to need."""
     if (offset := args.get("offset")) is None:
         return daemon.call("find", **args)
     args["inline_up_to"] = _LARGE

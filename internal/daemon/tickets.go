@@ -1,0 +1,59 @@
+package daemon
+
+import (
+	"time"
+
+	"gitsnap/bridge"
+	"gitsnap/internal/lease"
+)
+
+// maxTicketContent keeps what each of a master's workers holds small.
+const maxTicketContent = 32 << 10
+
+// ticketFor returns nil unless a file that was just found is also the newest version.
+func (s *session) ticketFor(args bridge.Find, file bridge.File) *bridge.Ticket {
+	if s.config.Engine && !s.daemon.engine.isRunning() {
+		return nil
+	}
+	g := s.current()
+	env, err := g.fileserver.Catalog(args.Env)
+	if err != nil {
+		return nil
+	}
+	hit, _ := env.Find(args.Path)
+	if hit == nil || hit.Layer.Store() != file.Store || hit.Blob.String() != file.Blob || uint32(hit.Mode) != file.Mode {
+		return nil
+	}
+	terms := g.terms()
+	ticket := s.daemon.holds.tickets.Issue(lease.Answer{
+		Env: args.Env, Path: args.Path, File: file,
+		Generation: terms.Generation, Remote: hit.Layer.Remote().Label, Commit: hit.Layer.Commit().String(),
+	}, terms, time.Now())
+	if ticket != nil && file.Size <= maxTicketContent && file.Size < s.config.Fileserver.ChunkSize {
+		ticket.Content, err = s.read(bridge.Read{Store: file.Store, Blob: file.Blob})
+		ticket.Whole = err == nil
+	}
+	return ticket
+}
+
+func (s *session) termsOf(g *generation) *lease.Terms {
+	terms := &lease.Terms{Hold: func() bool { return !s.isOver.Load() && s.isCurrent(g) }}
+	if s.config.Engine {
+		terms.Generation = s.nameOf(g)
+	}
+	return terms
+}
+
+// withTickets keeps a request in order with the repeats that clients make meanwhile.
+func (s *session) withTickets(request bridge.Request) (any, error) {
+	tickets, before := s.daemon.holds.tickets, s.generation.Load()
+	tickets.Replay()
+	result, err := s.dispatch(request)
+	if before != nil && before != s.generation.Load() {
+		// It may have put a hold on the older commits after a ticket was issued for the newer.
+		tickets.Revoke()
+	}
+	// Whoever learns of a change from this answer must find it in every process.
+	tickets.Settle()
+	return result, err
+}
