@@ -159,16 +159,18 @@ type Location struct {
 type List struct {
 	Env string `msgpack:"env"`
 	// Have is the Tag of a Listing that the client still holds.
-	Have   string `msgpack:"have"`
-	Caller Caller `msgpack:"caller,omitempty"`
+	Have        string `msgpack:"have"`
+	Caller      Caller `msgpack:"caller,omitempty"`
+	WantsTicket bool   `msgpack:"wants_ticket,omitempty"`
 }
 
-// Listing holds an environment's paths. If Tag equals List.Have, it holds only the Tag.
+// Listing holds an environment's paths. If Tag equals List.Have, it holds none.
 type Listing struct {
-	Tag   string            `msgpack:"tag"`
-	Files []string          `msgpack:"files,omitempty"`
-	Dirs  []string          `msgpack:"dirs,omitempty"`
-	Links map[string]string `msgpack:"links,omitempty"`
+	Tag    string            `msgpack:"tag"`
+	Files  []string          `msgpack:"files,omitempty"`
+	Dirs   []string          `msgpack:"dirs,omitempty"`
+	Links  map[string]string `msgpack:"links,omitempty"`
+	Ticket *Ticket           `msgpack:"ticket,omitempty"`
 }
 
 // Pillar asks what to render for one gitsnap block of ext_pillar.

@@ -20,7 +20,7 @@ func (s *session) findWithChunk(args bridge.Find) (*bridge.FileWithChunk, error)
 		}
 	}
 	if args.WantsTicket {
-		found.Ticket = s.ticketFor(args, *file)
+		found.Ticket = s.fileTicket(args, *file)
 	}
 	return found, nil
 }

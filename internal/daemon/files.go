@@ -142,12 +142,18 @@ func (s *session) list(args bridge.List) (bridge.Listing, error) {
 	if len(env.Env) > 0 {
 		s.recent.lists.Add(args.Env, struct{}{})
 	}
-	tag := env.ID()
-	if tag == args.Have {
-		return bridge.Listing{Tag: tag}, nil
+	answer := bridge.Listing{Tag: env.ID()}
+	if answer.Tag != args.Have {
+		listing, err := s.listing(env)
+		if err != nil {
+			return bridge.Listing{}, err
+		}
+		answer.Files, answer.Dirs, answer.Links = listing.Files, listing.Dirs, listing.Links
 	}
-	listing, err := s.listing(env)
-	return bridge.Listing{Tag: tag, Files: listing.Files, Dirs: listing.Dirs, Links: listing.Links}, err
+	if args.WantsTicket {
+		answer.Ticket = s.listTicket(args.Env, answer.Tag)
+	}
+	return answer, nil
 }
 
 func (s *session) listing(env *view.Catalog) (view.Listing, error) {

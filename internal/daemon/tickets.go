@@ -10,11 +10,8 @@ import (
 // maxTicketContent keeps what each of a master's workers holds small.
 const maxTicketContent = 32 << 10
 
-// ticketFor returns nil unless a file that was just found is also the newest version.
-func (s *session) ticketFor(args bridge.Find, file bridge.File) *bridge.Ticket {
-	if s.config.Engine && !s.daemon.engine.isRunning() {
-		return nil
-	}
+// fileTicket returns nil unless a file that was just found is also the newest version.
+func (s *session) fileTicket(args bridge.Find, file bridge.File) *bridge.Ticket {
 	g := s.current()
 	env, err := g.fileserver.Catalog(args.Env)
 	if err != nil {
@@ -24,11 +21,9 @@ func (s *session) ticketFor(args bridge.Find, file bridge.File) *bridge.Ticket {
 	if hit == nil || hit.Layer.Store() != file.Store || hit.Blob.String() != file.Blob || uint32(hit.Mode) != file.Mode {
 		return nil
 	}
-	terms := g.terms()
-	ticket := s.daemon.holds.tickets.Issue(lease.Answer{
-		Env: args.Env, Path: args.Path, File: file,
-		Generation: terms.Generation, Remote: hit.Layer.Remote().Label, Commit: hit.Layer.Commit().String(),
-	}, terms, time.Now())
+	ticket := s.issue(g, lease.Answer{
+		Env: args.Env, Path: args.Path, File: file, Remote: hit.Layer.Remote().Label, Commit: hit.Layer.Commit().String(),
+	})
 	if ticket != nil && file.Size <= maxTicketContent && file.Size < s.config.Fileserver.ChunkSize {
 		ticket.Content, err = s.read(bridge.Read{Store: file.Store, Blob: file.Blob})
 		ticket.Whole = err == nil
@@ -36,8 +31,24 @@ func (s *session) ticketFor(args bridge.Find, file bridge.File) *bridge.Ticket {
 	return ticket
 }
 
+// listTicket is the same for a list.
+func (s *session) listTicket(name, tag string) *bridge.Ticket {
+	g := s.current()
+	if env, err := g.fileserver.Catalog(name); err != nil || len(env.Env) == 0 || env.ID() != tag {
+		return nil
+	}
+	return s.issue(g, lease.Answer{Env: name})
+}
+
+func (s *session) issue(g *generation, answer lease.Answer) *bridge.Ticket {
+	answer.Generation = g.terms().Generation
+	return s.daemon.holds.tickets.Issue(answer, g.terms(), time.Now())
+}
+
 func (s *session) termsOf(g *generation) *lease.Terms {
-	terms := &lease.Terms{Hold: func() bool { return !s.isOver.Load() && s.isCurrent(g) }}
+	terms := &lease.Terms{Hold: func() bool {
+		return !s.isOver.Load() && s.isCurrent(g) && (!s.config.Engine || s.daemon.engine.isRunning())
+	}}
 	if s.config.Engine {
 		terms.Generation = s.nameOf(g)
 	}

@@ -3,22 +3,20 @@ package lease
 import (
 	"bytes"
 	"crypto/rand"
-	"encoding/base64"
 	"encoding/json"
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
-
-	"github.com/vmihailenco/msgpack/v5"
 
 	"gitsnap/bridge"
 	"gitsnap/internal/store"
 )
 
-// maxLogSize holds about 100,000 repeats.
+// maxLogSize holds about 150,000 repeats.
 const maxLogSize = 8 << 20
 
 // Tickets lets clients repeat answers without a round trip, while every reader would get the same one.
@@ -38,7 +36,7 @@ type Tickets struct {
 	terms    map[*Terms]bool
 }
 
-// Answer is what a ticket stands for.
+// Answer is what a ticket stands for. That of a list has only an Env and a Generation.
 type Answer struct {
 	Env  string      `json:"env"`
 	Path string      `json:"path"`
@@ -208,14 +206,11 @@ func (t *Tickets) replay() (count int) {
 // apply skips a torn line, whose client has asked the daemon instead or is dead.
 func (t *Tickets) apply(lines []byte) (count int) {
 	t.transfers.batch(func() {
-		var encoded []byte
-		for line := range bytes.Lines(lines) {
+		for line := range strings.Lines(string(lines)) {
 			if line[0] == '\n' || line[0] == '{' {
 				continue
 			}
-			var repeat bridge.Repeat
-			encoded, _ = base64.StdEncoding.AppendDecode(encoded[:0], line)
-			if msgpack.Unmarshal(encoded, &repeat) == nil && repeat.Number >= 0 && repeat.Number < len(t.answers) {
+			if repeat, isWhole := bridge.ParseRepeat(line); isWhole && repeat.Number >= 0 && repeat.Number < int64(len(t.answers)) {
 				t.act(repeat, &t.answers[repeat.Number])
 				count++
 			}
@@ -224,21 +219,24 @@ func (t *Tickets) apply(lines []byte) (count int) {
 	return count
 }
 
-// act does what the daemon does for a Find.
+// act does what the daemon does for a Find or a List.
 func (t *Tickets) act(repeat bridge.Repeat, answer *Answer) {
-	download, file, at := Download{repeat.Reader, answer.Env, answer.Path}, new(answer.File), time.Unix(0, repeat.At)
-	if repeat.Offset != nil && *repeat.Offset > 0 {
+	download, file, at := Download{repeat.Reader(), answer.Env, answer.Path}, new(answer.File), time.Unix(0, repeat.At)
+	if repeat.Offset > 0 {
 		t.runs.Touch(repeat.Minion, at)
-		t.transfers.proceed(download, *repeat.Offset, file.Size+1, at) // it is the end, so any larger chunk size does
+		t.transfers.proceed(download, repeat.Offset, file.Size+1, at) // it is the end, so any larger chunk size does
 		return
 	}
-	if repeat.Minion != "" && answer.Generation != "" {
+	if answer.Generation != "" {
 		t.runs.Serve(bridge.Caller{Minion: repeat.Minion, Step: bridge.StepFiles, Clock: repeat.Clock}, answer.Generation, at)
-		t.runs.Use(repeat.Minion, Fileserver, answer.Remote, answer.Env, answer.Commit)
 	}
-	if repeat.Offset == nil {
+	if answer.Path == "" {
+		return
+	}
+	t.runs.Use(repeat.Minion, Fileserver, answer.Remote, answer.Env, answer.Commit)
+	if repeat.Offset < 0 {
 		t.transfers.hashed(download, file, at)
 	} else {
-		_ = t.transfers.begin(download, file, repeat.Minion != "", at) // no other version is being downloaded
+		_ = t.transfers.begin(download, file, true, at) // no other version is being downloaded
 	}
 }

@@ -9,7 +9,7 @@ import os
 import threading
 from typing import Any
 
-from saltext.gitsnap import client, tickets
+from saltext.gitsnap import client
 from saltext.gitsnap.errors import GitsnapError
 
 _LARGE = 256 << 10
@@ -19,22 +19,7 @@ _last = threading.local()
 
 
 def find(daemon: client.Client, **args: Any) -> Any:
-    """Return the file that a request is for, or None."""
-    held = _tickets_of(daemon)
-    if found := held.repeat(args):
-        return found
-    found = _ask(daemon, args)
-    held.keep(args, found)
-    return found
-
-
-@functools.cache
-def _tickets_of(_daemon: client.Client) -> tickets.Tickets:
-    return tickets.Tickets()
-
-
-def _ask(daemon: client.Client, args: dict[str, Any]) -> Any:
-    """While the daemon works, read the chunk that the request is likely to need."""
+    """Ask which file a request is for. Meanwhile, read the chunk that it is likely to need."""
     if (offset := args.get("offset")) is None:
         return daemon.call("find", **args)
     args["inline_up_to"] = _LARGE
@@ -51,8 +36,6 @@ def _ask(daemon: client.Client, args: dict[str, Any]) -> Any:
 
 def read(daemon: client.Client, path: str, found: dict[str, Any], offset: int) -> bytes:
     """Return the chunk at an offset of a file that the daemon has found."""
-    if inline := found.get("chunk"):
-        return bytes(inline)
     store, blob = found["store"], found["blob"]
     if found["size"] > _LARGE and (place := _locate(daemon, store, blob)):
         _last.file, ahead = (path, place), vars(_last).pop("ahead", ())

@@ -22,7 +22,6 @@ KEEP_ALIVE_INTERVAL = 2
 # Below the 60 s after which a minion gives up, so that it gets the refusal.
 _TIMEOUT = 50.0
 _ATTEMPTS = 4
-_CACHED_LISTINGS = 64
 
 
 class Client:
@@ -31,7 +30,6 @@ class Client:
     def __init__(self, site: launcher.Site, encoded_options: bytes) -> None:
         self._site = site
         self._options = msgpack.unpackb(encoded_options, unicode_errors="surrogateescape")
-        self._listings: dict[str, dict[str, Any]] = {}
         self._config_errors: dict[str, str] | None = None
         self.master_pid = 0
         self.reset_after_fork()
@@ -101,19 +99,6 @@ class Client:
         if self._config_errors is None:
             self.call("hello", protocol=PROTOCOL)
         return self._config_errors or {}
-
-    def listing(self, env: str, caller: dict[str, Any]) -> dict[str, Any]:
-        """Return an environment's lists. The daemon confirms a cached copy on every call."""
-        cached = self._listings.get(env, {})
-        listing: dict[str, Any] = self.call(
-            "list", env=env, have=cached.get("tag", ""), caller=caller
-        )
-        if listing["tag"] == cached.get("tag"):
-            return cached
-        if len(self._listings) >= _CACHED_LISTINGS:
-            self._listings.clear()
-        self._listings[env] = listing
-        return listing
 
     def has_lost_its_master(self) -> bool:
         """Workers outlive a killed master, and must not bring its daemon back."""

@@ -11,7 +11,7 @@ import sys
 import threading
 from typing import Any
 
-import salt.utils.ctx
+from saltext.gitsnap import request_context
 
 log = logging.getLogger(__name__)
 
@@ -37,15 +37,9 @@ _HASHING = ("_file_hash", "_file_hash_and_stat", "__file_hash_and_stat")
 _SERVING = ("_serve_file", "serve_file")
 
 
-# Salt 3006 has only the class.
-_context = getattr(
-    salt.utils.ctx, "get_request_context", lambda: salt.utils.ctx.RequestContext.current
-)
-
-
 def caller() -> dict[str, Any]:
     """Return the minion that the master is answering, or nothing for any other caller."""
-    context = _context()
+    context = request_context.current()
     load = context.get("data", {})
     if "id" not in load:
         return {}
@@ -64,7 +58,7 @@ def caller() -> dict[str, Any]:
 
 def download() -> dict[str, Any]:
     """Return the reader and offset of the hash or chunk that find_file was called for, if any."""
-    load = _context().get("data", {})
+    load = request_context.current().get("data", {})
     action = load.get("cmd")
     if action in _HASHING + _SERVING:
         if "id" not in load:

@@ -11,7 +11,17 @@ import salt.exceptions
 import salt.utils.event
 import salt.utils.gzip_util
 
-from saltext.gitsnap import chunks, client, logs, one_run, options, refusal, report, request
+from saltext.gitsnap import (
+    answers,
+    chunks,
+    client,
+    logs,
+    one_run,
+    options,
+    refusal,
+    report,
+    request,
+)
 from saltext.gitsnap.errors import GitsnapError
 
 if TYPE_CHECKING:
@@ -26,6 +36,7 @@ __virtualname__ = "gitsnap"
 # alias only once this module is loaded, so runners/fileserver.py cannot count on these.
 __virtual_aliases__: list[str] = []
 
+_ANSWERS = "gitsnap.answers"
 _KEEP_ALIVE = "gitsnap keep-alive"
 _REFUSED_ENV = "gitsnap~refused"
 
@@ -50,6 +61,14 @@ def _client() -> client.Client:
     if cached is None:
         cached = __context__["gitsnap.client"] = client.for_opts(_opts())
     return cached
+
+
+def _answers() -> answers.Answers:
+    context = __salt_loader__.loader().pack["__context__"]  # __context__ itself is slower
+    if _ANSWERS not in context:
+        context[_ANSWERS] = answers.of(_client())
+    kept: answers.Answers = context[_ANSWERS]
+    return kept
 
 
 def _refuse(env: str, error: Exception) -> str:
@@ -138,9 +157,7 @@ def envs() -> list[str]:
 
 def find_file(path: str, tgt_env: str = "base", /, **_query: str) -> dict[str, Any]:
     try:
-        found = chunks.find(
-            _client(), env=tgt_env, path=path, caller=request.caller(), **request.download()
-        )
+        found = _answers().find(tgt_env, path)
     except Exception as error:
         return refusal.found_file(path, _refuse(tgt_env, error))
     if found is None:
@@ -162,7 +179,7 @@ def serve_file(load: dict[str, Any], fnd: dict[str, Any]) -> dict[str, Any]:
     reply = {"data": b"", "dest": fnd["rel"]}
     try:
         if load["loc"] < found["size"]:
-            data = chunks.read(_client(), fnd["rel"], found, load["loc"])
+            data = found.get("chunk") or chunks.read(_client(), fnd["rel"], found, load["loc"])
             if load.get("gzip"):
                 data = salt.utils.gzip_util.compress(data, load["gzip"])
                 reply["gzip"] = load["gzip"]
@@ -175,7 +192,7 @@ def serve_file(load: dict[str, Any], fnd: dict[str, Any]) -> dict[str, Any]:
 
 def _paths(load: dict[str, Any], kind: str) -> list[Any]:
     try:
-        return list(_client().listing(load["saltenv"], request.caller()).get(kind, ()))
+        return list(_answers().listing(load["saltenv"]).get(kind, ()))
     except Exception as error:
         return refusal.path_list(_refuse(load["saltenv"], error))
 
@@ -195,7 +212,7 @@ def file_list_emptydirs(load: dict[str, Any]) -> list[Any]:
 
 def symlink_list(load: dict[str, Any]) -> dict[str, str]:
     try:
-        return dict(_client().listing(load["saltenv"], request.caller()).get("links", {}))
+        return dict(_answers().listing(load["saltenv"]).get("links", {}))
     except GitsnapError as error:
         _refuse(load["saltenv"], error)
         # Here raising does fail closed: the minion expects a dict and gets a string.
