@@ -6,7 +6,7 @@ import pytest
 import salt.pillar
 import salt.version
 
-from saltext.gitsnap import scans
+from saltext.gitsnap import shortcuts
 
 TOP = "base:\n  'os:Plan9': [{match: grain}, data]\n  'os:Haiku': [{match: grain}, data, haiku]\n"
 DATA = """
@@ -75,7 +75,7 @@ def test_an_unknown_salt_gets_a_plain_pillar(site, modules, monkeypatch):
 
     monkeypatch.setattr(os, "listdir", lambda path=".": listed.append(path) or listdir(path))
     shared = scans_of_a_compile()
-    assert salt.version.__version_info__[0] in scans.KNOWN_RELEASES
-    monkeypatch.setattr(scans, "KNOWN_RELEASES", ())
+    assert salt.version.__version_info__[0] in shortcuts.KNOWN_RELEASES
+    monkeypatch.setattr(shortcuts, "KNOWN_RELEASES", ())
 
     assert scans_of_a_compile() >= shared + 4, "two scans by each remote's loader"

@@ -137,16 +137,18 @@ func TestARequestThatMeetsDamageGetsItsAnswerFromTheRepair(t *testing.T) {
 	t.Parallel()
 	repo := gittest.NewRepo(t, nil)
 	site := newSite(t).start()
-	m := site.connect(bothHalves, repo.Path)
 	for _, pattern := range []string{"packs/*.pack", "packs", "*", ""} {
+		// Or the daemon would extract the new file by itself, as one that is in use.
+		site.restart()
+		m := site.connect(bothHalves, repo.Path)
 		repo.Commit("master", files{"f": "after " + pattern})
 		m.update()
 
 		remove(t, site.glob(pattern)...)
 
 		assert.Equal(t, "after "+pattern, m.read("base", "f"))
+		assert.Len(t, m.logged("fetching it afresh"), 1)
 	}
-	assert.Len(t, m.logged("fetching it afresh"), 4)
 }
 
 func TestARepairKeepsTheLastGoodCommitThatTheRemoteHasLost(t *testing.T) {

@@ -83,8 +83,10 @@ func TestAReadOutlivesItsWorker(t *testing.T) {
 }
 
 func TestAWorkerThatDiesAtItsStartIsReportedByItsLastWords(t *testing.T) {
-	m := serve(t, "gitfs_remotes: [%q]", gittest.NewRepo(t, files{"f": "1"}).Path)
-	m.update()
+	site, repo := newSite(t).start(), gittest.NewRepo(t, files{"f": "1"})
+	site.connect("gitfs_remotes: [%q]", repo.Path).update()
+	site.restart() // with no idle worker
+	m := site.connect("gitfs_remotes: [%q]", repo.Path)
 	doomNextWorker(t)
 
 	assert.Contains(t, m.update().Error, ": the git worker died: out of luck; still serving")

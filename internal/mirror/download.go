@@ -64,15 +64,15 @@ func (d *download) refs() map[string]store.Tip {
 
 func (d *download) run(ctx context.Context) error {
 	var wanted []store.ID
-	refusal, err := withWorker(d.mirror.registry, func(process *worker.Process) (refusal *snapshot.Flaw, err error) {
+	var refusal *snapshot.Flaw
+	err := d.mirror.registry.fetchers.With(ctx, d.mirror.source, func(process *worker.Process) (err error) {
 		if d.targets, d.head, err = d.mirror.list(ctx, process); err != nil {
-			return nil, err
+			return err
 		}
-		if wanted = wants(d.targets, d.tips); len(wanted) == 0 {
-			process.HangUp(ctx)
-			return nil, nil
+		if wanted = wants(d.targets, d.tips); len(wanted) > 0 {
+			refusal, err = d.receive(ctx, process, wanted, haves(d.offered, d.targets))
 		}
-		return d.receive(ctx, process, wanted, haves(d.offered, d.targets))
+		return err
 	})
 	if refusal != nil && !d.isolate(ctx, wanted, refusal) {
 		return &worker.Failure{Reason: worker.TooLarge, Cause: "the fetch is refused: " + refusal.Cause, Fix: fixFor(refusal)}

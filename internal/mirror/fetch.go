@@ -136,11 +136,9 @@ func (m *Mirror) Probe() error {
 	defer release()
 	ctx, cancel := withTimeout(m.ctx, m.source.Timeout, "the server did not list its refs")
 	defer cancel()
-	_, err = withWorker(m.registry, func(process *worker.Process) (head string, err error) {
-		if _, head, err = m.list(ctx, process); err == nil {
-			process.HangUp(ctx)
-		}
-		return head, err
+	err = m.registry.fetchers.With(ctx, m.source, func(process *worker.Process) error {
+		_, _, err := m.list(ctx, process)
+		return err
 	})
 	return m.describe(worker.AsFailure(err))
 }

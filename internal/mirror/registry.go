@@ -42,6 +42,7 @@ type Registry struct {
 	ctx        context.Context
 	cancel     context.CancelFunc
 	readers    *worker.Pool
+	fetchers   *worker.Fetchers
 	cache      *snapshot.Cache
 	fetchSlots chan struct{}
 	running    sync.WaitGroup
@@ -73,6 +74,7 @@ func NewRegistry(options Options) *Registry {
 		mirrors:    map[mirrorKey]*Mirror{},
 	}
 	r.readers = worker.NewPool(options.SocketDir, r.logMended)
+	r.fetchers = worker.NewFetchers(options.SocketDir, parallelFetches, r.logMended)
 	return r
 }
 
@@ -99,6 +101,7 @@ func (r *Registry) Close() {
 	r.cancel()
 	r.mu.Unlock()
 	r.readers.Close()
+	r.fetchers.Close()
 	r.running.Wait()
 }
 

@@ -3,6 +3,7 @@ package worker
 import (
 	"errors"
 	"io"
+	"io/fs"
 
 	"github.com/go-git/go-git/v5/plumbing"
 
@@ -21,9 +22,13 @@ func extract(request ExtractRequest, cache *packCache) error {
 	}
 	dir := request.Packs.Dir
 	for _, id := range request.IDs {
-		err := dir.WriteFile(dir.Object(id), store.Disposable, func(w io.Writer) error {
+		write := func(w io.Writer) error {
 			return objects.copy(id, kind, func(pack.Kind, int64) (io.Writer, error) { return w, nil })
-		})
+		}
+		err := dir.WriteFile(dir.Object(id), store.Disposable, write)
+		if errors.Is(err, fs.ErrNotExist) { // the store was deleted meanwhile
+			err = dir.WriteFile(dir.Object(id), store.Disposable, write)
+		}
 		if errors.Is(err, errMissing) {
 			return damaged(err)
 		}

@@ -23,7 +23,7 @@ import (
 )
 
 // session is the part of go-git's UploadPackSession that a fetch needs. It is
-// never closed or cancelled: the daemon kills the process instead.
+// never cancelled: the daemon kills the process instead.
 type session interface {
 	AdvertisedReferences() (*packp.AdvRefs, error)
 	UploadPack(context.Context, *packp.UploadPackRequest) (*packp.UploadPackResponse, error)
@@ -32,20 +32,40 @@ type session interface {
 // fetcher speaks upload-pack itself, since go-git's Fetch writes refs in
 // place and moves them to commits that never arrived.
 type fetcher struct {
+	gitConfig    listedGitConfig
 	secrets      secretSet
 	session      session
+	transport    config.Transport
 	capabilities *capability.List
 	limits       config.Limits
 	lines        lineGuard
+	isBrokenOff  bool
+}
+
+// hangUp reports whether nothing is left of the session. ssh leaves copies of keys, and maybe children.
+func (f *fetcher) hangUp() bool {
+	if f.isBrokenOff {
+		return false
+	}
+	switch s := f.session.(type) {
+	case nil:
+		return true
+	case *pipeSession:
+		return s.hangUp() && f.transport != config.SSH
+	case httpSession:
+		s.hangUp()
+		return true
+	}
+	return false
 }
 
 func (f *fetcher) connect(source config.Source) (session, error) {
 	f.secrets.addAll(source.Secrets)
-	source, settings, err := applyGitConfig(source)
+	source, settings, err := applyGitConfig(source, &f.gitConfig)
 	if f.secrets.addAll(source.Secrets); err != nil {
 		return nil, err
 	}
-	switch source.Address.Transport {
+	switch f.transport = source.Address.Transport; f.transport {
 	case config.HTTP:
 		return connectHTTP(source, settings, &f.secrets, &f.lines)
 	case config.SSH:
@@ -112,6 +132,7 @@ func (f *fetcher) pack(request PackRequest, cache *packCache) (PackResult, error
 	count, err := pack.Receive(request.Packs.Dir, path, guard, guard)
 	switch flaw, isFlaw := errors.AsType[*snapshot.Flaw](err); {
 	case isFlaw:
+		f.isBrokenOff = true
 		return PackResult{Refusal: flaw}, nil
 	case guard.streamErr != nil:
 		return PackResult{}, &Failure{Transient, fmt.Sprintf("cannot receive pack (%v)", guard.streamErr), fixNetwork}

@@ -16,11 +16,11 @@ import (
 type gitConfig map[string]string
 
 // applyGitConfig returns the source after url.<base>.insteadOf, and the settings for that URL.
-func applyGitConfig(source config.Source) (config.Source, gitConfig, error) {
-	if source.Guest || source.Address.Transport == config.Local || !hasGitConfig() {
+func applyGitConfig(source config.Source, listed *listedGitConfig) (config.Source, gitConfig, error) {
+	if source.Guest || source.Address.Transport == config.Local {
 		return source, nil, nil
 	}
-	pairs, err := readGitConfig("--list")
+	pairs, err := listed.list()
 	settings, rewritten, longest, hasHTTP := gitConfig{}, "", 0, false
 	for _, pair := range pairs {
 		key, value := pair[0], pair[1]
@@ -44,13 +44,39 @@ func applyGitConfig(source config.Source) (config.Source, gitConfig, error) {
 	return source, settings, err
 }
 
-// hasGitConfig saves most masters a process for each fetch.
-func hasGitConfig() bool {
+// gitConfigFiles returns the content of the usual files, or nothing if there is none.
+func gitConfigFiles() (all string) {
 	home := os.Getenv("HOME")
-	return slices.ContainsFunc([]string{
+	for _, path := range []string{
 		os.Getenv("GIT_CONFIG_GLOBAL"), os.Getenv("GIT_CONFIG_SYSTEM"), "/etc/gitconfig", filepath.Join(home, ".gitconfig"),
 		filepath.Join(home, ".config/git/config"), filepath.Join("/", os.Getenv("XDG_CONFIG_HOME"), "git/config"),
-	}, exists)
+	} {
+		if content, _ := os.ReadFile(path); exists(path) { // git reports one that cannot be read
+			all += path + "\x00" + string(content) + "\x00"
+		}
+	}
+	return all
+}
+
+// listedGitConfig saves a worker a process for each fetch, until the files change or unless they include others.
+type listedGitConfig struct {
+	files string
+	pairs [][2]string
+}
+
+func (l *listedGitConfig) list() (pairs [][2]string, err error) {
+	files := gitConfigFiles()
+	switch files {
+	case "":
+		return nil, nil
+	case l.files:
+		return l.pairs, nil
+	}
+	pairs, err = readGitConfig("--list")
+	if err == nil && files == gitConfigFiles() && !slices.ContainsFunc(pairs, func(pair [2]string) bool { return strings.HasPrefix(pair[0], "include") }) {
+		*l = listedGitConfig{files, pairs}
+	}
+	return pairs, err
 }
 
 func exists(path string) bool {

@@ -42,13 +42,21 @@ func connectHTTP(source config.Source, git gitConfig, secrets *secretSet, lines 
 	}
 	// go-git decodes the path and would then send it as it is.
 	endpoint.Path = t.origin.EscapedPath()
-	return githttp.NewClient(&http.Client{Transport: t}).NewUploadPackSession(endpoint, nil)
+	inner, err := githttp.NewClient(&http.Client{Transport: t}).NewUploadPackSession(endpoint, nil)
+	return httpSession{inner, t.network}, err
 }
+
+type httpSession struct {
+	session
+	network *network
+}
+
+func (s httpSession) hangUp() { s.network.closeAll() }
 
 // loginTransport sends credentials as git does: only after a host has asked
 // for them. gitfs_password covers every remote, and must not reach the host of a public one.
 type loginTransport struct {
-	network     http.RoundTripper
+	network     *network
 	source      config.Source
 	origin      *url.URL
 	configured  *login

@@ -2,8 +2,10 @@ package worker
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -20,6 +22,17 @@ import (
 type network struct {
 	http.Transport
 	wasAskedForCertificate atomic.Bool
+	// ctx ends with all connections, also one whose answer was not read to its end.
+	ctx      context.Context
+	closeAll context.CancelFunc
+}
+
+func (n *network) dial(ctx context.Context, kind, address string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, kind, address)
+	if err == nil {
+		context.AfterFunc(n.ctx, func() { _ = conn.Close() })
+	}
+	return conn, err
 }
 
 func (n *network) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -57,6 +70,8 @@ func newNetwork(source config.Source, git gitConfig, secrets *secretSet) (*netwo
 		}
 	}
 	n := &network{}
+	n.ctx, n.closeAll = context.WithCancel(context.Background())
+	n.DialContext = n.dial
 	security.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
 		n.wasAskedForCertificate.Store(true)
 		return &pair, nil

@@ -25,8 +25,11 @@ import (
 type pipeSession struct {
 	stdin  io.WriteCloser
 	stdout io.Reader
-	stderr firstBytes
-	exited chan struct{}
+	// source is what stdout reads.
+	source   io.Closer
+	hasAsked bool
+	stderr   firstBytes
+	exited   chan struct{}
 	// diagnose explains a failure from the child's error output.
 	diagnose func(stderr string) error
 }
@@ -39,7 +42,7 @@ func startPipe(cmd *exec.Cmd, diagnose func(stderr string) error) (session, erro
 		return nil, err
 	}
 	defer childStdout.Close()
-	s.stdout = bufio.NewReaderSize(stdout, 64<<10)
+	s.stdout, s.source = bufio.NewReaderSize(stdout, 64<<10), stdout
 	cmd.Stdout, cmd.Stderr = childStdout, &s.stderr
 	// A jump host's ssh may outlive the child and keep its stderr open.
 	cmd.WaitDelay = 100 * time.Millisecond
@@ -65,7 +68,7 @@ func connectGit(address config.Address) (session, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &pipeSession{stdin: keptOpen{conn}, stdout: bufio.NewReaderSize(conn, 64<<10), exited: make(chan struct{})}
+	s := &pipeSession{stdin: keptOpen{conn}, stdout: bufio.NewReaderSize(conn, 64<<10), source: conn, exited: make(chan struct{})}
 	close(s.exited)
 	request := packp.GitProtoRequest{RequestCommand: transport.UploadPackServiceName, Pathname: address.Path, Host: address.Host}
 	if address.Port != "" {
@@ -98,6 +101,7 @@ func (s *pipeSession) UploadPack(_ context.Context, request *packp.UploadPackReq
 	if err != nil {
 		return nil, err
 	}
+	s.hasAsked = true
 	// The server answers while it reads, so writing first could fill both pipes.
 	go func() {
 		_, _ = message.WriteTo(s.stdin) // a failed write shows as a failed read
@@ -110,11 +114,14 @@ func (s *pipeSession) UploadPack(_ context.Context, request *packp.UploadPackReq
 	return response, nil
 }
 
-// hangUp ends the conversation as git does when it wants nothing, so that the server logs no error.
-func (s *pipeSession) hangUp() {
-	_, _ = s.stdin.Write(pktline.FlushPkt)
-	_ = s.stdin.Close()
-	s.exitsWithin(time.Second)
+// hangUp ends the conversation as git does, so that the server logs no error. It reports whether the child has exited.
+func (s *pipeSession) hangUp() bool {
+	defer s.source.Close()
+	if !s.hasAsked {
+		_, _ = s.stdin.Write(pktline.FlushPkt)
+		_ = s.stdin.Close()
+	}
+	return s.exitsWithin(time.Second)
 }
 
 // failure prefers what a child that has exited says to the read error that followed.

@@ -3,8 +3,6 @@ package worker
 import (
 	"context"
 	"errors"
-	"slices"
-	"sync"
 	"time"
 
 	"gitsnap/internal/store"
@@ -22,23 +20,15 @@ const ReadTimeout = 10 * time.Minute
 // Pool holds the workers that read packs for requests. Fetches never use
 // them, so no request queues behind the network.
 type Pool struct {
+	idleWorkers
 	socketDir string
 	mended    func(what string)
 	slots     chan struct{}
-
-	mu     sync.Mutex
-	idle   []*idleReader
-	closed bool
-}
-
-type idleReader struct {
-	process *Process
-	expiry  *time.Timer
 }
 
 // NewPool returns a Pool that starts workers as they are needed.
 func NewPool(socketDir string, mended func(what string)) *Pool {
-	return &Pool{socketDir: socketDir, mended: mended, slots: make(chan struct{}, maxReaders)}
+	return &Pool{idleWorkers{patience: readerIdleTime, most: maxReaders}, socketDir, mended, make(chan struct{}, maxReaders)}
 }
 
 // Extract writes objects to their files.
@@ -52,18 +42,6 @@ func (p *Pool) FindCommit(ctx context.Context, request CommitRequest) (store.Tip
 	return read[store.Tip](ctx, p, "FindCommit", request)
 }
 
-// Close kills the idle workers, and each busy one when its call ends.
-func (p *Pool) Close() {
-	p.mu.Lock()
-	idle := p.idle
-	p.idle, p.closed = nil, true
-	p.mu.Unlock()
-	for _, reader := range idle {
-		reader.expiry.Stop()
-		reader.process.Kill()
-	}
-}
-
 func read[T any](ctx context.Context, p *Pool, method string, args any) (value T, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, ReadTimeout, errors.New("reading the cache timed out"))
 	defer cancel()
@@ -75,7 +53,7 @@ func read[T any](ctx context.Context, p *Pool, method string, args any) (value T
 	}
 	// Reads are safe to repeat, and a worker may be killed at any time, idle or not.
 	for started := 0; started < maxStarts; {
-		process := p.takeIdle()
+		process := p.take()
 		if process == nil {
 			started++
 			if process, err = Start(p.socketDir, p.mended); err != nil {
@@ -83,7 +61,7 @@ func read[T any](ctx context.Context, p *Pool, method string, args any) (value T
 			}
 		}
 		if value, err = call[T](ctx, process, method, args); err == nil {
-			p.putIdle(process)
+			p.put(process)
 			break
 		}
 		if process.Kill(); !errors.Is(err, errCrashed) {
@@ -91,41 +69,4 @@ func read[T any](ctx context.Context, p *Pool, method string, args any) (value T
 		}
 	}
 	return value, err
-}
-
-// takeIdle returns the worker used last, whose packs are likeliest to be open.
-func (p *Pool) takeIdle() *Process {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if len(p.idle) == 0 {
-		return nil
-	}
-	reader := p.idle[len(p.idle)-1]
-	p.idle = p.idle[:len(p.idle)-1]
-	reader.expiry.Stop()
-	return reader.process
-}
-
-func (p *Pool) putIdle(process *Process) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.closed {
-		process.Kill()
-		return
-	}
-	reader := &idleReader{process: process}
-	reader.expiry = time.AfterFunc(readerIdleTime, func() { p.expire(reader) })
-	p.idle = append(p.idle, reader)
-}
-
-func (p *Pool) expire(reader *idleReader) {
-	p.mu.Lock()
-	i := slices.Index(p.idle, reader)
-	if i >= 0 {
-		p.idle = slices.Delete(p.idle, i, i+1)
-	}
-	p.mu.Unlock()
-	if i >= 0 {
-		reader.process.Kill()
-	}
 }

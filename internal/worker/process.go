@@ -30,11 +30,12 @@ const (
 
 // Process is the daemon's handle on one worker. It takes one call at a time.
 type Process struct {
-	cmd    *exec.Cmd
-	plugin *plugin.Client
-	rpc    *rpc.Client
-	stderr *firstBytes
-	mended func(what string)
+	cmd     *exec.Cmd
+	plugin  *plugin.Client
+	rpc     *rpc.Client
+	stderr  *firstBytes
+	mended  func(what string)
+	started time.Time
 
 	kill   sync.Once
 	killed chan struct{}
@@ -48,7 +49,7 @@ func Start(socketDir string, mended func(what string)) (*Process, error) {
 	cmd.Args[0] = "gitsnap"
 	cmd.Env = append(os.Environ(), plugin.EnvUnixSocketDir+"="+socketDir)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
-	p := &Process{cmd: cmd, stderr: &firstBytes{}, mended: mended, killed: make(chan struct{})}
+	p := &Process{cmd: cmd, stderr: &firstBytes{}, mended: mended, started: time.Now(), killed: make(chan struct{})}
 	p.plugin = plugin.NewClient(&plugin.ClientConfig{
 		HandshakeConfig: handshake,
 		Plugins:         plugin.PluginSet{pluginName: gitPlugin{}},
@@ -79,7 +80,7 @@ func (p *Process) connect() error {
 		return err
 	}
 	defer os.Remove(address.String())
-	go p.killIfStopped()
+	defer p.killIfStopped()()
 	protocol, err := p.plugin.Client()
 	if err != nil {
 		return err
@@ -89,20 +90,27 @@ func (p *Process) connect() error {
 	return err
 }
 
-// killIfStopped turns a SIGSTOP into a crash, from which every caller recovers.
-func (p *Process) killIfStopped() {
-	for wasStopped := false; ; {
-		select {
-		case <-p.killed:
-			return
-		case <-time.After(watchInterval):
+// killIfStopped turns a SIGSTOP into a crash, from which every caller recovers. It watches until done is called.
+func (p *Process) killIfStopped() (done func()) {
+	finished := make(chan struct{})
+	start := time.AfterFunc(watchInterval, func() {
+		for wasStopped := false; ; {
+			worker, _ := process.Find(p.cmd.Process.Pid)
+			if wasStopped && worker.Stopped {
+				_, _ = p.stderr.Write([]byte("it was stopped by a signal\n"))
+				_ = syscall.Kill(-worker.PID, syscall.SIGKILL)
+			}
+			wasStopped = worker.Stopped
+			select {
+			case <-finished:
+				return
+			case <-time.After(watchInterval):
+			}
 		}
-		worker, _ := process.Find(p.cmd.Process.Pid)
-		if wasStopped && worker.Stopped {
-			_, _ = p.stderr.Write([]byte("it was stopped by a signal\n"))
-			_ = syscall.Kill(-worker.PID, syscall.SIGKILL)
-		}
-		wasStopped = worker.Stopped
+	})
+	return func() {
+		start.Stop()
+		close(finished)
 	}
 }
 
@@ -138,8 +146,11 @@ func (p *Process) Pack(ctx context.Context, request PackRequest) (PackResult, er
 	return call[PackResult](ctx, p, "Pack", request)
 }
 
-// HangUp takes the place of Pack when nothing is wanted. It is only a courtesy to the server.
-func (p *Process) HangUp(ctx context.Context) { _, _ = call[bool](ctx, p, "HangUp", true) }
+// hangUp ends what List began, and reports whether the worker can take another.
+func (p *Process) hangUp(ctx context.Context) bool {
+	isReusable, err := call[bool](ctx, p, "HangUp", true)
+	return isReusable && err == nil
+}
 
 var errCrashed = errors.New("the git worker died")
 
@@ -159,6 +170,7 @@ func (p *Process) crashed(err error) error {
 
 // call kills the worker if ctx ends first, and then returns the context's cause.
 func call[T any](ctx context.Context, p *Process, method string, args any) (T, error) {
+	defer p.killIfStopped()()
 	stop := context.AfterFunc(ctx, p.Kill)
 	var result Result[T]
 	err := p.rpc.Call("Plugin."+method, args, &result)

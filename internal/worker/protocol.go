@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net/rpc"
 	"os"
+	"runtime/metrics"
 	"strings"
 	"syscall"
 
@@ -24,6 +25,9 @@ import (
 const Verb = "worker"
 
 const pluginName = "git"
+
+// maxIdleMemory ends a worker that a large fetch has swollen.
+const maxIdleMemory = 32 << 20
 
 var handshake = plugin.HandshakeConfig{ProtocolVersion: 1, MagicCookieKey: "GITSNAP_WORKER", MagicCookieValue: "git"}
 
@@ -177,11 +181,16 @@ func (s *Service) Pack(request PackRequest, result *Result[PackResult]) error {
 	return answer(s, result, value, err)
 }
 
-// HangUp tells the remote of List that nothing is wanted.
-func (s *Service) HangUp(_ bool, _ *Result[bool]) error {
-	if pipe, isPipe := s.fetch.session.(*pipeSession); isPipe {
-		pipe.hangUp()
+// HangUp ends the talk with the remote of List. Its value says whether the worker can take another.
+func (s *Service) HangUp(_ bool, result *Result[bool]) error {
+	result.Value = s.fetch.hangUp()
+	s.fetch = fetcher{gitConfig: s.fetch.gitConfig}
+	if s.packs.cache != nil {
+		s.packs.cache.Empty()
 	}
+	memory := []metrics.Sample{{Name: "/memory/classes/total:bytes"}}
+	metrics.Read(memory)
+	result.Value = result.Value && memory[0].Value.Uint64() < maxIdleMemory
 	return nil
 }
 

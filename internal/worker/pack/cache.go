@@ -45,6 +45,12 @@ func NewCache() *Cache {
 	return c
 }
 
+// Empty closes the files and drops the bases. The packs stay usable.
+func (c *Cache) Empty() {
+	c.files.Purge()
+	c.bodies.Purge()
+}
+
 func (c *Cache) keep(key bodyKey, b *body) {
 	c.bodies.Add(key, b)
 	for c.cost += b.cost(); c.cost > bodyBudget; {

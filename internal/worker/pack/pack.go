@@ -42,11 +42,19 @@ func (c *Cache) Open(dir store.Dir, path string) (*Pack, error) {
 	}
 	defer file.Close()
 	index := idxfile.NewMemoryIndex()
-	if err := idxfile.NewDecoder(file).Decode(index); err != nil {
+	if err := idxfile.NewDecoder(bufferedFile{bufio.NewReaderSize(file, 64<<10), file}).Decode(index); err != nil {
 		return nil, unexpected(err)
 	}
 	return &Pack{Path: path, dir: dir, cache: c, index: index}, nil
 }
+
+// bufferedFile keeps the size by which the decoder refuses an index that claims too many objects.
+type bufferedFile struct {
+	io.Reader
+	file *os.File
+}
+
+func (b bufferedFile) Stat() (os.FileInfo, error) { return b.file.Stat() }
 
 // Close gives up the pack's descriptor and delta bases.
 func (p *Pack) Close() {

@@ -1,22 +1,20 @@
 """Has Salt render pillar from the daemon's directories, and merges it as stock git_pillar does."""
 
-import copy
 from typing import Any
 
 import salt.loader.context
-import salt.pillar
 import salt.utils.dictupdate
 import salt.utils.url
 
-from saltext.gitsnap import on_demand, pillar_dirs, scans
+from saltext.gitsnap import on_demand, pillar_dirs, shortcuts
 
 
 def render_all(
     opts: Any, minion_id: str, renders: list[dict[str, Any]], earlier_errors: list[str]
 ) -> dict[str, Any]:
     with pillar_dirs.held(root for render in renders for root in render["roots"]):
-        known = scans.Scans(_outer_loaders())
-        rendered = [_render(opts, minion_id, render, known) for render in renders]
+        builder = shortcuts.Builder(_outer_loaders())
+        rendered = [_render(opts, minion_id, render, builder) for render in renders]
 
     merged: dict[str, Any] = {}
     errors: list[str] = []
@@ -42,18 +40,17 @@ def _outer_loaders() -> list[Any]:
 
 
 def _render(
-    opts: Any, minion_id: str, render: dict[str, Any], known: scans.Scans
+    opts: Any, minion_id: str, render: dict[str, Any], builder: shortcuts.Builder
 ) -> dict[str, Any]:
     env, roots = render["env"], [root["path"] for root in render["roots"]]
-    own = copy.deepcopy(opts)
+    own = builder.copy(opts)
     own["pillar_roots"] = {env: roots}
     own["__git_pillar"] = True
     if own.get("pillarenv"):
         own["pillarenv"] = env  # the same name, but text even if the minion sent a number
     if render.get("data_only"):
         own["renderer"], own["renderer_whitelist"] = "yaml", on_demand.DATA_RENDERERS
-    with known.shared():
-        compiler = salt.pillar.Pillar(own, own["grains"], minion_id, env)
+    compiler = builder.pillar(own, own["grains"], minion_id, env)
     try:
         if render.get("data_only"):
             on_demand.contain(compiler.client, roots)
