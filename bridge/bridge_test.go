@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -108,4 +109,19 @@ func TestARequestThatWouldExhaustTheDecoderIsRefused(t *testing.T) {
 		input := append(binary.BigEndian.AppendUint32(nil, uint32(len(body))), body...)
 		assert.ErrorContains(t, bridge.Serve(pipe{bytes.NewReader(input), io.Discard}, echo{}), "decode message")
 	}
+}
+
+func FuzzParseRepeat(f *testing.F) {
+	f.Add(int64(3), int64(-1), "web1 .\n")
+	f.Add(int64(0), int64(1700), "")
+	f.Fuzz(func(t *testing.T, number, offset int64, minion string) {
+		line := fmt.Sprintf("%d 5 %d 7 %x .\n", number, offset, minion)
+		repeat, isWhole := bridge.ParseRepeat(line)
+		require.True(t, isWhole)
+		require.Equal(t, bridge.Repeat{Number: number, At: 5, Offset: offset, Clock: 7, Minion: minion}, repeat)
+		for end := range len(line) - 1 {
+			_, isWhole := bridge.ParseRepeat(line[:end] + "\n")
+			require.False(t, isWhole, line[:end])
+		}
+	})
 }

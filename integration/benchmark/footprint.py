@@ -44,6 +44,10 @@ def in_use(bench, site):
         ours = peers[OURS]
         peak = system.peak_megabytes(ours.master.daemon())
         yield Row(TABLE, "Daemon's peak memory, MB", {OURS: [peak]}, [Target(None, 100)])
+        ours.time("update")
+        time.sleep(2)
+        shares = [p.memory_full_info().pss for p in system.gitsnap_processes(ours.master.root)]
+        yield Row(TABLE, "It and its idle workers, MB", {OURS: [sum(shares) / 1e6]})
 
         def restart(_name):
             system.kill(*system.gitsnap_processes(ours.master.root))

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 
 from benchmark import workloads
+from benchmark.driver import Clock
 from benchmark.peers import file_config
 from benchmark.results import OURS, Row, Target
 
@@ -38,12 +39,12 @@ def run(bench):
                 for size in sites:
                     measure(size)
                 samples = bench.turns(sites, measure, rounds=9)
-                target = Target(BASE, FLAT if is_flat else 10 * FLAT)
+                target = Target(BASE, {True: FLAT, False: 10 * FLAT, None: None}[is_flat])
                 yield Row("Growth", f"{way}: {figure}", samples, [target], subject=GROWN)
 
 
 def figures(way, sites, peers):
-    """Return how to measure each, and whether what it has to do stays the same."""
+    """Return how to measure each, and whether what it has to do stays the same, if it is ours."""
 
     def look_up(size):
         paths = sites[size].shape.sample()
@@ -55,6 +56,17 @@ def figures(way, sites, peers):
         site.push(paths)
         return peers[size].time("update_one", site.urls()[0], *site.expected(paths).popitem())
 
+    def pack(size):
+        with Clock() as clock:
+            sites[size].repos[0].git(
+                "pack-objects",
+                "--revs",
+                "-q",
+                sites[size].root / "pack",
+                stdin=b"master\n^master~\n",
+            )
+        return clock.ms
+
     def ask(method, scale=1):
         return lambda size: scale * peers[size].time(method, sites[size].shape)
 
@@ -65,4 +77,5 @@ def figures(way, sites, peers):
         # Every remote is asked, and names all its refs.
         "no-op update, ms": (lambda size: peers[size].time("update"), way in ("files", "history")),
         "push to one remote, ms": (push, way != "refs"),
+        **({"of that, the server's git pack-objects, ms": (pack, None)} if way == "files" else {}),
     }

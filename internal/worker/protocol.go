@@ -9,9 +9,11 @@ import (
 	"fmt"
 	"net/rpc"
 	"os"
+	"runtime/debug"
 	"runtime/metrics"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/go-plugin"
@@ -161,6 +163,8 @@ type Result[T any] struct {
 type Service struct {
 	fetch fetcher
 	packs packCache
+	// shrink gives back the memory of an idle worker.
+	shrink *time.Timer
 }
 
 func answer[T any](s *Service, result *Result[T], value T, err error) error {
@@ -188,6 +192,10 @@ func (s *Service) HangUp(_ bool, result *Result[bool]) error {
 	if s.packs.cache != nil {
 		s.packs.cache.Empty()
 	}
+	if s.shrink == nil {
+		s.shrink = time.AfterFunc(time.Second, debug.FreeOSMemory)
+	}
+	s.shrink.Reset(time.Second)
 	memory := []metrics.Sample{{Name: "/memory/classes/total:bytes"}}
 	metrics.Read(memory)
 	result.Value = result.Value && memory[0].Value.Uint64() < maxIdleMemory

@@ -8,7 +8,7 @@ import contextvars
 import copy
 import functools
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import salt.fileclient
@@ -40,9 +40,15 @@ class Builder:
         return copy.deepcopy(opts)
 
     def pillar(self, *args: Any) -> Any:
+        pillar = self._with_shortcuts(salt.pillar.Pillar, *args)
+        if self._scans:  # matching the top file builds one more loader
+            pillar.top_matches = functools.partial(self._with_shortcuts, pillar.top_matches)
+        return pillar
+
+    def _with_shortcuts(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         token = _building.set(self._scans)
         try:
-            return salt.pillar.Pillar(*args)
+            return function(*args, **kwargs)
         finally:
             _building.reset(token)
 
