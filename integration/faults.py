@@ -13,7 +13,7 @@ from pathlib import Path
 import salt.version
 
 from harness.system import scratch
-from trials import kills, large, limits, remotes, soak
+from trials import kills, large, limits, remotes, soak, tickets
 
 
 def show(title, figures):
@@ -25,6 +25,12 @@ def try_kills(root, args):
     show("kills", figures)
     faults = figures["wrong"] + figures["runs on two commits"] + figures["manual repairs"]
     return faults == 0 and figures["check"] == "clean"
+
+
+def try_tickets(root, args):
+    figures = tickets.run(root, pushes=1000, seed=args.seed)
+    show("tickets", figures)
+    return figures["wrong"] == 0 and figures["requests repeated"] > 0
 
 
 def try_remotes(root, _args):
@@ -82,6 +88,7 @@ TRIALS = {
     "large": try_large,
     "remotes": try_remotes,
     "soak": try_soak,
+    "tickets": try_tickets,
     "kills": try_kills,
     "tests": try_tests,
 }

@@ -60,13 +60,16 @@ def test_a_stopped_daemon_is_replaced(salt, repo, caplog, socket_is_gone):
     assert "was replaced" in caplog.text
 
 
-def test_a_stopped_reader_is_replaced(salt, repo):
-    (reader,) = salt.daemon().children()
-    reader.suspend()
+def test_stopped_idle_workers_are_replaced(salt, repo):
+    workers = salt.daemon().children()
+    for worker in workers:
+        worker.suspend()
 
     assert salt.read("unread") == b"2"
+    assert_recovered(salt, repo)
 
-    assert system.is_gone(reader)
+    assert workers
+    assert all(map(system.is_gone, workers))
 
 
 def test_a_stopped_fetch_fails_and_the_next_one_works(root, repo, serve, closing):
@@ -76,7 +79,8 @@ def test_a_stopped_fetch_fails_and_the_next_one_works(root, repo, serve, closing
 
     def stop_the_client(exchange):
         del server.faults[repo.path.name]
-        salt.daemon().children()[-1].suspend()
+        for worker in salt.daemon().children():
+            worker.suspend()
 
     server.faults[repo.path.name] = lambda exchange: stop_the_client(exchange) or exchange.hang()
     update = salt.runner("gitsnap.update")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from trials import kills, large, limits, remotes, soak
+from trials import kills, large, limits, remotes, soak, tickets
 
 pytestmark = pytest.mark.once
 
@@ -14,6 +14,13 @@ def test_kills(root):
     assert (figures["manual repairs"], figures["check"]) == (0, "clean"), figures
     assert figures["right"] > 0
     assert figures["runs"] > figures["runs that failed"]
+
+
+def test_tickets_under_pushes_and_kills(root):
+    figures = tickets.run(root, pushes=30, seed=1)
+
+    assert figures["wrong"] == 0, figures
+    assert min(figures["right"], figures["kills"], figures["requests repeated"]) > 0
 
 
 def test_remotes_that_misbehave(root):

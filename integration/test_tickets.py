@@ -5,23 +5,16 @@ import os
 import shutil
 
 import pytest
-from salt.utils import ctx
 
 from harness import system
+from harness.local import MasterWorker
 from saltext.gitsnap import connection
 
 
-class Worker:
-    """Answers minions as one of a master's workers does."""
-
+class Worker(MasterWorker):
     def __init__(self, salt):
+        super().__init__(salt.fileserver)
         self.salt = salt
-
-    def ask(self, method, minion="web1", **load):
-        load |= {"cmd": f"_{method}", "id": minion, "saltenv": "base"}
-        enter = getattr(ctx, "request_context", None) or ctx.RequestContext
-        with enter({"data": load, "opts": self.salt.opts}):
-            return getattr(self.salt.fileserver, method)(load)
 
     def hash(self, minion="web1"):
         return self.ask("file_hash", minion, path="motd")["hsum"]

@@ -8,6 +8,7 @@ import salt.fileserver
 import salt.payload
 import salt.pillar
 import salt.runner
+from salt.utils import ctx
 from salt.utils.stringutils import to_bytes
 
 from harness.daemons import Master
@@ -53,3 +54,16 @@ class LocalSalt(Master):
     def runner(self, name, *args, **kwargs):
         self._runners = self._runners or salt.runner.RunnerClient(self.opts).functions
         return self._runners[name](*args, **kwargs)
+
+
+class MasterWorker:
+    """Answers minions as one of a master's workers does."""
+
+    def __init__(self, fileserver):
+        self.fileserver = fileserver
+
+    def ask(self, method, minion="web1", **load):
+        load |= {"cmd": f"_{method}", "id": minion, "saltenv": "base"}
+        enter = getattr(ctx, "request_context", None) or ctx.RequestContext
+        with enter({"data": load, "opts": self.fileserver.opts}):
+            return getattr(self.fileserver, method)(load)

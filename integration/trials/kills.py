@@ -218,19 +218,20 @@ class _Trial:
         return False
 
     def kill_worker(self):
-        """Most live for milliseconds, so this waits for a new one and strikes a moment later."""
+        """Most are idle, so this waits for one to start or to read, and strikes a moment later."""
 
-        def workers():
+        def bytes_read():
             lists = Path(f"/proc/{daemon.pid}/task").glob("*/children")
-            return {int(pid) for children in lists for pid in children.read_text().split()}
+            pids = {int(pid) for children in lists for pid in children.read_text().split()}
+            return {pid: psutil.Process(pid).io_counters().read_chars for pid in pids}
 
         with contextlib.suppress(OSError, psutil.Error):
             if daemon := self.find_daemon():
-                old, deadline = workers(), time.monotonic() + 1
-                while workers() <= old and time.monotonic() < deadline:
+                before, deadline = bytes_read().items(), time.monotonic() + 1
+                while not (busy := bytes_read().items() - before) and time.monotonic() < deadline:
                     time.sleep(0.002)
-                time.sleep(self.random.uniform(0, 0.08))
-                for pid in self.random.sample(sorted(found := workers()), len(found)):
+                time.sleep(self.random.uniform(0, 0.04))
+                for pid, _ in self.random.sample(sorted(busy), len(busy)):
                     worker = psutil.Process(pid)
                     if worker.ppid() == daemon.pid and not system.is_gone(worker):
                         worker.kill()

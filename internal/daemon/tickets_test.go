@@ -110,6 +110,28 @@ func TestARepeatedHashIsAPromiseAndBarsTicketsForOtherVersions(t *testing.T) {
 	assert.Equal(t, "newer", string(m.ask("web1", "f", hashOnly).Ticket.Content))
 }
 
+func TestADownloadThatBeganOnATicketGoesOnWithoutOne(t *testing.T) {
+	t.Parallel()
+	m := serve(t, "gitfs_remotes: [%q]", gittest.NewRepo(t, files{"f": "old"}).Path)
+	m.update()
+	require.True(t, repeat(t, m.ask("web1", "f", hashOnly).Ticket, "web2", 0))
+
+	assert.EqualValues(t, 3, m.ask("web2", "f", 3).Size)
+}
+
+func TestATicketEndsWithAPoll(t *testing.T) {
+	t.Parallel()
+	repo := gittest.NewRepo(t, files{"f": "old"})
+	m := serve(t, "gitfs_remotes: [%q]\ngitfs_update_interval: 1", repo.Path)
+	m.update()
+	ticket := m.ask("web1", "f", hashOnly).Ticket
+	require.True(t, repeat(t, ticket, "web1", hashOnly))
+
+	repo.Commit("master", files{"f": "new"})
+
+	gittest.Eventually(t, "its end", func() bool { return !repeat(t, ticket, "web1", hashOnly) })
+}
+
 func TestARequestThatWasAlsoLoggedIsOneDownload(t *testing.T) {
 	t.Parallel()
 	repo := gittest.NewRepo(t, files{"f": "old"})

@@ -1,7 +1,7 @@
 // Package worker does all git work, in processes of its own that the daemon
 // can kill: a hung connection, a huge delta or a crash in go-git then costs
-// one short-lived process. It is the only user of go-git. A worker writes
-// staged packs and extracted objects, and never publishes anything.
+// one process. It is the only user of go-git. A worker writes staged packs
+// and extracted objects, and never publishes anything.
 package worker
 
 import (
