@@ -6,7 +6,6 @@ import hashlib
 import itertools
 import logging
 import multiprocessing
-import os
 import random
 import time
 
@@ -20,6 +19,8 @@ from trials.kills import version_of, wrong
 from trials.source import Source
 
 READERS, FILES = 3, 4
+#: How often each of a reader's minions has the next request. A push lands between the slow ones'.
+PACES = [1000, 100, 10, 3]
 
 
 def content(version, number):
@@ -28,14 +29,17 @@ def content(version, number):
 
 
 def judge(worker, minion, number, oldest):
+    """Yield after each request, and return the verdict."""
     path, data = f"file{number}", b""
     promised = worker.ask("file_hash", minion, path=path)
     if promised and "cannot serve" in promised["hsum"]:
         return "refused"
+    yield
     while (chunk := worker.ask("serve_file", minion, path=path, loc=len(data)))["data"]:
         if "gzip" in chunk:
             return "refused"
         data += chunk["data"]
+        yield
     names, version = worker.ask("file_list", minion), version_of(data)
     if names and not isinstance(names[0], str):
         return "refused"
@@ -46,7 +50,7 @@ def judge(worker, minion, number, oldest):
     return "right" if is_whole and is_fresh else wrong((promised, data, names), oldest)
 
 
-def read_until(stopped, config_file, deployed, results):
+def read_until(seed, stopped, config_file, deployed, results):
     logging.disable(logging.CRITICAL)
     worker = MasterWorker(salt.fileserver.Fileserver(salt.config.master_config(config_file)))
     figures, append = collections.Counter(), tickets.Log.append
@@ -56,13 +60,20 @@ def read_until(stopped, config_file, deployed, results):
         figures["requests repeated"] += is_valid
         return is_valid
 
+    def download(name):
+        for turn in itertools.count():
+            # A minion whose download was refused would be refused the next versions too.
+            minion = f"{seed}-{name}-{figures['refused']}"
+            verdict = yield from judge(worker, minion, turn % FILES, deployed.value)
+            figures[verdict] += 1
+            yield
+
     tickets.Log.append = counted
-    for turn in itertools.takewhile(lambda _: not stopped.is_set(), itertools.count()):
-        # A minion whose download was refused would be refused the next versions too.
-        minion = f"{os.getpid()}-{figures['refused']}"
-        figures[judge(worker, minion, turn % FILES, deployed.value)] += 1
-        if turn == 0:
-            results.put(None)
+    minions, chance = list(map(download, PACES)), random.Random(seed)
+    next(minions[0])
+    results.put(None)
+    while not stopped.is_set():
+        next(chance.choices(minions, PACES)[0])
     results.put(figures)
 
 
@@ -82,7 +93,9 @@ def run(root, pushes, seed):
         master = stack.enter_context(contextlib.closing(LocalSalt(root / "master", config)))
         arguments = [stopped, str(master.config_dir / "master"), deployed, results]
         for _ in range(READERS):
-            reader = spawn.Process(target=read_until, args=arguments, daemon=True)
+            reader = spawn.Process(
+                target=read_until, args=[chance.random(), *arguments], daemon=True
+            )
             reader.start()
             stack.callback(reader.kill)
             results.get(timeout=120)
