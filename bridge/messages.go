@@ -115,7 +115,7 @@ type Find struct {
 	Offset *int64 `msgpack:"offset,omitempty"`
 	// InlineUpTo asks for the chunk at Offset too, if the file is no larger than this.
 	InlineUpTo int64 `msgpack:"inline_up_to,omitempty"`
-	// WantsTicket asks for a Ticket too. Again says that this request was logged as a Repeat, which may or may not count.
+	// WantsTicket asks for a Ticket too. Again says that this request may have counted before: as a Repeat, or in a call that broke off.
 	WantsTicket bool `msgpack:"wants_ticket,omitempty"`
 	Again       bool `msgpack:"again,omitempty"`
 }

@@ -21,8 +21,9 @@ class Worker(MasterWorker):
 
     def chunks(self, minion="web1"):
         content = b""
-        while data := self.ask("serve_file", minion, path="motd", loc=len(content))["data"]:
-            content += data
+        while (chunk := self.ask("serve_file", minion, path="motd", loc=len(content)))["data"]:
+            assert "gzip" not in chunk, "refused"
+            content += chunk["data"]
         return content
 
     def read(self, minion="web1"):
@@ -77,6 +78,24 @@ def test_a_repeated_hash_is_kept_to(worker, repo, is_killed):
     assert worker.read("web1")[1] == b"newer"
     assert worker.chunks("web2") == b"old"
     assert worker.read("web2")[1] == b"newer"
+
+
+def test_a_first_chunk_whose_answer_was_lost_is_one_download(repo, serve, monkeypatch):
+    worker = Worker(serve(repo.url))
+    assert worker.salt.files() == ["motd"]
+    call = connection.Connection.call
+
+    def lose_the_answer(self, *args):
+        monkeypatch.undo()
+        call(self, *args)
+        raise ConnectionResetError
+
+    monkeypatch.setattr(connection.Connection, "call", lose_the_answer)
+    assert worker.chunks() == b"old"
+    repo.push({"motd": "newer"})
+    worker.salt.runner("gitsnap.update")
+
+    assert worker.read()[1] == b"newer"
 
 
 def test_a_dead_daemon_is_replaced(worker):

@@ -50,9 +50,12 @@ func (s *session) firstChunk(args bridge.Find, download lease.Download) (file *b
 			return nil, err
 		}
 	}
-	// The download that is open may be this very one, from the log of repeats.
-	isShared := args.Caller.Minion != "" && !args.Again
-	if err := transfers.Begin(download, file, isShared, time.Now()); err != nil {
+	if isShared := args.Caller.Minion != ""; isShared && args.Again {
+		err = transfers.BeginAgain(download, file, s.config.Fileserver.ChunkSize, time.Now())
+	} else {
+		err = transfers.Begin(download, file, isShared, time.Now())
+	}
+	if err != nil {
 		return nil, fmt.Errorf("%q: %w", args.Path, err)
 	}
 	return file, nil

@@ -146,6 +146,23 @@ func TestARequestThatWasAlsoLoggedIsOneDownload(t *testing.T) {
 	assert.Equal(t, "newer", string(call[*bridge.FileWithChunk](m, bridge.OpFind, again).Chunk))
 }
 
+func TestARequestThatIsMadeAgainDoesNotTakeOverADownloadOfSeveralChunks(t *testing.T) {
+	t.Parallel()
+	repo := gittest.NewRepo(t, files{"f": "old, old"})
+	m := serve(t, "gitfs_remotes: [%q]\nfile_buffer_size: 4", repo.Path)
+	m.update()
+	m.ask("web1", "f", 0)
+	repo.Commit("master", files{"f": "new, new"})
+	m.update()
+
+	again := finding("web1", "f", 0)
+	again.Again = true
+	_, err := bridge.Call[*bridge.FileWithChunk](m.Client, bridge.OpFind, again)
+
+	require.ErrorContains(t, err, "unfinished download")
+	assert.Equal(t, " old", string(m.ask("web1", "f", 4).Chunk))
+}
+
 func TestATicketHasTheContentOnlyOfAFileWhoseEndIsNoChunksStart(t *testing.T) {
 	t.Parallel()
 	repo := gittest.NewRepo(t, files{"empty": "", "short": "123", "chunk": "1234"})

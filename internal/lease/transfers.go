@@ -119,6 +119,15 @@ func (t *Transfers) Begin(d Download, file *bridge.File, isShared bool, now time
 	return t.begin(d, file, isShared, now)
 }
 
+// BeginAgain is Begin for a request that may have been counted already. It takes the place of an open
+// download only if that had a single chunk: its last request is then answered as the end, or refused.
+func (t *Transfers) BeginAgain(d Download, file *bridge.File, chunkSize int64, now time.Time) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	x := t.find(d)
+	return t.begin(d, file, x != nil && x.File != nil && x.File.Size >= chunkSize, now)
+}
+
 func (t *Transfers) begin(d Download, file *bridge.File, isShared bool, now time.Time) (err error) {
 	t.change(d, now, func(x *transfer) {
 		isLive := isShared && x.Open > 0 && now.Sub(x.Served) < stallTimeout

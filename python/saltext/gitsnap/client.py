@@ -66,6 +66,8 @@ class Client:
                 failure = error
                 if not isinstance(error, (ConnectionError, FileNotFoundError)):
                     break
+                if op == "find" and connection:  # the daemon may have counted it as a download
+                    args = args | {"again": True}
             else:
                 self._idle.append(connection)
                 return result
