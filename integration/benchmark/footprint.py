@@ -77,4 +77,5 @@ def idle(bench, site):
             time.sleep(interval * polls)
             spent = system.cpu_seconds(master.daemon()) - before
     case = f"Idle with polls every {interval} s, % of a core"
-    return Row(TABLE, case, {OURS: [100 * spent / (interval * polls)]}, [Target(None, 1)])
+    targets = [] if bench.is_quick else [Target(None, 1)]
+    return Row(TABLE, case, {OURS: [100 * spent / (interval * polls)]}, targets)

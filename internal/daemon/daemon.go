@@ -219,21 +219,15 @@ func (d *daemon) serve(conn *net.UnixConn) {
 	if err != nil || peer.UID != os.Geteuid() && peer.UID != 0 {
 		return
 	}
-	socket, err := blocking(conn)
-	if err != nil {
-		d.warnOnce(fmt.Sprintf("cannot accept a connection: %v", err))
-		return
-	}
-	defer socket.Close()
 	d.countClient(+1)
 	defer d.countClient(-1)
-	defer context.AfterFunc(d.ctx, func() { hangUp(socket) })()
+	defer context.AfterFunc(d.ctx, func() { _ = conn.Close() })()
 
 	client := &client{daemon: d, ofMaster: d.Identity.MasterPID != 0 && process.Descends(peer.PID, d.Identity.MasterPID)}
 	defer client.leaveSession()
 	// A client that leaves in mid-call is no news.
-	if err := bridge.Serve(socket, client); err != nil {
-		if _, isNetwork := errors.AsType[*fs.PathError](err); !isNetwork {
+	if err := bridge.Serve(conn, client); err != nil {
+		if _, isNetwork := errors.AsType[*net.OpError](err); !isNetwork {
 			d.log.Warn(fmt.Sprintf("dropped a client: %v", err))
 		}
 	}
