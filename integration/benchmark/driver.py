@@ -18,7 +18,7 @@ import salt.pillar
 import salt.runner
 import salt.utils.ctx
 import salt.utils.gitfs
-from salt.utils.stringutils import to_bytes
+from salt.utils.stringutils import to_bytes, to_str
 
 from benchmark import workloads
 
@@ -62,7 +62,7 @@ class Driver:
         return clock.ms, (
             list(map(sorted, envs)) == [shape.envs()] * 2
             and lists == [shape.paths()] * 20
-            and all(hashed == download[0] for hashed, download in files)
+            and all(hash_of(hashed) == hash_of(download[0]) for hashed, download in files)
             and all(map(is_whole, (download for _, download in files), expected.values()))
         )
 
@@ -76,7 +76,7 @@ class Driver:
         with Clock() as clock:
             hashes = [self.ask("file_hash", path=path, saltenv="base") for path in expected]
         right = [data and hashlib.sha256(data).hexdigest() for data in expected.values()]
-        return clock.ms / len(expected), [h["hsum"] if h else None for h in hashes] == right
+        return clock.ms / len(expected), list(map(hash_of, hashes)) == right
 
     def tops(self, shape):
         with Clock() as clock:
@@ -156,11 +156,15 @@ class Clock:
         self.ms = (time.perf_counter() - self.began) * 1000
 
 
+def hash_of(answer):
+    """Stock gives bytes once it has cached a hash."""
+    return to_str(answer["hsum"]) if answer else None
+
+
 def is_whole(download, data):
     promised, first, last = download
     return (
-        bool(promised)
-        and promised["hsum"] == hashlib.sha256(data).hexdigest()
+        hash_of(promised) == hashlib.sha256(data).hexdigest()
         and to_bytes(first) == data
         and not last["data"]
     )
