@@ -3,6 +3,7 @@
 import urllib.parse
 
 import pytest
+import trustme
 
 from harness.https import PROXIED_HOST, HttpsServer, Proxy
 
@@ -37,6 +38,16 @@ def test_a_ca_file(root, home, https, repo, serve):
     assert "holds no certificate" in serve(url, gitsnap_ca_file=f"{root}/empty").refusal()
     assert serve({url: [{"ca_file": str(https.ca_file)}]}).read("a") == b"1"
     assert serve(url, gitfs_ssl_verify=False).read("a") == b"1"
+
+
+def test_a_ca_that_is_taken_out_of_the_file_is_trusted_no_longer(https, repo, serve):
+    https.password = None
+    salt = serve(https.url(repo), gitsnap_ca_file=str(https.ca_file))
+    assert salt.read("a") == b"1"
+
+    trustme.CA().cert_pem.write_to_path(https.ca_file)
+
+    assert "give it as ca_file" in str(salt.runner("gitsnap.update"))
 
 
 def test_a_client_certificate(public, repo, serve):

@@ -21,21 +21,22 @@ func applyGitConfig(source config.Source, listed *listedGitConfig) (config.Sourc
 		return source, nil, nil
 	}
 	pairs, err := listed.list()
-	settings, rewritten, longest, hasHTTP := gitConfig{}, "", 0, false
+	settings, rewritten, longest, isByURL := gitConfig{}, "", 0, false
 	for _, pair := range pairs {
 		key, value := pair[0], pair[1]
 		base, isRewrite := strings.CutSuffix(strings.TrimPrefix(key, "url."), ".insteadof")
 		if rest, matches := strings.CutPrefix(source.URL, value); isRewrite && matches && len(value) > longest {
 			rewritten, longest = base+rest, len(value)
 		}
-		settings[key], hasHTTP = value, hasHTTP || strings.HasPrefix(key, "http.")
+		settings[key] = value
+		isByURL = isByURL || strings.HasPrefix(key, "http.") && strings.Count(key, ".") > 1 // http.<url>.<name>
 	}
 	if rewritten != "" {
 		if source, err = source.At(rewritten); err != nil {
 			return source, nil, &Failure{Transient, "git's insteadOf makes a bad URL of it: " + err.Error(), ""}
 		}
 	}
-	if hasHTTP && source.Address.Transport == config.HTTP {
+	if isByURL && source.Address.Transport == config.HTTP {
 		pairs, err = readGitConfig("--get-urlmatch", "http", source.URL)
 		for _, pair := range pairs {
 			settings[pair[0]] = pair[1]

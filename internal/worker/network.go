@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -89,10 +90,21 @@ func newNetwork(source config.Source, git gitConfig, secrets *secretSet) (*netwo
 	return n, err
 }
 
+// lastTrusted spares each fetch the parsing of a bundle, which costs more than a listing does.
+var lastTrusted atomic.Pointer[trusted]
+
+type trusted struct {
+	certificates []byte
+	pool         *x509.CertPool
+}
+
 func trustAlso(option, path string) (*x509.CertPool, error) {
 	certificates, err := readOptionFile(option, path)
 	if err != nil {
 		return nil, err
+	}
+	if last := lastTrusted.Load(); last != nil && bytes.Equal(last.certificates, certificates) {
+		return last.pool, nil
 	}
 	pool, err := x509.SystemCertPool()
 	if err != nil {
@@ -101,6 +113,7 @@ func trustAlso(option, path string) (*x509.CertPool, error) {
 	if !pool.AppendCertsFromPEM(certificates) {
 		return nil, &Failure{Transient, option + " " + path + " holds no certificate in PEM form", "Convert it with openssl x509 -inform der."}
 	}
+	lastTrusted.Store(&trusted{certificates, pool})
 	return pool, nil
 }
 
