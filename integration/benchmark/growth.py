@@ -6,7 +6,7 @@ import dataclasses
 from benchmark import workloads
 from benchmark.driver import Clock
 from benchmark.peers import file_config
-from benchmark.results import OURS, Row, Target
+from benchmark.results import NULL, OURS, Row, Target
 
 BASE, GROWN = "base", "ten times"
 FLEET, BIG = workloads.SHAPES["fleet"], workloads.SHAPES["big"]
@@ -28,22 +28,23 @@ def run(bench):
                 size: workloads.Site(stack.enter_context(bench.directory()), shape)
                 for size, shape in zip([BASE, GROWN], PAIRS[way], strict=True)
             }
-            peers = {
-                size: stack.enter_context(bench.peer(OURS, file_config(OURS, site)))
-                for size, site in sites.items()
-            }
-            for peer in peers.values():
-                peer.call("start")
-                peer.call("update")
-            for figure, (measure, is_flat) in figures(way, sites, peers).items():
+            peers, nulls = (
+                {size: start(bench, name, site, stack) for size, site in sites.items()}
+                for name in (OURS, NULL)
+            )
+            for figure, (measure, is_flat) in figures(way, sites, peers, nulls).items():
                 for size in sites:
                     measure(size)
-                samples = bench.turns(sites, measure, rounds=9)
+                samples = bench.turns(sites, measure, rounds=21)
                 target = Target(BASE, {True: FLAT, False: 10 * FLAT, None: None}[is_flat])
                 yield Row("Growth", f"{way}: {figure}", samples, [target], subject=GROWN)
 
 
-def figures(way, sites, peers):
+def start(bench, name, site, stack):
+    return stack.enter_context(bench.peers({name: file_config(name, site)}))[name]
+
+
+def figures(way, sites, peers, nulls):
     """Return how to measure each, and whether what it has to do stays the same, if it is ours."""
 
     def look_up(size):
@@ -67,12 +68,14 @@ def figures(way, sites, peers):
             )
         return clock.ms
 
-    def ask(method, scale=1):
-        return lambda size: scale * peers[size].time(method, sites[size].shape)
+    def ask(method, scale=1, of=peers):
+        return lambda size: scale * of[size].time(method, sites[size].shape)
 
+    is_list_same = way in ("refs", "history")
     return {
         "look-up, µs": (look_up, True),
-        "list, ms": (ask("lists"), way in ("refs", "history")),
+        "list, ms": (ask("lists"), is_list_same),
+        **({} if is_list_same else {"the do-nothing list, ms": (ask("lists", of=nulls), None)}),
         "top file of each environment, µs": (ask("tops", 1000), True),
         # Every remote is asked, and names all its refs.
         "no-op update, ms": (lambda size: peers[size].time("update"), way in ("files", "history")),

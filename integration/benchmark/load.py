@@ -7,7 +7,7 @@ import time
 
 from benchmark import workloads
 from benchmark.peers import Peer, file_config
-from benchmark.results import OURS, Row, Target
+from benchmark.results import NULL, OURS, Row, Target
 
 CLIENTS = 16
 CORES = len(os.sched_getaffinity(0))
@@ -16,7 +16,7 @@ CORES = len(os.sched_getaffinity(0))
 def run(bench):
     with bench.directory() as root, contextlib.ExitStack() as stack:
         site, crowds = workloads.Site(root, workloads.SHAPES["fleet"]), {}
-        for name in [OURS, "roots"]:
+        for name in [OURS, NULL, "roots"]:
             master = stack.enter_context(bench.master(file_config(name, site)))
             crowds[name] = [
                 stack.enter_context(contextlib.closing(Peer(bench, name, master, f"minion{n}")))
@@ -46,7 +46,7 @@ def hammer(site, clients, seconds, meanwhile=None):
 
 def throughput(bench, name, site, clients):
     crowds, seconds = {"1 client": clients[:1], f"{CLIENTS} clients": clients}, 1.5
-    samples = bench.turns(crowds, lambda n: len(hammer(site, crowds[n], seconds)) / seconds, 3, 9)
+    samples = bench.turns(crowds, lambda n: len(hammer(site, crowds[n], seconds)) / seconds, 9, 20)
     target = Target("1 client", least=0.8 * min(CORES, CLIENTS) if name == OURS else None)
     return Row("Downloads a second", name, samples, [target], subject=f"{CLIENTS} clients")
 
