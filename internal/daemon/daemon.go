@@ -32,6 +32,8 @@ const (
 	lockPatience = 5 * time.Second
 	// listingBytes holds about 300,000 paths.
 	listingBytes = 16 << 20
+	// maxListings keeps the lists of old commits from filling all of that, however small each is.
+	maxListings = 64
 )
 
 // Options configures a daemon.
@@ -109,7 +111,7 @@ func Run(ctx context.Context, options Options) error {
 	d.fetched = make(chan struct{}, 1)
 	d.log = slog.New(d.logQueue)
 	d.warned, _ = lru.New[string, struct{}](1024) // New fails only for a size below one
-	d.listings = bounded.New[string](listingBytes, view.Listing.Size)
+	d.listings = bounded.New[string](listingBytes, func(l view.Listing) int { return max(l.Size(), listingBytes/maxListings) })
 	d.stateDir = store.Dir(filepath.Join(options.CacheDir, "state"))
 	_ = os.RemoveAll(d.stateDir.Temp())
 	store.RecordFormat(options.CacheDir, d.stateDir)
