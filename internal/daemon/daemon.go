@@ -120,6 +120,7 @@ func Run(ctx context.Context, options Options) error {
 	defer d.holds.close()
 	d.registry = mirror.NewRegistry(mirror.Options{
 		StoresDir: filepath.Join(options.CacheDir, "stores"),
+		OwnsCache: d.lock.intact,
 		SocketDir: options.WorkerSocketDir,
 		ColdWait:  options.ColdWait,
 		Log:       d.log,

@@ -2,10 +2,13 @@ package daemon_test
 
 import (
 	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -153,6 +156,47 @@ func TestTheDaemonHangsUpAndExitsWhenItsCacheIsDeleted(t *testing.T) {
 	require.Error(t, err)
 	assert.NotErrorAs(t, err, new(*bridge.RefusedError))
 	<-site.exited
+}
+
+// loseCache leaves the empty directory that a successor starts with.
+func (s *site) loseCache() {
+	assert.NoError(s.t, os.Rename(s.CacheDir, s.CacheDir+".lost"))
+	assert.NoError(s.t, os.MkdirAll(s.CacheDir, 0o700))
+}
+
+func TestAFetchThatOutlivesItsCacheLeavesTheSuccessorNoManifest(t *testing.T) {
+	t.Parallel()
+	repo := gittest.NewRepo(t, files{"f": "1"})
+	server := repo.Serve(httptest.NewServer)
+	site := newSite(t).start()
+	m := site.connect(bothHalves, server.URL)
+	m.update()
+	repo.Git("branch", "needs-no-pack", "master")
+	server.Use(func(w http.ResponseWriter, r *http.Request, git http.Handler) {
+		site.loseCache()
+		git.ServeHTTP(w, r)
+	})
+
+	_, _ = bridge.Call[any](m.Client, bridge.OpUpdate, bridge.Update{Fileserver: true})
+
+	<-site.exited
+	assert.Empty(t, site.glob("manifest.json*"))
+}
+
+func TestACollectionThatOutlivesItsCacheLeavesTheSuccessorAlone(t *testing.T) {
+	t.Parallel()
+	var remotes []string
+	for range 8 {
+		remotes = append(remotes, gittest.NewRepo(t, files{"f": "1"}).Path)
+	}
+	site := newSite(t)
+	site.CollectEvery = time.Microsecond
+	site.start().connect("gitfs_remotes: [%s]", strings.Join(remotes, ", ")).updateAll()
+
+	site.loseCache()
+
+	<-site.exited
+	assert.Empty(t, site.glob("manifest.json*"))
 }
 
 func TestWithoutAMasterTheDaemonExitsAfterItsLastClient(t *testing.T) {

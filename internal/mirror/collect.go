@@ -36,10 +36,16 @@ func (r *Registry) Collect(keep Retention) error {
 	worker.RemoveStaleSockets(r.SocketDir)
 	var err error
 	for _, repo := range r.openRepos() {
+		if !r.OwnsCache() {
+			return err
+		}
 		err = errors.Join(err, repo.collect(keep.Export))
 		r.closeIfUnused(repo, keep)
 	}
 	names, listErr := store.List(r.StoresDir)
+	if !r.OwnsCache() {
+		return err
+	}
 	for _, name := range names {
 		if strings.HasSuffix(name, removedSuffix) || r.retire(name, keep.Store) {
 			err = errors.Join(err, os.RemoveAll(filepath.Join(r.StoresDir, strings.TrimSuffix(name, removedSuffix)+removedSuffix)))

@@ -25,6 +25,8 @@ const parallelFetches = 8
 type Options struct {
 	// StoresDir holds one directory per store.
 	StoresDir string
+	// OwnsCache turns false when the cache is deleted, after which StoresDir may be another daemon's.
+	OwnsCache func() bool
 	// SocketDir is a private directory with a short path.
 	SocketDir string
 	// ColdWait bounds how long readers wait for a cold remote.
@@ -155,7 +157,7 @@ func (r *Registry) repo(key string) (*Repo, error) {
 	if repo := r.repos[key]; repo != nil {
 		return repo, nil
 	}
-	opened, err := store.Open(store.Dir(filepath.Join(r.StoresDir, key)))
+	opened, err := store.Open(store.Dir(filepath.Join(r.StoresDir, key)), r.OwnsCache)
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -15,11 +16,16 @@ import (
 type sealed struct {
 	dir  Dir
 	path string
+	// ownsCache is as in Open.
+	ownsCache func() bool
 	// content is what both files should hold, or nil.
 	content []byte
 }
 
-var errDamagedRecord = errors.New("is damaged")
+var (
+	errDamagedRecord = errors.New("is damaged")
+	errCacheLost     = errors.New("the cache was deleted")
+)
 
 const sumKey = `,"sum":"`
 
@@ -58,16 +64,27 @@ func read[T any](s *sealed, isWhole func(*T) bool) (*T, error) {
 	return nil, fault
 }
 
+// put asks whose cache it is once its temporary file exists. A deletion after that takes the file along.
+func (s *sealed) put(path string, durability Durability, content []byte) error {
+	return s.dir.WriteFile(path, durability, func(w io.Writer) error {
+		if !s.ownsCache() {
+			return errCacheLost
+		}
+		_, err := w.Write(content)
+		return err
+	})
+}
+
 func (s *sealed) write(value any) error {
 	object, err := json.Marshal(value)
 	if err != nil {
 		return err
 	}
 	content := seal(object)
-	if err := s.dir.WriteBytes(s.path, Durable, content); err != nil {
+	if err := s.put(s.path, Durable, content); err != nil {
 		return err
 	}
-	if s.content = content; s.dir.WriteBytes(s.spare(), Disposable, content) != nil {
+	if s.content = content; s.put(s.spare(), Disposable, content) != nil {
 		_ = os.Remove(s.spare()) // an outdated one is worse than none
 	}
 	return nil
@@ -97,7 +114,7 @@ func (s *sealed) mend() (mended []string, err error) {
 			return mended, err
 		}
 		if err == nil || errors.Is(err, fs.ErrNotExist) {
-			err = s.dir.WriteBytes(path, path == s.path, s.content)
+			err = s.put(path, path == s.path, s.content)
 		}
 		if err != nil {
 			return mended, err

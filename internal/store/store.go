@@ -26,9 +26,10 @@ type Store struct {
 	// Discarded says why an unreadable manifest was ignored, if one was.
 	Discarded error
 
-	current atomic.Pointer[Manifest]
-	frozen  atomic.Pointer[Frozen]
-	damaged atomic.Bool
+	ownsCache func() bool
+	current   atomic.Pointer[Manifest]
+	frozen    atomic.Pointer[Frozen]
+	damaged   atomic.Bool
 
 	mu                       sync.Mutex // serialises manifest writes
 	manifestFile, frozenFile sealed
@@ -58,11 +59,16 @@ type Fetched struct {
 }
 
 // Open reads a store without the network and clears away what a crash left.
-func Open(dir Dir) (*Store, error) {
+// ownsCache turns false when the cache is deleted, after which dir may be another daemon's.
+func Open(dir Dir, ownsCache func() bool) (*Store, error) {
 	if err := checkFormat(string(dir), dir.manifest()); err != nil {
 		return nil, err
 	}
-	store := &Store{Dir: dir, manifestFile: sealed{dir: dir, path: dir.manifest()}, frozenFile: sealed{dir: dir, path: dir.frozen()}}
+	store := &Store{
+		Dir: dir, ownsCache: ownsCache,
+		manifestFile: sealed{dir: dir, path: dir.manifest(), ownsCache: ownsCache},
+		frozenFile:   sealed{dir: dir, path: dir.frozen(), ownsCache: ownsCache},
+	}
 	manifest, err := read(&store.manifestFile, func(m *Manifest) bool { return m.Format <= Format && len(m.Refs) > 0 })
 	switch {
 	case errors.Is(err, errDamagedRecord):

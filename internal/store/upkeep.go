@@ -45,6 +45,9 @@ func (s *Store) Tidy(abandoned time.Duration) ([]string, error) {
 // sweepPacks is best effort: what it leaves is never read.
 func (s *Store) sweepPacks() {
 	files, _ := List(s.Dir.Pack(""))
+	if !s.ownsCache() {
+		return
+	}
 	for _, file := range files {
 		if name, _, _ := strings.Cut(file, "."); !slices.Contains(s.Current().PackNames(), name) {
 			_ = os.Remove(s.Dir.Pack(file))
