@@ -120,6 +120,7 @@ func TestWhatIsSoundStaysServedUntilTheRemoteCanRepairTheRest(t *testing.T) {
 	assert.Equal(t, []string{"new", "extracted"}, []string{m.read("base", "new"), m.read("base", "extracted")})
 	_, err := m.tryRead("base", "old")
 	require.ErrorContains(t, err, "the cache is damaged")
+	assert.ErrorContains(t, err, "and fetching it again failed: the server answered HTTP 500")
 	result, findings := m.check()
 	assert.Equal(t, bridge.Damaged, result)
 	assert.Contains(t, findings, "HTTP 500")

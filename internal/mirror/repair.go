@@ -49,7 +49,7 @@ func (r *Repo) readOrRepair(use func(worker.Packs) error) error {
 			attempt.waitUntil(deadline)
 		}
 		if r.store.IsDamaged() {
-			return err
+			return r.withFetchFailure(err)
 		}
 		if err = r.read(use); !worker.HasReason(err, worker.Damaged) {
 			return err
@@ -57,6 +57,24 @@ func (r *Repo) readOrRepair(use func(worker.Packs) error) error {
 		r.pauseRepairs()
 	}
 	return errors.New(worker.AsFailure(err).Cause + ", and fetching afresh did not bring that back. " + fixLost)
+}
+
+// withFetchFailure says why damage lasts, if no mirror can fetch.
+func (r *Repo) withFetchFailure(damage error) error {
+	var failure *worker.Failure
+	for _, mirror := range r.registry.mirrorsOf(r) {
+		if failure = mirror.lastFailure(); failure == nil {
+			break
+		}
+	}
+	if failure == nil {
+		return damage
+	}
+	return &worker.Failure{
+		Reason: worker.Damaged,
+		Cause:  worker.AsFailure(damage).Cause + ", and fetching it again failed: " + failure.Cause,
+		Fix:    failure.Fix,
+	}
 }
 
 func (r *Repo) startRepair(damage error) (attempt *Attempt, deadline time.Time, isPaused bool) {
