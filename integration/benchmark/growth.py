@@ -17,6 +17,8 @@ PAIRS = {
     "files": (BIG, dataclasses.replace(BIG, files=100_000)),
     "history": (LONG, dataclasses.replace(LONG, commits=10_000)),
 }
+#: The ways to grow that add no file.
+SAME_LIST = ("refs", "history")
 #: What "stays flat" allows for noise and for the CPU's caches.
 FLAT = 1.5
 
@@ -28,10 +30,8 @@ def run(bench):
                 size: workloads.Site(stack.enter_context(bench.directory()), shape)
                 for size, shape in zip([BASE, GROWN], PAIRS[way], strict=True)
             }
-            peers, nulls = (
-                {size: start(bench, name, site, stack) for size, site in sites.items()}
-                for name in (OURS, NULL)
-            )
+            peers = start(bench, OURS, sites, stack)
+            nulls = {} if way in SAME_LIST else start(bench, NULL, sites, stack)
             for figure, (measure, is_flat) in figures(way, sites, peers, nulls).items():
                 for size in sites:
                     measure(size)
@@ -40,8 +40,11 @@ def run(bench):
                 yield Row("Growth", f"{way}: {figure}", samples, [target], subject=GROWN)
 
 
-def start(bench, name, site, stack):
-    return stack.enter_context(bench.peers({name: file_config(name, site)}))[name]
+def start(bench, name, sites, stack):
+    return {
+        size: stack.enter_context(bench.peers({name: file_config(name, site)}))[name]
+        for size, site in sites.items()
+    }
 
 
 def figures(way, sites, peers, nulls):
@@ -71,7 +74,7 @@ def figures(way, sites, peers, nulls):
     def ask(method, scale=1, of=peers):
         return lambda size: scale * of[size].time(method, sites[size].shape)
 
-    is_list_same = way in ("refs", "history")
+    is_list_same = way in SAME_LIST
     return {
         "look-up, µs": (look_up, True),
         "list, ms": (ask("lists"), is_list_same),
