@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"time"
 
 	"gitsnap/bridge"
 	"gitsnap/internal/lease"
@@ -39,7 +40,7 @@ func (d *daemon) announce(tag string, data map[string]any) {
 }
 
 func (d *daemon) announceRuns() {
-	for _, run := range d.holds.runs.TakeEnded() {
+	for _, run := range d.holds.runs.TakeEnded(time.Now()) {
 		if run.How == lease.Lost {
 			d.log.Warn(fmt.Sprintf("lost track of the state run that began on %q at %s. If it goes on, it now reads the newest commits",
 				run.Minion, run.Started))

@@ -12,22 +12,6 @@ import (
 // askPause keeps a stream of doubts about one minion from becoming a stream of jobs.
 const askPause = 500 * time.Millisecond
 
-// Ended is a run whose lease is over.
-type Ended struct {
-	bridge.Run
-	Minion string
-	How    string
-}
-
-// The values of Ended.How.
-const (
-	Returned = "returned"
-	// Gone means that no return was seen, and the minion says that the run is over.
-	Gone = "gone"
-	// Lost means that nobody can tell. If the run does go on, it now reads the newest commits.
-	Lost = "lost"
-)
-
 // Published notes a job that the master has sent to minions.
 func (r *Runs) Published(published bridge.Job, ids []string, at time.Time) {
 	j := newJob(published, at)
@@ -51,11 +35,10 @@ func (r *Runs) Published(published bridge.Job, ids []string, at time.Time) {
 func (r *Runs) Returned(id string, returned bridge.Job, turnedAway bool, at time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	m := r.minions[id]
-	if m == nil {
+	m, j := r.minions[id], newJob(returned, time.Time{})
+	if !turnedAway && r.endings.takeLateReturn(id, j, at, m) || m == nil {
 		return
 	}
-	j := newJob(returned, time.Time{})
 	if i := slices.IndexFunc(m.Jobs, func(open job) bool { return open.JID == j.JID }); i >= 0 {
 		j = m.Jobs[i]
 		m.Jobs = slices.Delete(m.Jobs, i, i+1)
@@ -72,10 +55,11 @@ func (r *Runs) Returned(id string, returned bridge.Job, turnedAway bool, at time
 		l.Job, r.doubted[id] = &j, true
 	case j.Kind == run && usedLease && owner != nil && l.Starts > 1:
 		// A queued run has begun before this return arrived, or it is still waiting.
-		r.report(id, l, &j, Returned)
+		r.endings.add(id, l, &j, Returned)
 		l.Starts, l.Job, r.doubted[id] = 1, nil, true
 	case j.Kind == run && usedLease, j.Kind == syncer && usedLease && owner == nil && l.Starts == 1:
-		r.end(id, &j, Returned)
+		r.endings.add(id, l, &j, Returned)
+		r.release(id)
 	case owner == nil || j.Kind == killer || l.Starts == 0:
 		r.doubted[id] = true
 	}
@@ -113,7 +97,8 @@ func (r *Runs) Answered(id, jid string, running []bridge.Job, now time.Time) {
 		holder = cmp.Or(holder, syncing)
 	}
 	if holder == nil {
-		r.abandon(id, Gone)
+		r.endings.awaitReturn(id, m, now)
+		r.abandon(id)
 		return
 	}
 	m.Lease.Job, m.Lease.alive, m.Lease.confirmed = holder, now, asked
@@ -203,7 +188,7 @@ func (r *Runs) Sweep(now time.Time, timeout time.Duration) (held map[string]bool
 	held = map[string]bool{}
 	for id, m := range r.minions {
 		if m.Lease != nil && now.Sub(m.Lease.alive) >= timeout {
-			r.abandon(id, Lost)
+			r.lose(id)
 		}
 		if m.Lease != nil {
 			held[m.Lease.Generation] = true
@@ -230,36 +215,24 @@ func (r *Runs) Drop(id string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.leaseOf(id) != nil {
-		r.abandon(id, Lost)
+		r.lose(id)
 	}
+}
+
+func (r *Runs) lose(id string) {
+	m := r.minions[id]
+	r.endings.add(id, m.Lease, m.likeliestJob(), Lost)
+	r.abandon(id)
 }
 
 // abandon ends a lease whose job has not returned.
-func (r *Runs) abandon(id, how string) {
+func (r *Runs) abandon(id string) {
 	m := r.minions[id]
-	j, joined := m.likeliestJob(), m.Lease.Joined
-	m.Jobs = slices.DeleteFunc(m.Jobs, func(open job) bool { return !open.Began.After(joined) })
-	r.end(id, j, how)
+	m.Jobs = slices.DeleteFunc(m.Jobs, func(open job) bool { return !open.Began.After(m.Lease.Joined) })
+	r.release(id)
 }
 
-func (r *Runs) end(id string, j *job, how string) {
-	m := r.minions[id]
-	r.report(id, m.Lease, j, how)
-	m.Lease = nil
-	r.journal.Put(id, m)
-}
-
-func (r *Runs) report(id string, l *lease, j *job, how string) {
-	if j == nil || j.Kind == run {
-		r.ended = append(r.ended, Ended{l.describe(j), id, how})
-	}
-}
-
-// TakeEnded returns the runs that have ended since the last call.
-func (r *Runs) TakeEnded() []Ended {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	ended := r.ended
-	r.ended = nil
-	return ended
+func (r *Runs) release(id string) {
+	r.minions[id].Lease = nil
+	r.journal.Put(id, r.minions[id])
 }

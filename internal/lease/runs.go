@@ -30,7 +30,7 @@ type Runs struct {
 	// doubted holds the minions that are to be asked soon whether their run goes on.
 	doubted     map[string]bool
 	nextRoutine time.Time
-	ended       []Ended
+	endings     endings
 }
 
 type minion struct {
@@ -77,7 +77,7 @@ type lease struct {
 
 // OpenRuns picks up the leases that an earlier daemon left in dir.
 func OpenRuns(dir store.Dir) *Runs {
-	r := &Runs{doubted: map[string]bool{}}
+	r := &Runs{doubted: map[string]bool{}, endings: endings{gone: map[string]goneRun{}}}
 	r.journal, r.minions = store.OpenJournal[minion](dir, "runs.jsonl")
 	// The time without a daemon counts as silence, so that no lease outlasts a long stop.
 	stopped := r.journal.Touched()

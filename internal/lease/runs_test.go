@@ -98,7 +98,7 @@ func (s *story) answers(running ...bridge.Job) {
 }
 
 func (s *story) ended() (all []string) {
-	for _, run := range s.TakeEnded() {
+	for _, run := range s.TakeEnded(s.now.Add(timeout)) {
 		all = append(all, strings.TrimSpace(run.Fun+" "+run.How))
 	}
 	return all
@@ -156,7 +156,7 @@ func TestSaltCallKeepsToThePillarThatItBeganWith(t *testing.T) {
 	s.gets(1, start, bridge.StepEnvs, files, pillar)
 
 	s.returns(s.local("state.apply"))
-	assert.Equal(t, bridge.Commits{"pillar": {"data": {"master": "abc"}}}, s.TakeEnded()[0].Commits)
+	assert.Equal(t, bridge.Commits{"pillar": {"data": {"master": "abc"}}}, s.TakeEnded(s.now)[0].Commits)
 	s.gets(2, start, files)
 }
 
@@ -252,6 +252,47 @@ func TestAnUnpublishedReturnBesideAPublishedRunIsCheckedWithTheMinion(t *testing
 	s.answers()
 	s.gets(2, files)
 	assert.Equal(t, []string{"state.highstate gone"}, s.ended())
+}
+
+// A minion stops listing a job before it sends the return.
+func TestAReturnThatFollowsTheMinionsAnswerStillCounts(t *testing.T) {
+	t.Run("of a published run", func(t *testing.T) {
+		s, job := running(t)
+		s.Restarted(nil)
+		s.answers()
+		s.gets(2, files)
+		assert.Empty(t, s.TakeEnded(s.now))
+		s.returns(job)
+		assert.Equal(t, []string{"state.apply returned"}, s.ended())
+	})
+	t.Run("of salt-call", func(t *testing.T) {
+		s := newStory(t)
+		job := s.local("state.apply")
+		s.gets(1, pillar, start, files)
+		s.Restarted(nil)
+		s.answers()
+		s.returns(job)
+		assert.Equal(t, []string{"state.apply returned"}, s.ended())
+	})
+	t.Run("and does not end the next run", func(t *testing.T) {
+		s, job := running(t)
+		s.Restarted(nil)
+		s.answers()
+		s.gets(2, start, files)
+		s.push()
+		s.returns(job)
+		s.gets(2, files)
+		assert.Equal(t, []string{"state.apply returned"}, s.ended())
+	})
+	t.Run("unlike another run's", func(t *testing.T) {
+		s, _ := running(t)
+		s.Restarted(nil)
+		s.answers()
+		next := s.publish("state.highstate")
+		s.gets(2, start)
+		s.returns(next)
+		assert.Equal(t, []string{"state.apply gone", "state.highstate returned"}, s.ended())
+	})
 }
 
 func TestASilentRunLivesWhileItsMinionSaysSo(t *testing.T) {
