@@ -3,6 +3,7 @@ package daemon
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"gitsnap/bridge"
@@ -10,6 +11,9 @@ import (
 )
 
 const runLinger = time.Minute
+
+// reporting holds the operations that tell of a failed worker in their result.
+var reporting = []string{bridge.OpCheck, bridge.OpDoctor, bridge.OpExplain, bridge.OpLock, bridge.OpStatus, bridge.OpUpdate, bridge.OpUpdatePillar}
 
 // client is the daemon's side of one connection.
 type client struct {
@@ -25,7 +29,7 @@ func (c *client) Handle(request bridge.Request) (any, error) {
 		return nil, bridge.ErrHangUp
 	}
 	result, err := c.dispatch(request)
-	if c.ctx.Err() != nil || err != nil && c.isStopping() {
+	if c.ctx.Err() != nil || (err != nil || slices.Contains(reporting, request.Op)) && c.isStopping() {
 		return nil, bridge.ErrHangUp
 	}
 	if err != nil {

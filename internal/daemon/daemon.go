@@ -58,6 +58,7 @@ type daemon struct {
 	ctx      context.Context
 	stop     context.CancelFunc
 	lock     ownedFile
+	socket   ownedFile
 	logQueue *logQueue
 	log      *slog.Logger
 	warned   *lru.Cache[string, struct{}]
@@ -104,9 +105,8 @@ func Run(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
-	socket := own(options.Socket)
 
-	d := &daemon{Options: options, lock: own(lockPath), logQueue: &logQueue{}, idleSince: time.Now()}
+	d := &daemon{Options: options, lock: own(lockPath), socket: own(options.Socket), logQueue: &logQueue{}, idleSince: time.Now()}
 	d.ctx, d.stop = context.WithCancel(ctx)
 	d.fetched = make(chan struct{}, 1)
 	d.log = slog.New(d.logQueue)
@@ -135,10 +135,10 @@ func Run(ctx context.Context, options Options) error {
 	connections.Go(func() { d.accept(listener, &connections) })
 	connections.Go(d.collectRegularly)
 	connections.Go(d.warmAfterFetches)
-	d.watch(socket)
+	d.watch()
 
 	d.stop()
-	if socket.intact() {
+	if d.socket.intact() {
 		_ = os.Remove(options.Socket)
 	}
 	_ = listener.Close()
@@ -157,7 +157,7 @@ func (d *daemon) afterFetch() {
 }
 
 // watch returns when the daemon has no more reason or right to run.
-func (d *daemon) watch(socket ownedFile) {
+func (d *daemon) watch() {
 	master, _ := process.Find(d.Identity.MasterPID)
 	isNeeded := master.Running
 	if d.Identity.MasterPID == 0 {
@@ -167,7 +167,7 @@ func (d *daemon) watch(socket ownedFile) {
 	defer ticker.Stop()
 	sweeper := time.NewTicker(sweepInterval)
 	defer sweeper.Stop()
-	for isNeeded() && d.lock.intact() && socket.intact() {
+	for isNeeded() && !d.isStopping() {
 		select {
 		case <-ticker.C:
 		case <-sweeper.C:
@@ -193,10 +193,10 @@ func (d *daemon) countClient(delta int) {
 	d.idleSince = time.Now()
 }
 
-// isStopping also stops a daemon whose cache was deleted. Its successor starts
-// from what is on disk, and not from what this one remembers.
+// isStopping also stops a daemon whose cache or socket was deleted. Its successor
+// starts from what is on disk, and not from what this one remembers.
 func (d *daemon) isStopping() bool {
-	if !d.lock.intact() {
+	if !d.lock.intact() || !d.socket.intact() {
 		d.stop()
 	}
 	return d.ctx.Err() != nil

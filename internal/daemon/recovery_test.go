@@ -1,6 +1,7 @@
 package daemon_test
 
 import (
+	"io"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
@@ -197,6 +198,22 @@ func TestACollectionThatOutlivesItsCacheLeavesTheSuccessorAlone(t *testing.T) {
 
 	<-site.exited
 	assert.Empty(t, site.glob("manifest.json*"))
+}
+
+// Its workers cannot start without the socket's directory, which is no fault of a remote or a store.
+func TestADaemonThatLosesItsSocketInACallLeavesTheAnswerToItsSuccessor(t *testing.T) {
+	t.Parallel()
+	server, site := gittest.NewRepo(t, files{"f": "1"}).Serve(httptest.NewServer), newSite(t)
+	m := site.start().connect("gitfs_remotes: [%s]", server.URL)
+	m.update()
+	server.Use(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		assert.NoError(t, os.Remove(site.Socket))
+		w.WriteHeader(http.StatusBadGateway)
+	})
+
+	_, err := bridge.Call[bridge.Report[bridge.Outcome]](m.Client, bridge.OpUpdate, bridge.Update{Fileserver: true})
+
+	assert.ErrorIs(t, err, io.EOF)
 }
 
 func TestWithoutAMasterTheDaemonExitsAfterItsLastClient(t *testing.T) {
