@@ -62,6 +62,16 @@ def gitsnap_daemon(root):
     return None
 
 
+def sockets(process):
+    """Return the inode of each socket that it has open."""
+    found = set()
+    for descriptor in Path(f"/proc/{process.pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            if descriptor.is_socket():
+                found.add(descriptor.stat().st_ino)
+    return found
+
+
 def peak_megabytes(process):
     status = Path(f"/proc/{process.pid}/status").read_text()
     return round(int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6)

@@ -33,17 +33,31 @@ class Relay:
         self._to_fire: list[tuple[str, dict[str, Any]]] = []
 
     def run(self) -> None:
-        """Return when the master is gone."""
-        with salt.utils.event.get_master_event(self._opts, self._opts["sock_dir"]) as bus:
-            bus.connect_pub()
-            self._tell(kind="restarted")
-            self._repeat(self._speak)
-            self._repeat(self._ask)
-            if self._opts.get("gitsnap_auto_sync"):
-                self._repeat(auto_sync.AutoSync(self._opts, self._fire).run)
-            while not self._daemon.has_lost_its_master():
-                if event := bus.get_event(wait=1, full=True, auto_reconnect=True):
-                    self._hear(event["tag"], event["data"])
+        """Return when the master is gone, or after an error. Salt then starts it anew."""
+        listener = threading.Thread(target=self._listen, name="gitsnap _listen", daemon=True)
+        listener.start()
+        while listener.is_alive() and not self._daemon.has_lost_its_master():
+            listener.join(1)
+
+    def _listen(self) -> None:
+        try:
+            with salt.utils.event.get_master_event(self._opts, self._opts["sock_dir"]) as bus:
+                bus.connect_pub()
+                self._begin()
+                while True:
+                    # With no time limit, after which Salt 3007 would reconnect and lose events.
+                    if event := bus.get_event(wait=0, full=True, auto_reconnect=True):
+                        self._hear(event["tag"], event["data"])
+        except Exception:
+            log.exception("gitsnap: the engine cannot read the master's event bus")
+
+    def _begin(self) -> None:
+        """Start the other jobs, now that no event can be missed."""
+        self._tell(kind="restarted")
+        self._repeat(self._speak)
+        self._repeat(self._ask)
+        if self._opts.get("gitsnap_auto_sync"):
+            self._repeat(auto_sync.AutoSync(self._opts, self._fire).run)
 
     def _repeat(self, job: Callable[[], None]) -> None:
         def loop() -> None:
