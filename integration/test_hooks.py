@@ -186,13 +186,12 @@ def test_a_reactor_updates_and_the_event_tells_each_change_once(root, make_repo,
         assert served("fileserver", polled.url) == commit
 
         commits = hooked.push({"a": "2"}), pillar.push({"data.sls": "v: 2"})
-        bus.fire("hook/push")
-        master.wait_for(
+        bus.trigger(
+            "hook/push",
             lambda: (
                 (served("fileserver", hooked.url), served("pillar", f"master {pillar.url}"))
                 == commits
             ),
-            "the reactor",
         )
         settle()
 

@@ -1,6 +1,7 @@
 """Pushed modules arrive at once, wherever their remote is mounted."""
 
 import contextlib
+from functools import partial
 
 import pytest
 
@@ -32,13 +33,9 @@ def test_the_reactor_renders_the_newest_sls(fleet, fleet_bus):
         reaction = f"echo:\n  local.test.echo: [tgt: minion, args: [text: {text}]]\n"
         fleet.states.push({"reactor.sls": reaction})
         fleet_bus.update()
-        since = fleet_bus.now()
+        echoes = partial(fleet_bus.seen, "salt/job/", fleet_bus.now(), fun="test.echo", id="minion")
 
-        fleet_bus.fire("test/react")
-
-        assert (
-            fleet_bus.wait_for("salt/job/", since, fun="test.echo", id="minion")["return"] == text
-        )
+        assert fleet_bus.trigger("test/react", echoes)[0]["return"] == text
 
 
 def test_with_the_engine_each_sync_on_a_minion_gets_the_newest(live):

@@ -38,6 +38,20 @@ def check_one_commit(live, run):
     return version
 
 
+def test_the_engine_stays_on_a_quiet_bus(live):
+    """Salt 3007 reconnects after each wait in vain, and what is fired meanwhile is lost."""
+    assert live.master.run("gitsnap.doctor").data["faults"] == [], "the engine runs"
+    (engine,) = [p for p in live.master.process.children() if "gitsnap)" in " ".join(p.cmdline())]
+    before, quiet_since = system.sockets(engine), time.monotonic()
+
+    system.wait_for(
+        lambda: time.monotonic() - quiet_since > 3 or not before <= system.sockets(engine),
+        "some seconds without an event",
+    )
+
+    assert before <= system.sockets(engine)
+
+
 def test_ten_highstates_under_pushes_each_read_one_commit_and_the_next_job_the_newest(live):
     with live.pushes():
         for next_job in [live.served_file, live.served_pillar] * 5:
@@ -51,7 +65,8 @@ def salt_call(live):
 
 
 def batch(live):
-    output = live.master.cli("salt", "--out=json", "-b1", "minion", "state.apply").stdout
+    # Salt 3008's batch would give up on a run after 15 s.
+    output = live.master.cli("salt", "--out=json", "-t120", "-b1", "minion", "state.apply").stdout
     return json.loads(output[output.index("{") :])["minion"]
 
 
@@ -64,7 +79,8 @@ def scheduled(live):
     return result
 
 
-def run_and_see_it_end(live, start):
+@pytest.mark.parametrize("start", [salt_call, batch, scheduled])
+def test_every_way_to_start_a_run_reads_one_commit(live, start):
     live.served_pillar()  # only salt-call may build on a pillar compiled moments ago
     live.deploy()
     since = live.bus.now()
@@ -75,18 +91,7 @@ def run_and_see_it_end(live, start):
         assert live.served_file() >= newest
 
     event = live.bus.wait_for(RUN, since)
-    return event["fun"], event["ended"]
-
-
-@pytest.mark.parametrize("start", [salt_call, batch, scheduled])
-def test_every_way_to_start_a_run_reads_one_commit(live, start):
-    ending = run_and_see_it_end(live, start)
-    # salt-call stops counting as running before it returns, and the minion may be asked in between.
-    for _ in range(3):
-        if start is salt_call and ending[1] == "gone":
-            ending = run_and_see_it_end(live, start)
-
-    assert ending == ("state.apply", "returned")
+    assert (event["fun"], event["ended"]) == ("state.apply", "returned")
 
 
 def test_state_single_which_never_asks_for_the_masters_options_reads_one_commit(live):
@@ -117,9 +122,9 @@ def test_other_jobs_and_a_dead_daemon_do_not_end_a_run(live):
     assert succeeded(live.bus.result(jid))
     assert live.served_file() == live.version
     assert live.take_delivered() == {"file0": version, "file1": version}
-    live.bus.wait_for(RUN, since)
-    (event,) = live.bus.seen(RUN, since)
-    assert (event["id"], event["jid"], event["ended"]) == ("minion", jid, "returned")
+    live.bus.wait_for(RUN, since, jid=jid)
+    (event,) = live.bus.seen(RUN, since, jid=jid)
+    assert (event["id"], event["ended"]) == ("minion", "returned")
     assert event["commits"] == {
         "fileserver": {"site": {"base": commit}},
         "pillar": {"data": {"master": commit}},

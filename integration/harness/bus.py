@@ -25,18 +25,29 @@ class Bus:
     def _record(self):
         with salt.utils.event.get_master_event(self.opts, self.opts["sock_dir"]) as bus:
             while not self._closed.is_set():
-                if event := bus.get_event(wait=0.5, full=True):
+                # With no time limit, after which Salt 3007 would reconnect and lose events.
+                if event := bus.get_event(wait=0, full=True):
                     with self._arrival:
                         self._events.append(event)
                         self._arrival.notify_all()
 
     def close(self):
         self._closed.set()
-        self._recorder.join()
+        self.fire("test/goodbye")
+        self._recorder.join(10)  # it gets no event from a master that is gone
         self._salt.destroy()
 
     def fire(self, tag):
         return self._salt.event.fire_event({}, tag)
+
+    def trigger(self, tag, has_reacted):
+        """Fire an event for the reactor, which on Salt 3007 is deaf for a moment every 5 s."""
+        self.fire(tag)
+        try:
+            return system.wait_for(has_reacted, "the reactor", 45)
+        except TimeoutError:
+            self.fire(tag)
+            return system.wait_for(has_reacted, "the reactor")
 
     def now(self):
         """Return a position in the record."""
