@@ -89,12 +89,11 @@ func TestAFailedFetchChangesNothing(t *testing.T) {
 		{gittest.OnPack(gittest.Answer(200, "")), "answer was empty"},
 		{gittest.OnPack(gittest.Answer(200, "0008NAK\n0000")), "incomplete pack"},
 		{gittest.OnPack(gittest.HalfThen(cut)), "receive pack"},
-		{gittest.OnPack(gittest.HalfThen(gittest.Hang)), "did not finish within 3s"},
 	}
 	repo := gittest.NewRepo(t, files{"f": "good"})
 	server := repo.Serve(httptest.NewServer)
 	site := newSite(t).start()
-	m := site.connect("{gitfs_remotes: [%q], gitsnap_fetch_timeout: 3}", server.URL)
+	m := site.connect("gitfs_remotes: [%q]", server.URL)
 	require.Equal(t, bridge.Changed, m.update().Result)
 	repo.Commit("master", files{"f": "new", "filler": rand.Text() + rand.Text()})
 
@@ -116,6 +115,32 @@ func TestAFailedFetchChangesNothing(t *testing.T) {
 	assert.Nil(t, m.status().LastError)
 	assert.Len(t, site.glob("packs/*.pack"), 2)
 	assert.Empty(t, site.glob("tmp/*"))
+}
+
+func TestAFetchThatHangsIsEndedAndChangesNothing(t *testing.T) {
+	t.Parallel()
+	repo := gittest.NewRepo(t, files{"f": "good"})
+	server := repo.Serve(httptest.NewServer)
+	site := newSite(t).start()
+	// Both configs share a store. Only the fetch that is to hang gets a limit that a busy machine could reach.
+	patient := site.connect("gitfs_remotes: [%q]", server.URL)
+	require.Equal(t, bridge.Changed, patient.update().Result)
+	repo.Commit("master", files{"f": "new", "filler": rand.Text() + rand.Text()})
+	server.Use(gittest.OnPack(gittest.HalfThen(gittest.Hang)))
+	hasty := site.connect("{gitfs_remotes: [%q], gitsnap_fetch_timeout: 3}", server.URL)
+
+	outcome := hasty.update()
+
+	assert.Equal(t, bridge.Failed, outcome.Result)
+	assert.Contains(t, outcome.Error, "did not finish within 3s; still serving")
+	assert.Equal(t, "good", hasty.read("base", "f"))
+	assert.Equal(t, bridge.StateFailing, hasty.status().State)
+	gittest.Eventually(t, "the half pack to go", func() bool { return len(site.glob("tmp/*")) == 0 })
+	assert.Len(t, site.glob("packs/*.pack"), 1)
+
+	server.Use(nil)
+	require.Empty(t, patient.update().Error)
+	assert.Equal(t, "new", hasty.read("base", "f"))
 }
 
 func TestAPackThatLacksABlobIsNotPublished(t *testing.T) {
