@@ -78,55 +78,6 @@ func (c *client) dispatch(request bridge.Request) (any, error) {
 	return s.withTickets(request)
 }
 
-func (s *session) dispatch(request bridge.Request) (any, error) {
-	switch request.Op {
-	case bridge.OpUpdate:
-		return bridge.Dispatch(request, s.update)
-	case bridge.OpUpdatePillar:
-		return bridge.Dispatch(request, s.updatePillar)
-	case bridge.OpUnlock:
-		return bridge.Dispatch(request, s.unlock)
-	}
-	s.startPolling()
-	switch request.Op {
-	case bridge.OpPing:
-		s.current()
-		return true, nil
-	case bridge.OpEnvs:
-		if len(request.Args) == 0 { // its arguments are optional
-			return s.envs(bridge.Envs{})
-		}
-		return bridge.Dispatch(request, s.envs)
-	case bridge.OpFind:
-		return bridge.Dispatch(request, s.findWithChunk)
-	case bridge.OpRead:
-		return bridge.Dispatch(request, s.read)
-	case bridge.OpLocate:
-		return bridge.Dispatch(request, s.locate)
-	case bridge.OpList:
-		return bridge.Dispatch(request, s.list)
-	case bridge.OpPillar:
-		return bridge.Dispatch(request, s.pillar)
-	case bridge.OpStatus:
-		return s.status(), nil
-	case bridge.OpExplain:
-		return bridge.Dispatch(request, s.explain)
-	case bridge.OpDoctor:
-		return bridge.Dispatch(request, s.doctor)
-	case bridge.OpNews:
-		return bridge.Dispatch(request, s.news)
-	case bridge.OpWatch:
-		return s.watch(), nil
-	case bridge.OpLock:
-		return bridge.Dispatch(request, s.lock)
-	case bridge.OpUpdateEvent:
-		return bridge.Dispatch(request, s.updateEvent)
-	case bridge.OpModules:
-		return bridge.Dispatch(request, s.modules)
-	}
-	return nil, fmt.Errorf("unknown operation %q", request.Op)
-}
-
 // configure fetches nothing, so that starting a salt-run costs no remote a request.
 func (c *client) configure(args bridge.Configure) (bridge.Configured, error) {
 	session, err := c.sessions.join(c.daemon, args.Options)
@@ -135,6 +86,9 @@ func (c *client) configure(args bridge.Configure) (bridge.Configured, error) {
 	}
 	c.leaveSession()
 	c.session = session
+	if c.ofMaster && !session.config.OneRun && !session.ofMaster.Swap(true) {
+		c.changed.raise()
+	}
 	return bridge.Configured{
 		FileserverError: errorText(session.config.FileserverErr),
 		PillarError:     errorText(session.config.PillarErr),

@@ -22,7 +22,9 @@ type session struct {
 	key    string
 	users  int // guarded by the mutex of sessions
 	isOver atomic.Bool
-	config *config.Config
+	// ofMaster says that a process of the running master has used it.
+	ofMaster atomic.Bool
+	config   *config.Config
 	// remotes holds the fileserver's entries and then each pillar block's.
 	remotes []*config.Remote
 
@@ -92,6 +94,11 @@ func (all *sessions) list() []*session {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	return slices.Collect(maps.Values(all.byKey))
+}
+
+// ofMaster returns the sessions that have the running master's config, and not that of a shell's salt-run.
+func (all *sessions) ofMaster() []*session {
+	return slices.DeleteFunc(all.list(), func(s *session) bool { return !s.ofMaster.Load() })
 }
 
 func newSession(d *daemon, key string, parsed *config.Config) *session {

@@ -1,19 +1,14 @@
 package mirror
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"iter"
-	"maps"
 	"os"
 	"path/filepath"
 	"reflect"
-	"slices"
 	"strings"
 	"time"
 
-	"gitsnap/internal/config"
 	"gitsnap/internal/store"
 	"gitsnap/internal/worker"
 )
@@ -115,50 +110,4 @@ func (r *Repo) collect(exportGrace time.Duration) error {
 		return err
 	}
 	return errors.Join(err, readErr)
-}
-
-// held returns every manifest that can still be served, and the blobs of the downloads in flight.
-func (r *Repo) held() ([]*store.Manifest, []store.ID) {
-	// The newest comes first: a hold that is taken after this line is on it, or on a later one.
-	manifests := []*store.Manifest{r.Manifest()}
-	if frozen := r.Locked(); frozen != nil {
-		manifests = append(manifests, frozen.Manifest)
-	}
-	leased, blobs := r.registry.Holds(r.Key)
-	return slices.DeleteFunc(append(manifests, leased...), func(m *store.Manifest) bool { return m == nil }), blobs
-}
-
-// roots is sorted, so that it compares.
-func (r *Repo) roots() worker.Roots {
-	manifests, blobs := r.held()
-	commits, trees := map[store.ID]bool{}, map[store.ID]bool{}
-	var prefixes []string
-	for _, manifest := range manifests {
-		for _, tip := range manifest.Tips() {
-			commits[tip.Object], trees[tip.Tree] = true, true
-		}
-		for _, retained := range manifest.Retained {
-			for _, name := range retained.Named {
-				if config.IsCommitPrefix(name) {
-					prefixes = append(prefixes, strings.ToLower(name))
-				}
-			}
-		}
-	}
-	for _, query := range r.commits.Keys() {
-		if tip, _ := r.commits.Peek(query); !slices.Contains(manifests, query.manifest) {
-			r.commits.Remove(query)
-		} else if !tip.Commit.IsZero() && tip.Flaw == "" {
-			commits[tip.Commit], trees[tip.Tree] = true, true
-		}
-	}
-	slices.Sort(prefixes)
-	return worker.Roots{
-		Commits: sortedIDs(maps.Keys(commits)), Trees: sortedIDs(maps.Keys(trees)),
-		Blobs: sortedIDs(slices.Values(blobs)), Prefixes: slices.Compact(prefixes),
-	}
-}
-
-func sortedIDs(ids iter.Seq[store.ID]) []store.ID {
-	return slices.Compact(slices.SortedFunc(ids, func(a, b store.ID) int { return bytes.Compare(a[:], b[:]) }))
 }

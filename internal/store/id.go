@@ -3,6 +3,8 @@ package store
 import (
 	"encoding/hex"
 	"fmt"
+	"slices"
+	"strings"
 )
 
 // ID names a git object.
@@ -33,4 +35,26 @@ func (id *ID) UnmarshalText(text []byte) error {
 	}
 	_, err := hex.Decode(id[:], text)
 	return err
+}
+
+// IDList is a set of ids as text, so that what holds it can be compared.
+type IDList string
+
+// ListOf sorts ids and drops repeats.
+func ListOf(ids ...ID) IDList {
+	texts := make([]string, len(ids))
+	for i, id := range ids {
+		texts[i] = id.String()
+	}
+	slices.Sort(texts)
+	return IDList(strings.Join(slices.Compact(texts), " "))
+}
+
+// IDs undoes ListOf.
+func (l IDList) IDs() (ids []ID) {
+	for text := range strings.FieldsSeq(string(l)) {
+		id, _ := ParseID(text) // a malformed one names nothing
+		ids = append(ids, id)
+	}
+	return ids
 }

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"fmt"
 	"iter"
 	"slices"
 	"strings"
@@ -24,22 +23,6 @@ type Manifest struct {
 	Retained []Retained     `json:"retained,omitempty"`
 }
 
-// Tip is where a ref points. Everything under Tree is in the packs.
-type Tip struct {
-	// Object differs from Commit for an annotated tag. Commit is zero for a tag of a tree or blob.
-	Object ID `json:"object"`
-	Commit ID `json:"commit,omitzero"`
-	Tree   ID `json:"tree,omitzero"`
-	// Entries counts the paths in the commit.
-	Entries int64 `json:"entries,omitempty"`
-	// Flaw says why the commit is unsafe to serve under any policy.
-	Flaw string `json:"flaw,omitempty"`
-	// Option names the limit that the flaw is over, if there is one.
-	Option string `json:"option,omitempty"`
-	// Unfetched says that the fetch was broken off at that limit. Commit is then Object, even for a tag.
-	Unfetched bool `json:"unfetched,omitempty"`
-}
-
 // Retained holds one policy's last-good pointers.
 type Retained struct {
 	Policy config.Policy `json:"policy"`
@@ -53,25 +36,6 @@ type Retained struct {
 type Ref struct {
 	Commit, Tree ID
 	Problem      string
-}
-
-// Refusal says why policy does not let the tip be served, or is empty.
-func (t Tip) Refusal(policy config.Policy) string {
-	switch {
-	case t.Entries > policy.MaxEntries:
-		return fmt.Sprintf("commit %s is refused: it has more than %d paths. Push a smaller one or raise gitsnap_max_entries",
-			t.Commit.Short(), policy.MaxEntries)
-	case t.Flaw != "":
-		fix := "Push a commit without that"
-		if t.Unfetched {
-			fix = "Take that out of the ref's history"
-		}
-		if t.Option != "" {
-			fix += ", or raise gitsnap_" + t.Option
-		}
-		return fmt.Sprintf("commit %s is refused: %s. %s", t.Commit.Short(), t.Flaw, fix)
-	}
-	return ""
 }
 
 // ShortName strips refs/heads/ or refs/tags/.

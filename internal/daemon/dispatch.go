@@ -1,0 +1,56 @@
+package daemon
+
+import (
+	"fmt"
+
+	"gitsnap/bridge"
+)
+
+func (s *session) dispatch(request bridge.Request) (any, error) {
+	switch request.Op {
+	case bridge.OpUpdate:
+		return bridge.Dispatch(request, s.update)
+	case bridge.OpUpdatePillar:
+		return bridge.Dispatch(request, s.updatePillar)
+	case bridge.OpUnlock:
+		return bridge.Dispatch(request, s.unlock)
+	}
+	s.startPolling()
+	switch request.Op {
+	case bridge.OpPing:
+		s.current()
+		return true, nil
+	case bridge.OpEnvs:
+		if len(request.Args) == 0 { // its arguments are optional
+			return s.envs(bridge.Envs{})
+		}
+		return bridge.Dispatch(request, s.envs)
+	case bridge.OpFind:
+		return bridge.Dispatch(request, s.findWithChunk)
+	case bridge.OpRead:
+		return bridge.Dispatch(request, s.read)
+	case bridge.OpLocate:
+		return bridge.Dispatch(request, s.locate)
+	case bridge.OpList:
+		return bridge.Dispatch(request, s.list)
+	case bridge.OpPillar:
+		return bridge.Dispatch(request, s.pillar)
+	case bridge.OpStatus:
+		return s.status(), nil
+	case bridge.OpExplain:
+		return bridge.Dispatch(request, s.explain)
+	case bridge.OpDoctor:
+		return bridge.Dispatch(request, s.doctor)
+	case bridge.OpNews:
+		return bridge.Dispatch(request, s.news)
+	case bridge.OpWatch:
+		return s.watch(), nil
+	case bridge.OpLock:
+		return bridge.Dispatch(request, s.lock)
+	case bridge.OpUpdateEvent:
+		return bridge.Dispatch(request, s.updateEvent)
+	case bridge.OpModules:
+		return bridge.Dispatch(request, s.modules)
+	}
+	return nil, fmt.Errorf("unknown operation %q", request.Op)
+}

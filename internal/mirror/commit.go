@@ -1,0 +1,48 @@
+package mirror
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"gitsnap/internal/config"
+	"gitsnap/internal/store"
+	"gitsnap/internal/worker"
+)
+
+var errShallow = errors.New("its history has not been fetched, as it had a depth until now. Run salt-run gitsnap.update")
+
+type commitQuery struct {
+	manifest *store.Manifest
+	prefix   string
+	named    bool
+}
+
+// FindCommit returns the commit whose id starts with prefix, or a zero Tip.
+// Unless the config names it, the commit must be in the history of the
+// manifest's refs, so that a force-push does take a commit away.
+func (r *Repo) FindCommit(manifest *store.Manifest, prefix string, named bool, limits config.Limits) (tip store.Tip, err error) {
+	query := commitQuery{manifest, prefix, named}
+	if tip, cached := r.commits.Get(query); cached {
+		return tip, nil
+	}
+	request := worker.CommitRequest{Prefix: prefix, Limits: limits}
+	if !named {
+		if request.Within = commitsOf(manifest.Refs, slices.Collect(maps.Keys(manifest.Refs))); len(request.Within) == 0 {
+			return tip, nil
+		}
+	}
+	err = r.readOrRepair(func(packs worker.Packs) (err error) {
+		request.Packs = packs
+		tip, err = r.registry.readers.FindCommit(r.registry.ctx, request)
+		return err
+	})
+	if err != nil {
+		return store.Tip{}, err
+	}
+	if tip.Commit.IsZero() && manifest.Shallow {
+		return tip, errShallow
+	}
+	r.commits.Add(query, tip)
+	return tip, nil
+}

@@ -1,0 +1,60 @@
+package mirror
+
+import (
+	"bytes"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+
+	"gitsnap/internal/config"
+	"gitsnap/internal/store"
+	"gitsnap/internal/worker"
+)
+
+// held returns every manifest that can still be served, and the blobs of the downloads in flight.
+func (r *Repo) held() ([]*store.Manifest, []store.ID) {
+	// The newest comes first: a hold that is taken after this line is on it, or on a later one.
+	manifests := []*store.Manifest{r.Manifest()}
+	if frozen := r.Locked(); frozen != nil {
+		manifests = append(manifests, frozen.Manifest)
+	}
+	leased, blobs := r.registry.Holds(r.Key)
+	return slices.DeleteFunc(append(manifests, leased...), func(m *store.Manifest) bool { return m == nil }), blobs
+}
+
+// roots covers what is held and the further manifests. It is sorted, so that it compares.
+func (r *Repo) roots(further ...*store.Manifest) worker.Roots {
+	manifests, blobs := r.held()
+	manifests = append(manifests, further...)
+	commits, trees := map[store.ID]bool{}, map[store.ID]bool{}
+	var prefixes []string
+	for _, manifest := range manifests {
+		for _, tip := range manifest.Tips() {
+			commits[tip.Object], trees[tip.Tree] = true, true
+		}
+		for _, retained := range manifest.Retained {
+			for _, name := range retained.Named {
+				if config.IsCommitPrefix(name) {
+					prefixes = append(prefixes, strings.ToLower(name))
+				}
+			}
+		}
+	}
+	for _, query := range r.commits.Keys() {
+		if tip, _ := r.commits.Peek(query); !slices.Contains(manifests, query.manifest) {
+			r.commits.Remove(query)
+		} else if !tip.Commit.IsZero() && tip.Flaw == "" {
+			commits[tip.Commit], trees[tip.Tree] = true, true
+		}
+	}
+	slices.Sort(prefixes)
+	return worker.Roots{
+		Commits: sortedIDs(maps.Keys(commits)), Trees: sortedIDs(maps.Keys(trees)),
+		Blobs: sortedIDs(slices.Values(blobs)), Prefixes: slices.Compact(prefixes),
+	}
+}
+
+func sortedIDs(ids iter.Seq[store.ID]) []store.ID {
+	return slices.Compact(slices.SortedFunc(ids, func(a, b store.ID) int { return bytes.Compare(a[:], b[:]) }))
+}
