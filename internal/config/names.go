@@ -21,12 +21,14 @@ const ownPrefix = "gitsnap_"
 
 var (
 	// ownOptions are gitsnap_<name> globally and <name> on an entry of either role.
-	ownOptions = []string{
+	ownOptions = slices.Concat(partOptions, []string{
 		"ca_file", "client_cert", "client_key", "fetch_timeout", "max_entries", "max_file_size", "max_pack_size", "max_refs",
 		"max_tree_depth", "optional", "password_file",
-	}
+	})
 	// ownGlobalOptions are gitsnap_<name> too, but on an entry only if its role says so.
-	ownGlobalOptions = []string{"auto_sync", "file_ignore", "hold_timeout", "max_message_size", "on_demand_trust", "sync_modules"}
+	ownGlobalOptions = slices.Concat(listenOptions, []string{
+		"auto_sync", "file_ignore", "hold_timeout", "max_message_size", "on_demand_trust", "sync_modules",
+	})
 
 	stockOptions = []string{
 		"base", "depth", "disable_saltenv_mapping", "fallback", "insecure_auth", "passphrase", "password",

@@ -1,0 +1,4 @@
+package config
+
+// listenOptions open the daemon's HTTP routes.
+var listenOptions []string
