@@ -70,6 +70,11 @@ linters:
           files: ["**/internal/lease/**", "!$test"]
           allow: [gitsnap/bridge, gitsnap/internal/store]
           deny: *upwards
+        http:
+          list-mode: lax
+          files: ["**/internal/listener/**", "**/internal/metrics/**", "**/internal/webhook/**", "!$test"]
+          allow: [gitsnap/bridge, gitsnap/internal/config, gitsnap/internal/listener]
+          deny: *upwards
         doctor:
           list-mode: lax
           files: ["**/internal/doctor/**", "!$test"]

@@ -219,6 +219,8 @@ type Report[T any] struct {
 	Errors []string `msgpack:"errors,omitempty"`
 	// Runs is part of a status. It holds the state runs in flight, by minion.
 	Runs map[string]Run `msgpack:"runs,omitempty"`
+	// Listeners is part of a status too. It is keyed by "webhook" or "metrics".
+	Listeners map[string]Listener `msgpack:"listeners,omitempty"`
 }
 
 // The values of Outcome.Result.

@@ -36,6 +36,8 @@ type Config struct {
 	HoldTimeout time.Duration
 	// MessageSize bounds each message between a shim and the daemon.
 	MessageSize Size
+	Webhook     Webhook
+	Metrics     Listener
 	// Warnings name settings that are accepted but probably not meant.
 	Warnings []string
 }
@@ -91,6 +93,8 @@ func Parse(options map[string]any) *Config {
 		OneRun:      options["run"] != nil,
 		HoldTimeout: global.seconds("hold_timeout", DefaultHoldTimeout),
 		MessageSize: global.messageSize(),
+		Webhook:     p.webhook(),
+		Metrics:     p.metrics(),
 	}
 	if slices.Contains(asList(options["fileserver_backend"]), any(Backend)) {
 		config.FileserverErr = global.err

@@ -28,6 +28,9 @@ func (c *client) Handle(request bridge.Request) (any, error) {
 	if c.isStopping() {
 		return nil, bridge.ErrHangUp
 	}
+	if meter := c.listeners.meter.Load(); meter != nil {
+		defer meter.ObserveRequest(request.Op, time.Now())
+	}
 	result, err := c.dispatch(request)
 	if c.ctx.Err() != nil || (err != nil || slices.Contains(reporting, request.Op)) && c.isStopping() {
 		return nil, bridge.ErrHangUp

@@ -73,6 +73,7 @@ type daemon struct {
 	announcer    announcer
 	autoSync     autoSync
 	updateEvents updateEvents
+	listeners    listeners
 	// changed is raised by a fetch, by news from the engine and by work for it.
 	changed signal
 	// fetched wakes warmAfterFetches.
@@ -125,6 +126,7 @@ func Run(ctx context.Context, options Options) error {
 		ColdWait:  options.ColdWait,
 		Log:       d.log,
 		OnAttempt: d.afterFetch,
+		Observe:   d.listeners.observeFetch,
 		Holds:     d.holds.on,
 	})
 	d.sweepHolds()
@@ -135,6 +137,7 @@ func Run(ctx context.Context, options Options) error {
 	connections.Go(func() { d.accept(listener, &connections) })
 	connections.Go(d.collectRegularly)
 	connections.Go(d.warmAfterFetches)
+	connections.Go(d.listenForMaster)
 	d.watch()
 
 	d.stop()

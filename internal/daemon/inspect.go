@@ -64,6 +64,7 @@ func (s *session) doctor(args bridge.Doctor) ([]bridge.Finding, error) {
 	patient := doctor.Patient{
 		Doctor: args, Config: s.config, Fileserver: g.fileserver, Pillar: g.pillar,
 		OwnCacheDir: s.daemon.CacheDir, MasterRuns: s.daemon.Identity.MasterPID != 0,
+		Listeners: s.listenerStates(),
 	}
 	if patient.MasterRuns && s.config.Engine {
 		patient.EngineRuns = s.daemon.changed.await(s.daemon.ctx, markPatience, s.daemon.engine.isAttached)

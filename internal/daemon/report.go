@@ -12,8 +12,13 @@ import (
 )
 
 func (s *session) status() bridge.Report[bridge.Status] {
-	report := newReport[bridge.Status](s.config, bridge.Update{Fileserver: true, Pillar: true})
 	s.awaitWarm(everyRemote)
+	return s.statusNow()
+}
+
+func (s *session) statusNow() bridge.Report[bridge.Status] {
+	report := newReport[bridge.Status](s.config, bridge.Update{Fileserver: true, Pillar: true})
+	report.Listeners = s.listenerStates()
 	report.Runs = s.daemon.holds.runs.InFlight()
 	g := s.current()
 	for i, remote := range s.remotes {

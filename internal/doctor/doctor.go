@@ -23,6 +23,7 @@ type Patient struct {
 	Pillar                 [][]view.PillarRemote
 	OwnCacheDir            string
 	MasterRuns, EngineRuns bool
+	Listeners              map[string]bridge.Listener
 }
 
 // Remote is an entry of either half of the config.
@@ -56,7 +57,7 @@ func Examine(patient Patient) []bridge.Finding {
 		}
 	}
 	for _, check := range []func(){
-		e.checkConfig, e.checkRemotes, e.checkOwnership, e.checkEngine,
+		e.checkConfig, e.checkRemotes, e.checkOwnership, e.checkEngine, e.checkListeners,
 		e.checkModules, e.checkMasterModules, e.checkTops, e.checkPillar, e.checkExposure,
 	} {
 		check()

@@ -47,7 +47,9 @@ func isUnmounted(remote view.PillarRemote) bool { return remote.Mountpoint == ""
 
 func (e *exam) checkExposure() {
 	for _, remote := range slices.Concat(e.Pillar...) {
-		isSame := func(other *config.Remote) bool { return repository(other) == repository(&remote.Remote) }
+		isSame := func(other *config.Remote) bool {
+			return other.Source.Address.Repository() == remote.Source.Address.Repository()
+		}
 		if !slices.ContainsFunc(e.Config.Fileserver.Remotes, func(other *config.FileRemote) bool { return isSame(&other.Remote) }) {
 			continue
 		}
@@ -78,11 +80,4 @@ func (e *exam) reportExposure(env namedEnv, pillar view.Layer, isSame func(*conf
 		}
 	}
 	return false
-}
-
-// repository is the same for the ssh and the https URL of one repository on a forge.
-func repository(remote *config.Remote) string {
-	address := remote.Source.Address
-	host := address.Host[strings.LastIndex(address.Host, "@")+1:]
-	return strings.ToLower(host) + " " + strings.TrimSuffix(strings.Trim(address.Path, "/"), ".git")
 }

@@ -151,10 +151,12 @@ func (m *Mirror) run() {
 			}
 			continue
 		}
+		began := time.Now()
 		err := m.fetch(m.ctx)
 		if m.ctx.Err() != nil {
 			return
 		}
+		m.registry.Observe(m, time.Since(began), err)
 		m.store.RecordCheck(err == nil)
 		attempt.err = m.record(worker.AsFailure(err))
 		m.markWarm()

@@ -34,6 +34,8 @@ type Options struct {
 	Log      *slog.Logger
 	// OnAttempt is called after each fetch, good or bad.
 	OnAttempt func()
+	// Observe is told how each fetch went, before anyone who waits for it.
+	Observe func(m *Mirror, took time.Duration, err error)
 	// Holds returns the older manifests of a store that are still served, and the blobs that are being downloaded.
 	Holds func(key string) ([]*store.Manifest, []store.ID)
 }

@@ -1,0 +1,266 @@
+package daemon_test
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"gitsnap/bridge"
+	"gitsnap/internal/gittest"
+)
+
+const hookConfig = "gitfs_remotes: [%s]\ngitfs_update_interval: 3600\ngitsnap_webhook_listen: %s\n"
+
+// listeningSite has a daemon that takes this process for its master.
+func listeningSite(t *testing.T) *site {
+	s := newSite(t)
+	s.Identity.MasterPID = os.Getpid()
+	return s.start()
+}
+
+func takePort(t *testing.T) net.Listener {
+	socket, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = socket.Close() })
+	return socket
+}
+
+func freeAddress(t *testing.T) string {
+	socket := takePort(t)
+	require.NoError(t, socket.Close())
+	return socket.Addr().String()
+}
+
+// ask returns the status 0 if there is no answer.
+func ask(method, url, token string, roots *x509.CertPool) (status int, body string) {
+	request, _ := http.NewRequest(method, url, nil)
+	request.Header.Set("X-Gitlab-Token", token)
+	transport := &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: roots}}
+	answer, err := transport.RoundTrip(request)
+	if err != nil {
+		return 0, err.Error()
+	}
+	defer answer.Body.Close()
+	content, _ := io.ReadAll(answer.Body)
+	return answer.StatusCode, string(content)
+}
+
+func sendHook(address, token string) int {
+	status, _ := ask(http.MethodPost, "http://"+address, token, nil)
+	return status
+}
+
+func (m *master) awaitListener(name, state, fault string) {
+	m.t.Helper()
+	gittest.Eventually(m.t, fmt.Sprintf("the %s listener to be %s %s", name, state, fault), func() bool {
+		found := call[bridge.Report[bridge.Status]](m, bridge.OpStatus, nil).Listeners[name]
+		return found.State == state && strings.Contains(found.Error, fault)
+	})
+}
+
+func (m *master) awaitContent(path, content string) {
+	m.t.Helper()
+	gittest.Eventually(m.t, path+" to be "+content, func() bool { return m.read("base", path) == content })
+}
+
+func (m *master) listenerFindings() (findings []string) {
+	for _, finding := range call[[]bridge.Finding](m, bridge.OpDoctor, bridge.Doctor{StateTop: "top.sls"}) {
+		if finding.Check == "listener" {
+			findings = append(findings, finding.Level+" "+finding.Problem)
+		}
+	}
+	return findings
+}
+
+func TestAHookDeploysAndNoPushIsLostToARestart(t *testing.T) {
+	t.Parallel()
+	repo, address, site := gittest.NewRepo(t, gittest.Files{"a": "1"}), freeAddress(t), listeningSite(t)
+	config := fmt.Sprintf(hookConfig+"gitsnap_webhook_secret: s", repo.Path, address)
+	m := site.connect("%s", config)
+	m.awaitListener("webhook", bridge.StateOK, "")
+	m.update()
+
+	repo.Commit("master", gittest.Files{"a": "2"})
+	require.Equal(t, http.StatusAccepted, sendHook(address, "s"))
+	m.awaitContent("a", "2")
+
+	site.stop()
+	repo.Commit("master", gittest.Files{"a": "3"})
+	require.Zero(t, sendHook(address, "s"))
+	m = site.start().connect("%s", config)
+	m.awaitContent("a", "3")
+	assert.Equal(t, http.StatusAccepted, sendHook(address, "s"))
+}
+
+func TestOnlyTheRunningMastersConfigOpensAPort(t *testing.T) {
+	t.Parallel()
+	repo, own, edited := gittest.NewRepo(t, gittest.Files{"a": "1"}), freeAddress(t), freeAddress(t)
+	const config = hookConfig + "gitsnap_webhook_secret: %s"
+
+	shell := serve(t, config, repo.Path, edited, "new")
+	shell.update()
+	shell.awaitListener("webhook", bridge.StateClosed, "no running master")
+	assert.Equal(t, []string{"warning webhook listener: no running master has opened it"}, shell.listenerFindings())
+
+	site := listeningSite(t)
+	m := site.connect(config, repo.Path, own, "old")
+	m.awaitListener("webhook", bridge.StateOK, "")
+	site.connect(config, repo.Path, edited, "new").update()
+	assert.Zero(t, sendHook(edited, "new"))
+	assert.Equal(t, http.StatusUnauthorized, sendHook(own, "new"))
+
+	require.NoError(t, m.Close())
+	gittest.Eventually(t, "the config that is left to take over", func() bool { return sendHook(edited, "new") == http.StatusAccepted })
+	assert.Zero(t, sendHook(own, "old"))
+}
+
+func TestAFaultyListenerIsLoudAndRetriedWhileServingGoesOn(t *testing.T) {
+	t.Parallel()
+	repo, rival, file := gittest.NewRepo(t, gittest.Files{"a": "1"}), takePort(t), filepath.Join(t.TempDir(), "secret")
+	address := rival.Addr().String()
+	m := listeningSite(t).connect(hookConfig+"gitsnap_webhook_secret_file: %s", repo.Path, address, file)
+
+	m.awaitListener("webhook", bridge.StateFailing, "cannot read gitsnap_webhook_secret_file")
+	require.NoError(t, os.WriteFile(file, []byte("first\n"), 0o600))
+	m.awaitListener("webhook", bridge.StateFailing, "address already in use")
+	assert.Equal(t, []string{"fault webhook listener: cannot listen on " + address + ": address already in use"}, m.listenerFindings())
+	assert.Equal(t, "1", m.read("base", "a"))
+
+	repo.Commit("master", gittest.Files{"a": "2"})
+	require.NoError(t, rival.Close())
+	m.awaitListener("webhook", bridge.StateOK, "")
+	m.awaitContent("a", "2")
+	assert.Len(t, m.logged("ERROR webhook listener: cannot listen"), 1)
+	assert.Len(t, m.logged("WARN webhook listener: it works again"), 1)
+
+	require.NoError(t, os.WriteFile(file, []byte("second"), 0o600))
+	gittest.Eventually(t, "the new secret", func() bool { return sendHook(address, "second") == http.StatusAccepted })
+	assert.Contains(t, []int{http.StatusUnauthorized, http.StatusTooManyRequests}, sendHook(address, "first"))
+}
+
+// writeCertificate writes a certificate and its key to one file, and returns a pool that trusts it.
+func writeCertificate(t *testing.T, path string, life time.Duration) *x509.CertPool {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	require.NoError(t, err)
+	template := &x509.Certificate{NotAfter: time.Now().Add(life), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
+	certificate, err := x509.CreateCertificate(rand.Reader, template, template, &key.PublicKey, key)
+	require.NoError(t, err)
+	encodedKey, err := x509.MarshalPKCS8PrivateKey(key)
+	require.NoError(t, err)
+	content := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: encodedKey})...)
+	require.NoError(t, os.WriteFile(path, content, 0o600))
+	pool := x509.NewCertPool()
+	pool.AppendCertsFromPEM(content)
+	return pool
+}
+
+func TestACertificateIsRenewedWithoutARestart(t *testing.T) {
+	t.Parallel()
+	repo, address, file := gittest.NewRepo(t, gittest.Files{"a": "1"}), freeAddress(t), filepath.Join(t.TempDir(), "pem")
+	writeCertificate(t, file, -time.Hour)
+	m := listeningSite(t).connect(hookConfig+"gitsnap_webhook_secret: s\ngitsnap_webhook_tls_cert: %s", repo.Path, address, file)
+	m.awaitListener("webhook", bridge.StateFailing, "expired on")
+
+	roots := writeCertificate(t, file, time.Hour)
+	m.awaitListener("webhook", bridge.StateOK, "")
+	require.NoError(t, os.WriteFile(file, []byte("half a certificate"), 0o600))
+	m.awaitListener("webhook", bridge.StateFailing, "cannot use the certificate")
+
+	status, body := ask(http.MethodPost, "https://"+address, "s", roots)
+	assert.Equal(t, http.StatusAccepted, status, "the last good one is still used: %s", body)
+	assert.Equal(t, http.StatusBadRequest, sendHook(address, "s"))
+}
+
+func TestIdleConnectionsAreBoundedAndLockNoHookOut(t *testing.T) {
+	t.Parallel()
+	repo, address := gittest.NewRepo(t, gittest.Files{"a": "1"}), freeAddress(t)
+	listeningSite(t).connect(hookConfig+"gitsnap_webhook_secret: s", repo.Path, address).awaitListener("webhook", bridge.StateOK, "")
+	var idle []net.Conn
+	for range 200 {
+		conn, err := net.Dial("tcp", address)
+		require.NoError(t, err)
+		defer conn.Close()
+		idle = append(idle, conn)
+	}
+
+	assert.Equal(t, http.StatusAccepted, sendHook(address, "s"))
+	_, _ = io.WriteString(idle[0], "GET / HTTP/1.0\r\n\r\n")
+	answer, _ := io.ReadAll(idle[0])
+	assert.Empty(t, answer, "the oldest was dropped")
+}
+
+func TestMetricsAndHealthFollowARemote(t *testing.T) {
+	t.Parallel()
+	repo, address := gittest.NewRepo(t, gittest.Files{"a": "1"}), freeAddress(t)
+	commit, tags := repo.Git("rev-parse", "master"), ""
+	for n := range 300 {
+		tags += fmt.Sprintf("create refs/tags/a%d %s\n", n, commit)
+	}
+	repo.Pipe(tags, "update-ref", "--stdin")
+	server := repo.Serve(httptest.NewServer)
+	server.Use(gittest.Answer(http.StatusBadGateway, ""))
+	m := listeningSite(t).connect("gitfs_remotes: [{'%s': [name: states]}]\ngitsnap_metrics_listen: %s", server.URL, address)
+	m.awaitListener("metrics", bridge.StateOK, "")
+	get := func(path string) string {
+		status, body := ask(http.MethodGet, "http://"+address+path, "", nil)
+		return fmt.Sprintf("%d %s", status, body)
+	}
+	const remote = `{kind="fileserver",remote="states"`
+
+	assert.Equal(t, "503 unavailable\nfileserver states has nothing to serve\n", get("/healthz"))
+	scrape := get("/metrics")
+	assert.Contains(t, scrape, "gitsnap_remote_unavailable"+remote+"} 1\n")
+	assert.NotContains(t, scrape, "gitsnap_remote_last_success_timestamp_seconds")
+
+	server.Use(func(w http.ResponseWriter, r *http.Request, git http.Handler) { git.ServeHTTP(w, r) })
+	m.update()
+	m.read("base", "a")
+	assert.Equal(t, "200 ok\n", get("/healthz"))
+	scrape = get("/metrics")
+	assert.Contains(t, scrape, `gitsnap_served_commit_info{commit="`+commit+`",kind="fileserver",name="base",remote="states"} 1`)
+	assert.Equal(t, 20, strings.Count(scrape, "gitsnap_served_commit_info{"))
+	assert.Contains(t, scrape, "gitsnap_remote_served_refs"+remote+"} 301\n")
+	assert.Contains(t, scrape, `gitsnap_request_duration_seconds_count{op="find"} 1`+"\n")
+	assert.Contains(t, scrape, "gitsnap_remote_last_success_timestamp_seconds"+remote)
+	assert.Regexp(t, "gitsnap_fetches_total"+remote+`,result="success"} [1-9]`, scrape)
+	assert.Regexp(t, "gitsnap_fetch_duration_seconds_count"+remote+"} [1-9]", scrape)
+	assert.Regexp(t, "\ngitsnap_cache_size_bytes [1-9]", scrape)
+
+	server.Use(gittest.Answer(http.StatusBadGateway, ""))
+	m.update()
+	assert.Equal(t, "200 degraded\nfileserver states is failing\n", get("/healthz"))
+	scrape = get("/metrics")
+	assert.Contains(t, scrape, "gitsnap_remote_failing"+remote+"} 1\n")
+	assert.Contains(t, scrape, "gitsnap_remote_unavailable"+remote+"} 0\n")
+	assert.Regexp(t, "gitsnap_fetches_total"+remote+`,result="failure"} [1-9]`, scrape)
+}
+
+func TestAScrapeDoesNotWaitForAFirstFetch(t *testing.T) {
+	t.Parallel()
+	server, address := gittest.NewRepo(t, gittest.Files{"a": "1"}).Serve(httptest.NewServer), freeAddress(t)
+	server.Use(gittest.Hang)
+	site := newSite(t)
+	site.Identity.MasterPID, site.ColdWait = os.Getpid(), time.Hour
+	site.start().connect("gitfs_remotes: ['%s']\ngitsnap_metrics_listen: %s", server.URL, address)
+
+	gittest.Eventually(t, "an answer", func() bool {
+		status, _ := ask(http.MethodGet, "http://"+address+"/healthz", "", nil)
+		return status == http.StatusServiceUnavailable
+	})
+}

@@ -1,0 +1,45 @@
+package metrics
+
+import (
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"gitsnap/bridge"
+)
+
+// health fails only if minions are refused. While a forge is down every master's fetches fail, and
+// a load balancer must not then drop them all. It quotes no error, since anyone may ask.
+func health(status func() bridge.Report[bridge.Status]) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		report := status()
+		var fatal, minor []string
+		if len(report.Errors) > 0 {
+			fatal = append(fatal, "the config has an error")
+		}
+		for remote, status := range remotes(report) {
+			if isUnavailable(status) {
+				fatal = append(fatal, fmt.Sprintf("%s %s has nothing to serve", remote.Kind, remote.Label))
+			} else if status.State != bridge.StateOK {
+				minor = append(minor, fmt.Sprintf("%s %s is %s", remote.Kind, remote.Label, status.State))
+			}
+		}
+		for _, name := range slices.Sorted(maps.Keys(report.Listeners)) {
+			if state := report.Listeners[name].State; state != bridge.StateOK {
+				minor = append(minor, fmt.Sprintf("the %s listener is %s", name, state))
+			}
+		}
+		verdict, code := "ok", http.StatusOK
+		if len(fatal) > 0 {
+			verdict, code = "unavailable", http.StatusServiceUnavailable
+		} else if len(minor) > 0 {
+			verdict = "degraded"
+		}
+		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+		w.Header().Set("Cache-Control", "no-store")
+		w.WriteHeader(code)
+		_, _ = fmt.Fprintln(w, strings.Join(slices.Concat([]string{verdict}, fatal, minor), "\n"))
+	}
+}

@@ -1,0 +1,119 @@
+// Package metrics tells Prometheus and health probes how the daemon is doing. It reads what status
+// shows, changes nothing, and exists only while gitsnap_metrics_listen is set.
+package metrics
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"gitsnap/bridge"
+)
+
+// Remote names an entry of the config, as status does.
+type Remote struct{ Kind, Label string }
+
+func (r Remote) labels(more ...string) []string {
+	return append([]string{r.Kind, validLabel(r.Label)}, more...)
+}
+
+// Options configures Metrics.
+type Options struct {
+	Version string
+	// Status waits for no fetch.
+	Status    func() bridge.Report[bridge.Status]
+	CacheSize func() int64
+	Remotes   map[Remote]RemoteOptions
+	// HookResults lists what CountHook may be given, so that each series starts at zero.
+	HookResults []string
+}
+
+// RemoteOptions is what the config says of a remote.
+type RemoteOptions struct {
+	// Interval is zero if it is not polled.
+	Interval time.Duration
+	// Named holds the environments or refs whose commits matter most.
+	Named []string
+}
+
+// Metrics is an http.Handler for /metrics and /healthz.
+type Metrics struct {
+	http.Handler
+	fetches, hooks *prometheus.CounterVec
+	fetchSeconds   *prometheus.HistogramVec
+	requestSeconds map[string]prometheus.Observer
+}
+
+// timedOps are the requests for which a minion waits.
+var timedOps = []string{bridge.OpEnvs, bridge.OpFind, bridge.OpRead, bridge.OpLocate, bridge.OpList, bridge.OpPillar}
+
+// New returns Metrics with a registry of their own.
+func New(options Options) *Metrics {
+	m := &Metrics{
+		fetches: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "gitsnap_fetches_total", Help: "Fetches that have ended, whether or not they brought a commit.",
+		}, []string{"kind", "remote", "result"}),
+		fetchSeconds: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "gitsnap_fetch_duration_seconds", Help: "How long fetches took, failed ones too.",
+			Buckets: []float64{.025, .1, .25, 1, 2.5, 10, 30, 120, 600},
+		}, []string{"kind", "remote"}),
+		hooks: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "gitsnap_webhook_requests_total", Help: "POST requests to the webhook listener.",
+		}, []string{"result"}),
+		requestSeconds: map[string]prometheus.Observer{},
+	}
+	requests := prometheus.NewHistogramVec(prometheus.HistogramOpts{
+		Name: "gitsnap_request_duration_seconds", Help: "How long the daemon took to answer Salt's requests for files and pillar.",
+		Buckets: []float64{.0001, .00025, .001, .0025, .01, .025, .1, .25, 1, 5, 20},
+	}, []string{"op"})
+	for _, op := range timedOps {
+		m.requestSeconds[op] = requests.WithLabelValues(op)
+	}
+	// A series that appears with its first count hides that count from increase().
+	for remote := range options.Remotes {
+		m.fetches.WithLabelValues(remote.labels(success)...)
+		m.fetches.WithLabelValues(remote.labels(failure)...)
+		m.fetchSeconds.WithLabelValues(remote.labels()...)
+	}
+	for _, result := range options.HookResults {
+		m.hooks.WithLabelValues(result)
+	}
+
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(m.fetches, m.fetchSeconds, m.hooks, requests,
+		&state{Options: options, cacheSize: slowValue{measure: options.CacheSize}},
+		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	routes := http.NewServeMux()
+	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))
+	routes.Handle("GET /healthz", health(options.Status))
+	routes.HandleFunc("GET /", func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "This is gitsnap. Ask for /metrics or /healthz.", http.StatusNotFound)
+	})
+	m.Handler = routes
+	return m
+}
+
+const success, failure = "success", "failure"
+
+// ObserveFetch records one fetch.
+func (m *Metrics) ObserveFetch(remote Remote, took time.Duration, err error) {
+	result := success
+	if err != nil {
+		result = failure
+	}
+	m.fetches.WithLabelValues(remote.labels(result)...).Inc()
+	m.fetchSeconds.WithLabelValues(remote.labels()...).Observe(took.Seconds())
+}
+
+// ObserveRequest records a request that has just been answered, if it is one of a minion's.
+func (m *Metrics) ObserveRequest(op string, began time.Time) {
+	if seconds := m.requestSeconds[op]; seconds != nil {
+		seconds.Observe(time.Since(began).Seconds())
+	}
+}
+
+// CountHook records a request to the webhook listener.
+func (m *Metrics) CountHook(result string) { m.hooks.WithLabelValues(result).Inc() }

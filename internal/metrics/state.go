@@ -1,0 +1,116 @@
+package metrics
+
+import (
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"gitsnap/bridge"
+)
+
+// maxCommits bounds the series of one remote, which may have thousands of tags.
+const maxCommits = 20
+
+// state turns a status into gauges at each scrape, so that none outlives what it describes.
+type state struct {
+	Options
+	cacheSize slowValue
+}
+
+// Describe describes nothing, since the series come and go.
+func (*state) Describe(chan<- *prometheus.Desc) {}
+
+func (s *state) Collect(out chan<- prometheus.Metric) {
+	g, report := gauges(out), s.Status()
+	g.set("build_info", "The version of the daemon.", 1, "version", s.Version)
+	g.set("config_errors", "Faults of the config that keep the fileserver or pillar from being served.", float64(len(report.Errors)))
+	g.set("runs_in_flight", "Minions that are held on the commits of a state run.", float64(len(report.Runs)))
+	if size, isKnown := s.cacheSize.get(); isKnown {
+		g.set("cache_size_bytes", "Disk space that the cache takes.", float64(size))
+	}
+	for name, listener := range report.Listeners {
+		g.set("listener_failing", "Whether a listener's port, secret or certificate is at fault.", oneIf(listener.State != bridge.StateOK), "listener", name)
+	}
+	for remote, status := range remotes(report) {
+		g.remote(remote, status, s.Remotes[remote])
+	}
+}
+
+func (g gauges) remote(remote Remote, status bridge.Status, options RemoteOptions) {
+	set := func(name, help string, value float64, labels ...string) {
+		g.set(name, help, value, append(labels, "kind", remote.Kind, "remote", remote.Label)...)
+	}
+	set("remote_failing", "Whether the last fetch failed, or a ref is missing or refused.", oneIf(status.State == bridge.StateFailing))
+	set("remote_unavailable", "Whether a remote that is not optional has nothing to serve.", oneIf(isUnavailable(status)))
+	set("remote_locked", "Whether fileserver.lock holds the remote.", oneIf(status.LockedSince != ""))
+	set("remote_served_refs", "Environments, or for pillar refs, that the remote serves.", float64(len(status.Commits)))
+	if status.LastSuccess != nil {
+		if last, err := time.Parse(time.RFC3339, *status.LastSuccess); err == nil {
+			set("remote_last_success_timestamp_seconds", "When the remote was last fetched.", float64(last.Unix()))
+		}
+	}
+	if options.Interval > 0 {
+		set("remote_poll_interval_seconds", "How often the remote is polled.", options.Interval.Seconds())
+	}
+	for _, name := range foremost(status.Commits, options.Named) {
+		set("served_commit_info", "The commit of an environment, or for pillar of a ref.", 1, "name", name, "commit", status.Commits[name])
+	}
+}
+
+// foremost returns the keys of at most maxCommits commits: those that the config names, and then by the alphabet.
+func foremost(commits map[string]string, named []string) []string {
+	var chosen []string
+	for _, name := range slices.Concat(named, slices.Sorted(maps.Keys(commits))) {
+		// Two names that are not UTF-8 could become one label, which fails the whole scrape.
+		if _, isServed := commits[name]; isServed && name == validLabel(name) && !slices.Contains(chosen, name) {
+			if chosen = append(chosen, name); len(chosen) == maxCommits {
+				break
+			}
+		}
+	}
+	return chosen
+}
+
+func remotes(report bridge.Report[bridge.Status]) iter.Seq2[Remote, bridge.Status] {
+	return func(yield func(Remote, bridge.Status) bool) {
+		for _, half := range []struct {
+			kind    string
+			remotes map[string]bridge.Status
+		}{{"fileserver", report.Fileserver}, {"pillar", report.Pillar}} {
+			for _, label := range slices.Sorted(maps.Keys(half.remotes)) {
+				if !yield(Remote{half.kind, label}, half.remotes[label]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func isUnavailable(status bridge.Status) bool {
+	return status.State != bridge.StateOK && len(status.Commits) == 0 && !status.Optional
+}
+
+type gauges chan<- prometheus.Metric
+
+// set takes labels as pairs of a name and a value.
+func (g gauges) set(name, help string, value float64, labels ...string) {
+	pairs := prometheus.Labels{}
+	for pair := range slices.Chunk(labels, 2) {
+		pairs[pair[0]] = validLabel(pair[1])
+	}
+	g <- prometheus.MustNewConstMetric(prometheus.NewDesc("gitsnap_"+name, help, nil, pairs), prometheus.GaugeValue, value)
+}
+
+// validLabel keeps the client from panicking.
+func validLabel(text string) string { return strings.ToValidUTF8(text, "?") }
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
