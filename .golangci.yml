@@ -51,6 +51,7 @@ linters:
             - gitsnap/internal/process
             - gitsnap/internal/store
             - gitsnap/internal/snapshot
+            - gitsnap/internal/worker/lfs
             - gitsnap/internal/worker/pack
           deny: *upwards
         view-is-pure:
