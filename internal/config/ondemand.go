@@ -71,7 +71,7 @@ func (s *settings) onDemandSource(rawURL string, configured []PillarBlock) (sour
 
 func (s *settings) guestSource(rawURL string) Source {
 	options := maps.Clone(s.options)
-	for _, name := range credentialOptions {
+	for _, name := range slices.Concat(credentialOptions, partOptions) {
 		delete(options, s.role.globalName(name))
 	}
 	guest := &settings{parser: &parser{options: options}, role: s.role, own: s.own, err: s.err}

@@ -1,4 +1,79 @@
 package config
 
+import (
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
 // partOptions bring in what a commit refers to and does not hold.
-var partOptions []string
+var partOptions = []string{"credential_hosts", "lfs", "submodule_dirs", "submodules"}
+
+// Parts says which of those a source fetches, and where it may go for them.
+type Parts struct {
+	Submodules bool `json:"submodules,omitempty"`
+	LFS        bool `json:"lfs,omitempty"`
+	// CredentialHosts get credentials as the entry's own host does. Each is a host in lower case, with any port.
+	CredentialHosts []string `json:"credential_hosts,omitempty"`
+	// SubmoduleDirs hold the repositories that a local remote may have as submodules.
+	SubmoduleDirs []string `json:"submodule_dirs,omitempty"`
+	// InsecureAuth lets credentials reach a part over plain http.
+	InsecureAuth bool `json:"insecure_auth,omitempty"`
+}
+
+// HasParts reports whether commits are composed before they are served.
+func (p Parts) HasParts() bool { return p.Submodules || p.LFS }
+
+func (s *settings) readParts(source *Source) {
+	source.Submodules, source.LFS = s.flag("submodules", false), s.flag("lfs", false)
+	if !source.HasParts() {
+		for _, name := range []string{"credential_hosts", "submodule_dirs"} {
+			if s.hasOwn(name) {
+				s.warn("%s does nothing for %s without submodules or lfs. Turn one on, or remove it", name, source.URL)
+			}
+		}
+		return
+	}
+	source.CredentialHosts, source.InsecureAuth = s.credentialHosts(), s.flag("insecure_auth", false)
+	if source.Submodules {
+		source.SubmoduleDirs = s.submoduleDirs()
+	}
+
+	// A part may need another transport than its entry.
+	if source.Address.Transport != HTTP {
+		if password, file := s.password(); password != "" || file != "" {
+			source.User, source.Secrets.Password, source.Secrets.PasswordFile = s.text("user", ""), password, file
+		}
+		s.readProxy(source)
+		s.readTLS(source)
+	}
+	if source.Address.Transport != SSH {
+		s.readKey(source)
+	}
+}
+
+func (s *settings) credentialHosts() []string {
+	hosts := s.list("credential_hosts")
+	for i, text := range hosts {
+		parsed, err := url.Parse("//" + strings.ToLower(text))
+		if err != nil || parsed.Host != strings.ToLower(text) || strings.HasSuffix(text, ":") || !sshHostPattern.MatchString(parsed.Hostname()) {
+			_, setAs := s.lookup("credential_hosts")
+			s.fail("%s must list hosts, such as git.example.com or git.example.com:8443, with no scheme, user, path or wildcard", setAs)
+			return nil
+		}
+		hosts[i] = parsed.Host
+	}
+	return slices.Compact(slices.Sorted(slices.Values(hosts)))
+}
+
+func (s *settings) submoduleDirs() []string {
+	dirs := s.list("submodule_dirs")
+	for i, dir := range dirs {
+		if dirs[i] = filepath.Clean(dir); !filepath.IsAbs(dir) {
+			_, setAs := s.lookup("submodule_dirs")
+			s.fail("%s must list the absolute paths of directories, such as /srv/git", setAs)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(dirs)))
+}

@@ -40,6 +40,7 @@ type Source struct {
 	Guest bool `json:"guest,omitempty"`
 	// Limits decide what is fetched, so a config with others cannot change what this one serves.
 	Limits Limits `json:"limits,omitzero"`
+	Parts
 
 	// Secrets are no part of the key, so a rotated password keeps its store.
 	Secrets Secrets       `json:"-"`
@@ -86,11 +87,16 @@ func (s *settings) source(rawURL string) Source {
 		s.readProxy(&source)
 		s.readTLS(&source)
 	case SSH:
-		source.PrivateKey = s.file("privkey", "/etc/salt/git_ed25519")
-		source.Secrets.Passphrase = s.verbatim("passphrase")
+		s.readKey(&source)
 	case Git, Local:
 	}
+	s.readParts(&source)
 	return source
+}
+
+func (s *settings) readKey(source *Source) {
+	source.PrivateKey = s.file("privkey", "/etc/salt/git_ed25519")
+	source.Secrets.Passphrase = s.verbatim("passphrase")
 }
 
 // At returns the source with another URL, as git's insteadOf gives it.
