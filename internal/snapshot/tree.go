@@ -21,8 +21,10 @@ const (
 	ModeExecutable Mode = 0o100755
 	ModeLink       Mode = 0o120000
 
-	modeSubmodule Mode = 0o160000
-	modeTypeMask  Mode = 0o170000
+	// ModeSubmodule comes only from ParseWholeTree.
+	ModeSubmodule Mode = 0o160000
+
+	modeTypeMask Mode = 0o170000
 )
 
 // Entry is one name in a directory. Name is bytes and need not be UTF-8.
@@ -55,10 +57,16 @@ func (t Tree) size() int {
 
 var errMalformedTree = errors.New("it has a malformed directory")
 
-// ParseTree reads a git tree object and leaves out submodules. It refuses
+// ParseTree is ParseWholeTree, less the submodules.
+func ParseTree(data []byte) (Tree, error) {
+	tree, err := ParseWholeTree(data)
+	return slices.DeleteFunc(tree, func(e Entry) bool { return e.Mode == ModeSubmodule }), err
+}
+
+// ParseWholeTree reads a git tree object. It refuses
 // every name that could lead out of the directory or stand for two things,
 // which go-git lets through, and accepts odd legal ones, which go-git does not.
-func ParseTree(data []byte) (Tree, error) {
+func ParseWholeTree(data []byte) (Tree, error) {
 	var tree Tree
 	for len(data) > 0 {
 		header, rest, _ := bytes.Cut(data, []byte{0})
@@ -74,7 +82,7 @@ func ParseTree(data []byte) (Tree, error) {
 			return nil, fmt.Errorf("it has an entry with the unsafe name %.80q", name)
 		}
 		switch entry.Mode {
-		case ModeDir, ModeLink, modeSubmodule:
+		case ModeDir, ModeLink, ModeSubmodule:
 		case ModeFile & modeTypeMask:
 			if entry.Mode = ModeFile; mode&0o100 != 0 {
 				entry.Mode = ModeExecutable
@@ -90,5 +98,19 @@ func ParseTree(data []byte) (Tree, error) {
 			return nil, fmt.Errorf("it has two entries named %.80q in one directory", tree[i].Name)
 		}
 	}
-	return slices.DeleteFunc(tree, func(e Entry) bool { return e.Mode == modeSubmodule }), nil
+	return tree, nil
+}
+
+// Encode returns the tree as git would write it.
+func (t Tree) Encode() (data []byte) {
+	sortName := func(e Entry) string {
+		if e.Mode == ModeDir {
+			return e.Name + "/"
+		}
+		return e.Name
+	}
+	for _, entry := range slices.SortedFunc(slices.Values(t), func(a, b Entry) int { return strings.Compare(sortName(a), sortName(b)) }) {
+		data = fmt.Appendf(data, "%o %s\x00%s", entry.Mode, entry.Name, entry.ID[:])
+	}
+	return data
 }

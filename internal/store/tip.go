@@ -6,7 +6,8 @@ import (
 	"gitsnap/internal/config"
 )
 
-// Tip is where a ref points. Everything under Tree is in the packs.
+// Tip is where a ref points. Everything under Tree is in the packs. With submodules or
+// LFS, Tree is not the commit's own, but one that has those parts in their places.
 type Tip struct {
 	// Object differs from Commit for an annotated tag. Commit is zero for a tag of a tree or blob.
 	Object ID `json:"object"`
@@ -22,6 +23,10 @@ type Tip struct {
 	Unfetched bool `json:"unfetched,omitempty"`
 	// Submodules holds the commits of other repositories that are part of Tree, at any depth.
 	Submodules IDList `json:"submodules,omitempty"`
+	// Fix is the remedy for a flaw in the commit's submodules or LFS files.
+	Fix string `json:"fix,omitempty"`
+	// Lacking says that the flaw is a part that may yet arrive. Tree then holds the others, so that they are kept.
+	Lacking bool `json:"lacking,omitempty"`
 }
 
 // Refusal says why policy does not let the tip be served, or is empty.
@@ -30,6 +35,8 @@ func (t Tip) Refusal(policy config.Policy) string {
 	case t.Entries > policy.MaxEntries:
 		return fmt.Sprintf("commit %s is refused: it has more than %d paths. Push a smaller one or raise gitsnap_max_entries",
 			t.Commit.Short(), policy.MaxEntries)
+	case t.Fix != "":
+		return fmt.Sprintf("commit %s is refused: %s. %s", t.Commit.Short(), t.Flaw, t.Fix)
 	case t.Flaw != "":
 		fix := "Push a commit without that"
 		if t.Unfetched {

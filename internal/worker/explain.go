@@ -16,6 +16,8 @@ import (
 )
 
 const (
+	causeBadLogin = "authentication failed"
+
 	fixURL     = "Check the URL, and that the configured user may read the repository."
 	fixNetwork = "Check the URL, and that the server is up and can be reached from the master."
 )
@@ -23,6 +25,7 @@ const (
 var (
 	errSHA256 = &Failure{Transient, "the repository uses SHA-256 object names, which gitsnap cannot read",
 		"Serve a copy that was made with git init --object-format=sha1."}
+	errNotFound   = &Failure{Transient, "repository not found (HTTP 404)", fixURL}
 	errProxyLogin = &Failure{Rejected, "the proxy wants another login (HTTP 407)",
 		"Give it in the proxy's URL, as in http://user:password@proxy.example.com:3128."}
 )

@@ -65,6 +65,10 @@ func (f *fetcher) connect(source config.Source) (session, error) {
 	if f.secrets.addAll(source.Secrets); err != nil {
 		return nil, err
 	}
+	return f.open(source, settings)
+}
+
+func (f *fetcher) open(source config.Source, settings gitConfig) (session, error) {
 	switch f.transport = source.Address.Transport; f.transport {
 	case config.HTTP:
 		return connectHTTP(source, settings, &f.secrets, &f.lines)
@@ -78,30 +82,36 @@ func (f *fetcher) connect(source config.Source) (session, error) {
 	return nil, fmt.Errorf("unknown transport %q", source.Address.Transport)
 }
 
-func (f *fetcher) list(source config.Source) (Advertisement, error) {
-	// Azure DevOps demands multi_ack. go-git reads its answers as long as all haves are sent at once.
-	transport.UnsupportedCapabilities = []capability.Capability{capability.ThinPack}
-	var err error
-	if f.session, err = f.connect(source); err != nil {
-		return Advertisement{}, explain(err)
-	}
-	f.limits, f.lines = source.Limits, lineGuard{limit: source.Limits.Refs}
+// advertise reads the refs of a session that has just been opened.
+func (f *fetcher) advertise(limits config.Limits) (*packp.AdvRefs, error) {
+	f.limits, f.lines = limits, lineGuard{limit: limits.Refs}
 	if pipe, isPipe := f.session.(*pipeSession); isPipe {
 		pipe.stdout = f.lines.wrap(pipe.stdout)
 	}
 	advertised, err := f.session.AdvertisedReferences()
 	if f.lines.isExceeded() || err == nil && int64(len(advertised.References)) > f.limits.Refs {
-		return Advertisement{}, f.lines.failure()
+		return nil, f.lines.failure()
 	}
 	if errors.Is(err, transport.ErrEmptyRemoteRepository) || errors.Is(err, packp.ErrEmptyAdvRefs) {
-		return Advertisement{}, nil
+		return packp.NewAdvRefs(), nil
 	}
 	if err != nil {
-		return Advertisement{}, explain(err)
+		return nil, explain(err)
 	}
 	transport.FilterUnsupportedCapabilities(advertised.Capabilities)
 	f.capabilities = advertised.Capabilities
+	return advertised, nil
+}
 
+func (f *fetcher) list(source config.Source) (Advertisement, error) {
+	var err error
+	if f.session, err = f.connect(source); err != nil {
+		return Advertisement{}, explain(err)
+	}
+	advertised, err := f.advertise(source.Limits)
+	if err != nil {
+		return Advertisement{}, err
+	}
 	advertisement := Advertisement{Refs: map[string]store.ID{}}
 	for name, hash := range advertised.References {
 		for _, refspec := range source.Refspecs {
@@ -118,30 +128,43 @@ func (f *fetcher) list(source config.Source) (Advertisement, error) {
 	return advertisement, nil
 }
 
-func (f *fetcher) pack(request PackRequest, cache *packCache) (PackResult, error) {
+// receive returns the staged pack, or "" if it is empty. Its error is a *snapshot.Flaw if it broke off at a limit.
+func (f *fetcher) receive(request PackRequest) (staged string, err error) {
 	f.lines = lineGuard{limit: f.limits.Refs}
 	stream, err := f.requestPack(request)
 	if err != nil {
-		return PackResult{}, explain(err)
+		return "", explain(err)
 	}
 	f.lines.isLifted = true
 
-	var result PackResult
-	staged, path := request.Earlier, filepath.Join(request.Staging, "fetched")
+	path := filepath.Join(request.Staging, "fetched")
 	guard := &packGuard{stream: stream, limits: f.limits}
-	count, err := pack.Receive(request.Packs.Dir, path, guard, guard)
-	switch flaw, isFlaw := errors.AsType[*snapshot.Flaw](err); {
-	case isFlaw:
+	switch count, err := pack.Receive(request.Packs.Dir, path, guard, guard); {
+	case isFlaw(err):
 		f.isBrokenOff = true
-		return PackResult{Refusal: flaw}, nil
+		return "", err
 	case guard.streamErr != nil:
-		return PackResult{}, &Failure{Transient, fmt.Sprintf("cannot receive pack (%v)", guard.streamErr), fixNetwork}
+		return "", &Failure{Transient, fmt.Sprintf("cannot receive pack (%v)", guard.streamErr), fixNetwork}
 	case isSystemError(err):
-		return PackResult{}, err
+		return "", err
 	case err != nil:
-		return PackResult{}, &Failure{Incomplete, fmt.Sprintf("the remote sent a broken or incomplete pack: %v", err), fixNetwork}
-	case count > 0:
-		result.Staged, staged = path, append(staged, path)
+		return "", &Failure{Incomplete, fmt.Sprintf("the remote sent a broken or incomplete pack: %v", err), fixNetwork}
+	case count == 0:
+		return "", nil
+	}
+	return path, nil
+}
+
+func (f *fetcher) pack(request PackRequest, cache *packCache) (result PackResult, err error) {
+	result.Staged, err = f.receive(request)
+	if flaw, isFlaw := errors.AsType[*snapshot.Flaw](err); isFlaw {
+		return PackResult{Refusal: flaw}, nil
+	} else if err != nil {
+		return PackResult{}, err
+	}
+	staged := request.Earlier
+	if result.Staged != "" {
+		staged = append(staged, result.Staged)
 	}
 
 	objects, err := cache.open(request.Packs, staged...)

@@ -21,20 +21,37 @@ func applyGitConfig(source config.Source, listed *listedGitConfig) (config.Sourc
 		return source, nil, nil
 	}
 	pairs, err := listed.list()
-	settings, rewritten, longest, isByURL := gitConfig{}, "", 0, false
-	for _, pair := range pairs {
-		key, value := pair[0], pair[1]
-		base, isRewrite := strings.CutSuffix(strings.TrimPrefix(key, "url."), ".insteadof")
-		if rest, matches := strings.CutPrefix(source.URL, value); isRewrite && matches && len(value) > longest {
-			rewritten, longest = base+rest, len(value)
-		}
-		settings[key] = value
-		isByURL = isByURL || strings.HasPrefix(key, "http.") && strings.Count(key, ".") > 1 // http.<url>.<name>
+	if err != nil {
+		return source, nil, err
 	}
-	if rewritten != "" {
+	if rewritten := pairs.rewrite(source.URL); rewritten != source.URL {
 		if source, err = source.At(rewritten); err != nil {
 			return source, nil, &Failure{Transient, "git's insteadOf makes a bad URL of it: " + err.Error(), ""}
 		}
+	}
+	settings, err := pairs.settingsFor(source)
+	return source, settings, err
+}
+
+// gitPairs is git's config as it lists it, in keys and values.
+type gitPairs [][2]string
+
+func (pairs gitPairs) rewrite(url string) string {
+	rewritten, longest := url, 0
+	for _, pair := range pairs {
+		base, isRewrite := strings.CutSuffix(strings.TrimPrefix(pair[0], "url."), ".insteadof")
+		if rest, matches := strings.CutPrefix(url, pair[1]); isRewrite && matches && len(pair[1]) > longest {
+			rewritten, longest = base+rest, len(pair[1])
+		}
+	}
+	return rewritten
+}
+
+func (pairs gitPairs) settingsFor(source config.Source) (settings gitConfig, err error) {
+	settings, isByURL := gitConfig{}, false
+	for _, pair := range pairs {
+		settings[pair[0]] = pair[1]
+		isByURL = isByURL || strings.HasPrefix(pair[0], "http.") && strings.Count(pair[0], ".") > 1 // http.<url>.<name>
 	}
 	if isByURL && source.Address.Transport == config.HTTP {
 		pairs, err = readGitConfig("--get-urlmatch", "http", source.URL)
@@ -42,7 +59,7 @@ func applyGitConfig(source config.Source, listed *listedGitConfig) (config.Sourc
 			settings[pair[0]] = pair[1]
 		}
 	}
-	return source, settings, err
+	return settings, err
 }
 
 // gitConfigFiles returns the content of the usual files, or nothing if there is none.
@@ -62,10 +79,10 @@ func gitConfigFiles() (all string) {
 // listedGitConfig saves a worker a process for each fetch, until the files change or unless they include others.
 type listedGitConfig struct {
 	files string
-	pairs [][2]string
+	pairs gitPairs
 }
 
-func (l *listedGitConfig) list() (pairs [][2]string, err error) {
+func (l *listedGitConfig) list() (pairs gitPairs, err error) {
 	files := gitConfigFiles()
 	switch files {
 	case "":
@@ -85,7 +102,7 @@ func exists(path string) bool {
 	return err == nil
 }
 
-func readGitConfig(args ...string) (pairs [][2]string, err error) {
+func readGitConfig(args ...string) (pairs gitPairs, err error) {
 	output, err := gitCommand(append([]string{"config", "--null"}, args...)...).Output()
 	// git exits 1 if nothing matches, and a master without git has no use for its config.
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() != 1 {

@@ -2,6 +2,7 @@ package worker
 
 import (
 	"bufio"
+	"cmp"
 	"fmt"
 	"io"
 	"iter"
@@ -15,6 +16,7 @@ import (
 	githttp "github.com/go-git/go-git/v5/plumbing/transport/http"
 
 	"gitsnap/internal/config"
+	"gitsnap/internal/worker/lfs"
 )
 
 const (
@@ -24,34 +26,32 @@ const (
 )
 
 func connectHTTP(source config.Source, git gitConfig, secrets *secretSet, lines *lineGuard) (session, error) {
-	t := &loginTransport{source: source, secrets: secrets, lines: lines, accepted: map[string]*login{}, extraHeader: git["http.extraheader"]}
-	secrets.add(t.extraHeader[strings.LastIndexAny(t.extraHeader, ": ")+1:])
-	var err error
-	if t.origin, err = url.Parse(source.URL); err != nil {
+	t, err := newLoginTransport(source, git, secrets, lines)
+	if err != nil {
 		return nil, err
 	}
-	if t.network, err = newNetwork(source, git, secrets); err != nil {
+	return newHTTPSession(source.URL, t, t.network.closeAll)
+}
+
+func newHTTPSession(rawURL string, through http.RoundTripper, hangUp func()) (session, error) {
+	parsed, err := url.Parse(rawURL)
+	if err != nil {
 		return nil, err
 	}
-	if t.configured, err = configuredLogin(source); err != nil {
-		return nil, err
-	}
-	endpoint, err := transport.NewEndpoint(source.URL)
+	endpoint, err := transport.NewEndpoint(rawURL)
 	if err != nil {
 		return nil, err
 	}
 	// go-git decodes the path and would then send it as it is.
-	endpoint.Path = t.origin.EscapedPath()
-	inner, err := githttp.NewClient(&http.Client{Transport: t}).NewUploadPackSession(endpoint, nil)
-	return httpSession{inner, t.network}, err
+	endpoint.Path = parsed.EscapedPath()
+	inner, err := githttp.NewClient(&http.Client{Transport: through}).NewUploadPackSession(endpoint, nil)
+	return httpSession{inner, hangUp}, err
 }
 
 type httpSession struct {
 	session
-	network *network
+	hangUp func()
 }
-
-func (s httpSession) hangUp() { s.network.closeAll() }
 
 // loginTransport sends credentials as git does: only after a host has asked
 // for them. gitfs_password covers every remote, and must not reach the host of a public one.
@@ -65,13 +65,41 @@ type loginTransport struct {
 	lines       *lineGuard
 	// accepted holds the login that each scheme and host took.
 	accepted map[string]*login
+	// prefersStored puts .netrc and the credential helpers before the configured login.
+	prefersStored bool
+	// noLoginFix is the fix if the server wants a login and there is none.
+	noLoginFix string
+}
+
+func newLoginTransport(source config.Source, git gitConfig, secrets *secretSet, lines *lineGuard) (t *loginTransport, err error) {
+	t = &loginTransport{
+		source: source, secrets: secrets, lines: lines, accepted: map[string]*login{},
+		extraHeader: git["http.extraheader"], noLoginFix: "Set " + loginOptions,
+	}
+	if source.Guest {
+		t.noLoginFix = "Give the entry a user and password, or add its URL to gitsnap_on_demand_trust."
+	}
+	secrets.add(t.extraHeader[strings.LastIndexAny(t.extraHeader, ": ")+1:])
+	if t.origin, err = url.Parse(source.URL); err != nil {
+		return nil, err
+	}
+	if t.network, err = newNetwork(source, git, secrets); err != nil {
+		return nil, err
+	}
+	t.configured, err = configuredLogin(source)
+	return t, err
 }
 
 func (t *loginTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	host := request.URL.Scheme + "://" + request.URL.Host
 	sent := t.accepted[host]
+	// An LFS server hands out tokens of its own.
+	hasToken := request.Header.Get("Authorization") != ""
+	if hasToken {
+		sent = nil
+	}
 	response, err := t.send(request, sent)
-	if sent == nil && err == nil && response.StatusCode == http.StatusUnauthorized {
+	if !hasToken && sent == nil && err == nil && response.StatusCode == http.StatusUnauthorized {
 		for sent = range t.logins(request.URL) {
 			_ = response.Body.Close()
 			if response, err = t.send(request, sent); err != nil || response.StatusCode != http.StatusUnauthorized {
@@ -84,11 +112,15 @@ func (t *loginTransport) RoundTrip(request *http.Request) (*http.Response, error
 	case err != nil:
 		return nil, err
 	case response.StatusCode >= http.StatusBadRequest:
-		_ = response.Body.Close()
-		return nil, t.refusal(request, response, sent)
+		defer response.Body.Close()
+		refusal := t.refusal(request, response, sent)
+		if said := lfs.Complaint(response); said != "" && refusal != errNotFound {
+			refusal = &Failure{refusal.Reason, fmt.Sprintf("%s, with the words %.200q", refusal.Cause, said), refusal.Fix}
+		}
+		return nil, refusal
 	}
 	readBodyFrom(t.lines.wrap(response.Body), response)
-	if response.StatusCode == http.StatusOK && request.Method == http.MethodGet {
+	if response.StatusCode == http.StatusOK && strings.HasSuffix(request.URL.Path, listingPath) {
 		return refuseDumbListing(response)
 	}
 	return response, nil
@@ -97,6 +129,12 @@ func (t *loginTransport) RoundTrip(request *http.Request) (*http.Response, error
 // logins yields what to try, in order. At most one has a password, so that no account gets locked.
 func (t *loginTransport) logins(target *url.URL) iter.Seq[*login] {
 	return func(yield func(*login) bool) {
+		if t.prefersStored {
+			if first := cmp.Or(storedLogin(repositoryOf(target), ""), t.configured); first != nil {
+				yield(first)
+			}
+			return
+		}
 		user := ""
 		if t.configured != nil && t.isOrigin(target) {
 			if !yield(t.configured) || t.configured.password != "" {
@@ -107,18 +145,30 @@ func (t *loginTransport) logins(target *url.URL) iter.Seq[*login] {
 		if t.source.Guest {
 			return
 		}
-		path := strings.TrimSuffix(strings.TrimSuffix(target.Path, listingPath), "/"+transport.UploadPackServiceName)
-		if stored := storedLogin(&url.URL{Scheme: target.Scheme, Host: target.Host, Path: path}, user); stored != nil {
+		if stored := storedLogin(repositoryOf(target), user); stored != nil {
 			yield(stored)
 		}
 	}
 }
 
+// repositoryOf returns the URL under which a credential helper knows the target of a request.
+func repositoryOf(target *url.URL) *url.URL {
+	path := target.Path
+	for _, suffix := range []string{listingPath, "/" + transport.UploadPackServiceName, lfs.BatchPath, lfs.ServerPath} {
+		path = strings.TrimSuffix(path, suffix)
+	}
+	return &url.URL{Scheme: target.Scheme, Host: target.Host, Path: path}
+}
+
 func (t *loginTransport) send(request *http.Request, login *login) (*http.Response, error) {
 	request = request.Clone(request.Context())
+	token := request.Header.Get("Authorization")
 	request.Header.Set("User-Agent", userAgent)
 	if name, value, has := strings.Cut(t.extraHeader, ":"); has && t.isOrigin(request.URL) {
 		request.Header.Set(strings.TrimSpace(name), strings.TrimSpace(value))
+	}
+	if token != "" {
+		request.Header.Set("Authorization", token)
 	}
 	if login != nil {
 		t.secrets.add(login.password)
@@ -143,13 +193,16 @@ func (t *loginTransport) refusal(request *http.Request, response *http.Response,
 	status := response.StatusCode
 	switch status {
 	case http.StatusUnauthorized:
+		if request.Header.Get("Authorization") != "" {
+			return &Failure{Transient, "the server refused the token that it gave out (HTTP 401)", "Check the LFS server's log and its clock."}
+		}
 		return t.loginRefusal(request.URL, response.Header.Values("WWW-Authenticate"), sent)
 	case http.StatusProxyAuthRequired:
 		return errProxyLogin
 	case http.StatusForbidden:
 		return &Failure{Rejected, "access denied (HTTP 403)", fixURL}
 	case http.StatusNotFound:
-		return &Failure{Transient, "repository not found (HTTP 404)", fixURL}
+		return errNotFound
 	}
 	failure := &Failure{Transient, fmt.Sprintf("the server answered HTTP %d %s", status, http.StatusText(status)),
 		"Check the git server and any proxy on the way."}
@@ -166,14 +219,12 @@ func (t *loginTransport) loginRefusal(target *url.URL, challenges []string, sent
 		return &Failure{Rejected, "the server takes only NTLM or Kerberos logins (HTTP 401), which gitsnap cannot make",
 			"Use an ssh URL, or have the server accept an access token."}
 	case sent != nil:
-		return &Failure{Rejected, "authentication failed (HTTP 401)", sent.fix}
+		return &Failure{Rejected, causeBadLogin + " (HTTP 401)", sent.fix}
 	case !t.isOrigin(target):
 		return &Failure{Transient, "redirected to " + target.Host + ", which wants a login (HTTP 401)",
 			"Credentials go only to the configured host, so put the new URL in the config."}
-	case t.source.Guest:
-		return &Failure{Transient, wantsLogin, "Give the entry a user and password, or add its URL to gitsnap_on_demand_trust."}
 	}
-	return &Failure{Transient, wantsLogin, "Set " + loginOptions}
+	return &Failure{Transient, wantsLogin, t.noLoginFix}
 }
 
 func takesPassword(challenge string) bool {

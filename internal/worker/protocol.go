@@ -15,6 +15,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
+	"github.com/go-git/go-git/v5/plumbing/transport"
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/go-plugin"
 
@@ -223,6 +225,8 @@ func (gitPlugin) Client(_ *plugin.MuxBroker, client *rpc.Client) (any, error) { 
 func Serve() {
 	// A worker is started as /proc/self/exe, which ps would show as "exe".
 	_ = os.WriteFile("/proc/self/comm", []byte("gitsnap"), 0)
+	// Azure DevOps demands multi_ack. go-git reads its answers as long as all haves are sent at once.
+	transport.UnsupportedCapabilities = []capability.Capability{capability.ThinPack}
 	plugin.Serve(&plugin.ServeConfig{
 		HandshakeConfig: handshake,
 		Plugins:         plugin.PluginSet{pluginName: gitPlugin{}},

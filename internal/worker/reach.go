@@ -58,6 +58,11 @@ func (r *reach) walk(roots Roots) error {
 		}
 		pending = append(pending, next...)
 	}
+	for _, id := range roots.Submodules {
+		if _, err := r.commitOrTag(id); r.tolerate(err) != nil {
+			return err
+		}
+	}
 	return nil
 }
 

@@ -17,8 +17,16 @@ import (
 // passphraseVariable tells AnswerAskpass, through ssh, where a worker keeps a key's passphrase. ps can show an environment.
 const passphraseVariable = "GITSNAP_ASKPASS"
 
-// connectSSH runs the system's client, so that its config, agent and host keys apply as they do for git.
 func connectSSH(source config.Source, git gitConfig) (session, error) {
+	cmd, err := sshCommand(source, git, "git-upload-pack "+quoteShell(source.Address.Path))
+	if err != nil {
+		return nil, err
+	}
+	return startPipe(cmd, diagnoseSSH)
+}
+
+// sshCommand runs the system's client, so that its config, agent and host keys apply as they do for git.
+func sshCommand(source config.Source, git gitConfig, remoteCommand string) (*exec.Cmd, error) {
 	options := []string{
 		"StrictHostKeyChecking=yes", "ClearAllForwardings=yes", "RequestTTY=no", "ServerAliveInterval=15",
 		"LogLevel=ERROR", // or a server's banner would bury the cause of a failure
@@ -57,9 +65,9 @@ func connectSSH(source config.Source, git gitConfig) (session, error) {
 	if source.Address.Port != "" {
 		args = append(args, "-p", source.Address.Port)
 	}
-	cmd := exec.Command(args[0], append(args[1:], "--", source.Address.Host, "git-upload-pack "+quoteShell(source.Address.Path))...)
+	cmd := exec.Command(args[0], append(args[1:], "--", source.Address.Host, remoteCommand)...)
 	cmd.Env = env
-	return startPipe(cmd, diagnoseSSH)
+	return cmd, nil
 }
 
 // sshProgram returns the start of the command line.
@@ -141,7 +149,7 @@ func diagnoseSSH(stderr string) error {
 	case says("UNPROTECTED PRIVATE KEY FILE"):
 		return &Failure{Transient, "ssh refuses a privkey that other users can read", "Run chmod 600 on it."}
 	case says("Permission denied ("), says("Too many authentication failures"):
-		return &Failure{Rejected, "authentication failed (" + stderr + ")",
+		return &Failure{Rejected, causeBadLogin + " (" + stderr + ")",
 			"Check privkey and passphrase, and that the server has the public key."}
 	case says("ssh: "), says("Connection closed"), says("Connection reset"):
 		return &Failure{Transient, "cannot reach the server (" + stderr + ")", fixNetwork}

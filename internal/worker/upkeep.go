@@ -17,6 +17,8 @@ type Roots struct {
 	// Commits may hold annotated tags too, and Prefixes are those of commit ids.
 	Commits, Trees, Blobs []store.ID
 	Prefixes              []string
+	// Submodules holds commits whose history is never needed.
+	Submodules []store.ID
 }
 
 // RepackRequest asks for one pack that holds all of Join, and whatever else Keep needs from Packs.

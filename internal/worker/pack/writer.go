@@ -100,6 +100,23 @@ func (w *Writer) AddObject(id store.ID, write func(Sink) error) error {
 	return err
 }
 
+// AddNew is AddObject for content whose id is not known yet. write must give exactly size bytes, or fail.
+func (w *Writer) AddNew(kind Kind, size int64, write func(io.Writer) error) (store.ID, error) {
+	sum := plumbing.NewHasher(kind, size)
+	err := w.AddObject(store.ID{}, func(sink Sink) error {
+		output, err := sink(kind, size)
+		if err != nil {
+			return err
+		}
+		return write(io.MultiWriter(sum, output))
+	})
+	if err != nil {
+		return store.ID{}, err
+	}
+	w.objects[len(w.objects)-1].Hash = sum.Sum()
+	return store.ID(sum.Sum()), nil
+}
+
 // Finish completes and syncs the pack and its index.
 func (w *Writer) Finish() error {
 	if _, err := w.file.WriteAt(binary.BigEndian.AppendUint32([]byte(signature), w.count), 0); err != nil {
