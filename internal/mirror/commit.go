@@ -20,10 +20,11 @@ type commitQuery struct {
 
 // FindCommit returns the commit whose id starts with prefix, or a zero Tip.
 // Unless the config names it, the commit must be in the history of the
-// manifest's refs, so that a force-push does take a commit away.
-func (r *Repo) FindCommit(manifest *store.Manifest, prefix string, named bool, limits config.Limits) (tip store.Tip, err error) {
+// manifest's refs, so that a force-push does take a commit away. It never uses
+// the network, so the tip is Lacking if a submodule or an LFS file is not here.
+func (m *Mirror) FindCommit(manifest *store.Manifest, prefix string, named bool, limits config.Limits) (tip store.Tip, err error) {
 	query := commitQuery{manifest, prefix, named}
-	if tip, cached := r.commits.Get(query); cached {
+	if tip, cached := m.commits.Get(query); cached {
 		return tip, nil
 	}
 	request := worker.CommitRequest{Prefix: prefix, Limits: limits}
@@ -32,17 +33,22 @@ func (r *Repo) FindCommit(manifest *store.Manifest, prefix string, named bool, l
 			return tip, nil
 		}
 	}
-	err = r.readOrRepair(func(packs worker.Packs) (err error) {
+	err = m.readOrRepair(func(packs worker.Packs) (err error) {
 		request.Packs = packs
-		tip, err = r.registry.readers.FindCommit(r.registry.ctx, request)
+		tip, err = m.registry.readers.FindCommit(m.registry.ctx, request)
 		return err
 	})
+	if err == nil && m.source.HasParts() && !tip.Commit.IsZero() && tip.Flaw == "" {
+		tip, err = m.composeOffline(tip)
+	}
 	if err != nil {
 		return store.Tip{}, err
 	}
 	if tip.Commit.IsZero() && manifest.Shallow {
 		return tip, errShallow
 	}
-	r.commits.Add(query, tip)
+	if !tip.Lacking || !named { // a fetch may find another cause, and publish nothing
+		m.commits.Add(query, tip)
+	}
 	return tip, nil
 }

@@ -114,6 +114,8 @@ func (m *Mirror) replacePacks() error {
 		if now := m.Manifest().Packs; len(first) == 0 || len(now) == 0 || now[0] != first[0] {
 			return nil // a repair came first
 		}
+		m.parts.isReplacing.Store(true)
+		defer m.parts.isReplacing.Store(false)
 		return m.swapPacks(ctx, 0, m.keepingHeld(d.staged))
 	})
 }

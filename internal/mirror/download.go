@@ -2,7 +2,6 @@ package mirror
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"os"
 	"slices"
@@ -30,8 +29,10 @@ type download struct {
 	head    string
 	targets map[string]store.ID
 	tips    map[store.ID]store.Tip
-	staged  []string
-	staging staging
+	// received holds the keys of tips that are new.
+	received []store.ID
+	staged   []string
+	staging  staging
 }
 
 func (m *Mirror) newDownload(scope scope) *download {
@@ -75,16 +76,9 @@ func (d *download) run(ctx context.Context) error {
 		return err
 	})
 	if refusal != nil && !d.isolate(ctx, wanted, refusal) {
-		return &worker.Failure{Reason: worker.TooLarge, Cause: "the fetch is refused: " + refusal.Cause, Fix: fixFor(refusal)}
+		return &worker.Failure{Reason: worker.TooLarge, Cause: "the fetch is refused: " + refusal.Cause, Fix: worker.FixForFlaw(refusal)}
 	}
 	return err
-}
-
-func fixFor(refusal *snapshot.Flaw) string {
-	if refusal.Option == "" {
-		return "Take that out of the repository."
-	}
-	return fmt.Sprintf("Take that out of the repository, or raise gitsnap_%s.", refusal.Option)
 }
 
 func (d *download) receive(ctx context.Context, process *worker.Process, wants, haves []store.ID) (*snapshot.Flaw, error) {
@@ -101,7 +95,7 @@ func (d *download) receive(ctx context.Context, process *worker.Process, wants, 
 		d.staged = append(d.staged, result.Staged)
 	}
 	for _, tip := range result.Tips {
-		d.tips[tip.Object] = tip
+		d.tips[tip.Object], d.received = tip, append(d.received, tip.Object)
 	}
 	maps.Copy(d.surveyed, result.Complete)
 	return result.Refusal, err

@@ -27,7 +27,21 @@ var errNoRefs = &worker.Failure{
 	Fix:    "Push a commit, or check the URL and refspecs.",
 }
 
-func (m *Mirror) fetch(ctx context.Context) error {
+func (m *Mirror) fetch(ctx context.Context, isAsked bool) error {
+	parts := m.newComposition()
+	parts.isAsked = isAsked
+	if err := m.fetchRefs(ctx, parts); err != nil || !m.source.HasParts() {
+		return err
+	}
+	err := m.retryLacking(parts)
+	if worker.HasReason(err, worker.Damaged) {
+		m.markDamaged(err)
+		return m.fetchRefs(ctx, parts)
+	}
+	return err
+}
+
+func (m *Mirror) fetchRefs(ctx context.Context, parts *composition) error {
 	return m.inTurn(ctx, func() error {
 		release, err := m.registry.takeFetchSlot(ctx)
 		if err != nil {
@@ -38,14 +52,14 @@ func (m *Mirror) fetch(ctx context.Context) error {
 		ctx, cancel := withTimeout(ctx, m.source.Timeout, "the fetch did not finish")
 		defer cancel()
 		if m.Manifest() == nil || m.store.IsDamaged() || !m.store.Intact() || m.lacksHistory() {
-			return m.fetchOnce(ctx, afresh)
+			return m.fetchOnce(ctx, afresh, parts)
 		}
-		switch err := m.fetchOnce(ctx, incremental); {
+		switch err := m.fetchOnce(ctx, incremental, parts); {
 		case worker.HasReason(err, worker.Incomplete):
-			return m.fetchOnce(ctx, withoutHaves)
+			return m.fetchOnce(ctx, withoutHaves, parts)
 		case worker.HasReason(err, worker.Damaged):
 			m.markDamaged(err)
-			return m.fetchOnce(ctx, afresh)
+			return m.fetchOnce(ctx, afresh, parts)
 		default:
 			return err
 		}
@@ -74,27 +88,43 @@ func withTimeout(ctx context.Context, timeout time.Duration, what string) (conte
 	})
 }
 
-func (m *Mirror) fetchOnce(ctx context.Context, scope scope) error {
+func (m *Mirror) fetchOnce(ctx context.Context, scope scope, parts *composition) error {
 	before := m.Manifest()
 	d := m.newDownload(scope)
 	defer d.staging.clear()
 	if err := d.run(ctx); err != nil {
 		return err
 	}
-	fetched := store.Fetched{URL: m.source.URL, Head: d.head, Refs: d.refs(), Keep: d.base.Names, Shallow: d.depth > 0}
-	request := worker.RepackRequest{Join: d.staged, Packs: worker.Packs{Dir: m.store.Dir}}
 	if scope == afresh && before != nil {
+		m.parts.isReplacing.Store(true)
+		defer m.parts.isReplacing.Store(false)
 		// The remote may no longer have what a run, a lock or a last-good pointer needs.
-		request = m.keepingHeld(d.staged)
+		request := m.keepingHeld(d.staged)
 		request.Salvage = true
+		salvaged, err := m.repack(ctx, request, &d.staging)
+		if err != nil {
+			return err
+		}
+		d.staged = slices.DeleteFunc([]string{salvaged}, func(path string) bool { return path == "" })
 	}
+	if m.source.HasParts() {
+		defer parts.staging.clear()
+		if err := m.composeFetched(parts, d, scope); err != nil {
+			return err
+		}
+		var cancel context.CancelFunc
+		ctx, cancel = m.afterParts()
+		defer cancel()
+	}
+	fetched := store.Fetched{URL: m.source.URL, Head: d.head, Refs: d.refs(), Keep: d.base.Names, Shallow: d.depth > 0}
 	var err error
-	if fetched.Staged, err = m.repack(ctx, request, &d.staging); err != nil {
+	if fetched.Staged, err = m.repack(ctx, worker.RepackRequest{Join: d.staged, Packs: worker.Packs{Dir: m.store.Dir}}, &d.staging); err != nil {
 		return err
 	}
 	if err := m.store.Publish(fetched); err != nil {
 		return cacheFailure(err)
 	}
+	parts.keepLedger()
 	m.surveyed.add(m.Manifest(), d.surveyed)
 	if before == nil || !maps.Equal(before.Refs, fetched.Refs) {
 		m.registry.Log.Info(fmt.Sprintf("remote %s: fetched changes; it has %d refs", m.source.URL, len(fetched.Refs)))
@@ -113,9 +143,11 @@ func (r *Repo) repack(ctx context.Context, request worker.RepackRequest, staging
 	return withWorker(r.registry, func(process *worker.Process) (string, error) { return process.Repack(ctx, request) })
 }
 
+// patience is for what is quick with any repository, so that a silent server need not use up the whole timeout.
+func (m *Mirror) patience() time.Duration { return max(30*time.Second, m.source.Timeout/20) }
+
 func (m *Mirror) list(ctx context.Context, process *worker.Process) (targets map[string]store.ID, head string, err error) {
-	// Listing is quick for any repository, so a silent server need not use up the whole timeout.
-	ctx, cancel := withTimeout(ctx, max(30*time.Second, m.source.Timeout/20), "the server did not list its refs")
+	ctx, cancel := withTimeout(ctx, m.patience(), "the server did not list its refs")
 	defer cancel()
 	advertised, err := process.List(ctx, m.source)
 	if err != nil {

@@ -28,6 +28,9 @@ type Mirror struct {
 	markWarm func()
 	begin    sync.Once
 
+	// setbacks is guarded by the Repo's turn.
+	setbacks map[worker.Part]setback
+
 	mu        sync.Mutex
 	intervals map[*config.Remote]time.Duration
 	// next is the fetch that has been asked for and has not started.
@@ -42,6 +45,8 @@ type Attempt struct {
 	done chan struct{}
 	ctx  context.Context
 	err  error
+	// isAsked tells an update from a poll.
+	isAsked bool
 }
 
 // Wait returns nil once all that the attempt fetched is published.
@@ -152,7 +157,7 @@ func (m *Mirror) run() {
 			continue
 		}
 		began := time.Now()
-		err := m.fetch(m.ctx)
+		err := m.fetch(m.ctx, attempt.isAsked)
 		if m.ctx.Err() != nil {
 			return
 		}
@@ -173,7 +178,7 @@ func (m *Mirror) takeDue() (*Attempt, time.Duration) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if attempt := m.next; attempt != nil {
-		m.next = nil
+		m.next, attempt.isAsked = nil, true
 		return attempt, 0
 	}
 	var wait time.Duration

@@ -26,6 +26,7 @@ type Repo struct {
 	repair  repair
 	// surveyed is guarded by turn.
 	surveyed surveyed
+	parts    parts
 
 	compacting   atomic.Bool
 	compactAfter atomic.Pointer[time.Time]

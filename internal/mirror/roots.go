@@ -23,16 +23,44 @@ func (r *Repo) held() ([]*store.Manifest, []store.ID) {
 	return slices.DeleteFunc(append(manifests, leased...), func(m *store.Manifest) bool { return m == nil }), blobs
 }
 
+// heldTips returns the tips that can still be served, by a ref or by their ids.
+func (r *Repo) heldTips() []store.Tip {
+	manifests, _ := r.held()
+	return r.tipsOf(manifests)
+}
+
+func (r *Repo) tipsOf(manifests []*store.Manifest) (tips []store.Tip) {
+	for _, manifest := range manifests {
+		for _, tip := range manifest.Tips() {
+			tips = append(tips, tip)
+		}
+	}
+	for _, query := range r.commits.Keys() {
+		if tip, _ := r.commits.Peek(query); !slices.Contains(manifests, query.manifest) {
+			r.commits.Remove(query)
+		} else if !tip.Commit.IsZero() && tip.Flaw == "" {
+			tips = append(tips, tip)
+		}
+	}
+	return tips
+}
+
 // roots covers what is held and the further manifests. It is sorted, so that it compares.
 func (r *Repo) roots(further ...*store.Manifest) worker.Roots {
 	manifests, blobs := r.held()
 	manifests = append(manifests, further...)
-	commits, trees := map[store.ID]bool{}, map[store.ID]bool{}
+	commits, trees, submodules := map[store.ID]bool{}, map[store.ID]bool{}, map[store.ID]bool{}
+	for _, tip := range append(r.tipsOf(manifests), r.composedTips()...) {
+		if tip.Flaw != "" && !tip.Lacking {
+			continue
+		}
+		commits[tip.Object], trees[tip.Tree] = true, true
+		for _, id := range tip.Submodules.IDs() {
+			submodules[id] = true
+		}
+	}
 	var prefixes []string
 	for _, manifest := range manifests {
-		for _, tip := range manifest.Tips() {
-			commits[tip.Object], trees[tip.Tree] = true, true
-		}
 		for _, retained := range manifest.Retained {
 			for _, name := range retained.Named {
 				if config.IsCommitPrefix(name) {
@@ -41,16 +69,9 @@ func (r *Repo) roots(further ...*store.Manifest) worker.Roots {
 			}
 		}
 	}
-	for _, query := range r.commits.Keys() {
-		if tip, _ := r.commits.Peek(query); !slices.Contains(manifests, query.manifest) {
-			r.commits.Remove(query)
-		} else if !tip.Commit.IsZero() && tip.Flaw == "" {
-			commits[tip.Commit], trees[tip.Tree] = true, true
-		}
-	}
 	slices.Sort(prefixes)
 	return worker.Roots{
-		Commits: sortedIDs(maps.Keys(commits)), Trees: sortedIDs(maps.Keys(trees)),
+		Commits: sortedIDs(maps.Keys(commits)), Trees: sortedIDs(maps.Keys(trees)), Submodules: sortedIDs(maps.Keys(submodules)),
 		Blobs: sortedIDs(slices.Values(blobs)), Prefixes: slices.Compact(prefixes),
 	}
 }
