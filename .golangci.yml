@@ -18,7 +18,8 @@ linters:
         - os.RemoveAll
     depguard:
       rules:
-        # Imports point one way: cmd, launch and daemon, doctor, lease, view, mirror, worker, snapshot, store, config, bridge.
+        # Imports point one way: cmd, launch and daemon, doctor, lease, pin, history, view, mirror, gate,
+        # worker, signature, snapshot, store, config, bridge.
         go-git-only-in-workers:
           files: ["!**/internal/worker/**"]
           deny:
@@ -34,7 +35,7 @@ linters:
           deny: [{ pkg: gitsnap/, desc: this is the lowest layer }]
         store:
           list-mode: lax
-          files: ["**/internal/store/**", "!$test"]
+          files: ["**/internal/signature/**", "**/internal/store/**", "!$test"]
           allow: [gitsnap/internal/config]
           deny: &upwards [{ pkg: gitsnap/, desc: imports point down the layers }]
         snapshot:
@@ -49,6 +50,7 @@ linters:
             - gitsnap/internal/bounded
             - gitsnap/internal/config
             - gitsnap/internal/process
+            - gitsnap/internal/signature
             - gitsnap/internal/store
             - gitsnap/internal/snapshot
             - gitsnap/internal/worker/lfs
@@ -64,12 +66,27 @@ linters:
           list-mode: lax
           files: ["**/internal/mirror/**", "!$test"]
           allow:
-            [gitsnap/internal/config, gitsnap/internal/store, gitsnap/internal/snapshot, gitsnap/internal/worker]
+            - gitsnap/internal/config
+            - gitsnap/internal/gate
+            - gitsnap/internal/signature
+            - gitsnap/internal/snapshot
+            - gitsnap/internal/store
+            - gitsnap/internal/worker
+          deny: *upwards
+        gate:
+          list-mode: lax
+          files: ["**/internal/gate/**", "!$test"]
+          allow: [gitsnap/internal/config, gitsnap/internal/snapshot, gitsnap/internal/store]
+          deny: *upwards
+        history-and-pin:
+          list-mode: lax
+          files: ["**/internal/history/**", "**/internal/pin/**", "!$test"]
+          allow: [gitsnap/internal/config, gitsnap/internal/history, gitsnap/internal/store]
           deny: *upwards
         lease:
           list-mode: lax
           files: ["**/internal/lease/**", "!$test"]
-          allow: [gitsnap/bridge, gitsnap/internal/store]
+          allow: [gitsnap/bridge, gitsnap/internal/pin, gitsnap/internal/store]
           deny: *upwards
         http:
           list-mode: lax

@@ -14,6 +14,8 @@ type Explanation struct {
 	// RefusedBy holds the remotes that make the request fail, and Others those that do not serve the file.
 	RefusedBy []Origin `msgpack:"refused_by,omitempty"`
 	Others    []Origin `msgpack:"others,omitempty"`
+	// PinnedSince is set, in RFC 3339, if a pin holds the environment.
+	PinnedSince string `msgpack:"pinned_since,omitempty"`
 }
 
 // Origin is one remote's part in a file.

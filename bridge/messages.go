@@ -30,6 +30,13 @@ const (
 	OpUnlock       = "unlock"        // Lock -> Locks
 	OpUpdateEvent  = "update_event"  // AskUpdateEvent -> UpdateEvent
 	OpCheck        = "check"         // -> Checked; needs no configure, but can then fetch only what others use
+
+	OpPin          = "pin"           // Pin -> Report[Change]
+	OpUnpin        = "unpin"         // Unpin -> Report[Change]
+	OpRollback     = "rollback"      // Rollback -> Report[Change]
+	OpHistory      = "history"       // History -> Report[Timeline]
+	OpPurgeHistory = "purge_history" // -> Purged
+	OpDiff         = "diff"          // Diff -> Report[Difference]
 )
 
 // Request is a frame from client to server.
@@ -199,70 +206,4 @@ type Render struct {
 type Root struct {
 	Path  string `msgpack:"path"`
 	Files int    `msgpack:"files"`
-}
-
-// Update selects the remotes to fetch.
-type Update struct {
-	Fileserver bool `msgpack:"fileserver"`
-	Pillar     bool `msgpack:"pillar"`
-	// Names, if given, keeps only the remotes with one of these names or URLs.
-	Names []string `msgpack:"names"`
-	// OncePerRun settles for the run's first fetch, if the options name a run.
-	OncePerRun bool `msgpack:"once_per_run,omitempty"`
-}
-
-// Report holds one value per configured remote, keyed by the remote's label.
-type Report[T any] struct {
-	Fileserver map[string]T `msgpack:"fileserver,omitempty"`
-	Pillar     map[string]T `msgpack:"pillar,omitempty"`
-	// Errors are faults of the configuration, which belong to no remote.
-	Errors []string `msgpack:"errors,omitempty"`
-	// Runs is part of a status. It holds the state runs in flight, by minion.
-	Runs map[string]Run `msgpack:"runs,omitempty"`
-	// Listeners is part of a status too. It is keyed by "webhook" or "metrics".
-	Listeners map[string]Listener `msgpack:"listeners,omitempty"`
-}
-
-// The values of Outcome.Result.
-const (
-	Changed   = "changed"
-	Unchanged = "unchanged"
-	Failed    = "failed"
-)
-
-// Outcome is what an update did to one remote.
-type Outcome struct {
-	Result  string            `msgpack:"result"`
-	Changes map[string]Change `msgpack:"changes,omitempty"`
-	Error   string            `msgpack:"error,omitempty"`
-	// Locked says that the only fault is a lock, which keeps new commits from being served.
-	Locked bool `msgpack:"locked,omitempty"`
-}
-
-// Change is a served commit that moved, appeared (no Old) or went (no New).
-type Change struct {
-	Old string `msgpack:"old,omitempty"`
-	New string `msgpack:"new,omitempty"`
-}
-
-// The values of Status.State.
-const (
-	StateOK       = "ok"
-	StateFetching = "fetching"
-	StateFailing  = "failing"
-)
-
-// Status is the condition of one remote.
-type Status struct {
-	State string `msgpack:"state"`
-	// Commits is keyed by environment for the fileserver and by ref for pillar.
-	Commits     map[string]string `msgpack:"commits"`
-	LastSuccess *string           `msgpack:"last_success"` // RFC 3339
-	LastError   *string           `msgpack:"last_error"`
-	// Warning is set for a remote that works but lacks its base ref.
-	Warning string `msgpack:"warning,omitempty"`
-	// PillarEnvs holds the environments that a pillar entry has a part in.
-	PillarEnvs  []string `msgpack:"pillarenvs,omitempty"`
-	LockedSince string   `msgpack:"locked_since,omitempty"` // RFC 3339
-	Optional    bool     `msgpack:"optional,omitempty"`
 }

@@ -38,6 +38,10 @@ type Config struct {
 	MessageSize Size
 	Webhook     Webhook
 	Metrics     Listener
+	// History bounds what can be rolled back to.
+	History History
+	// OnDemand says that a minion has supplied the pillar entries.
+	OnDemand bool
 	// Warnings name settings that are accepted but probably not meant.
 	Warnings []string
 }
@@ -57,17 +61,23 @@ type Remote struct {
 	// Label names the entry in reports and is unique within its half of the config.
 	Label string
 	// Heading is the entry as it is written, less options and credentials.
-	Heading  string
+	Heading string
+	// ID names the entry in pins and history. It survives a new name, login or base, and a change of order.
+	ID       string
 	Name     string
 	Source   Source
 	Policy   Policy
+	Guard    Guard
 	Interval time.Duration
+	// Poll is false if only an update or a webhook is to fetch.
+	Poll bool
 	// Optional makes a remote with nothing to serve count as empty.
 	Optional bool
 	// NamedRefs are the refs that the entry names.
 	NamedRefs []string
 	// KeptRefs are the branches and tags that keep their last commit if the remote loses them.
 	KeptRefs []string
+	Reach    Reach
 }
 
 // Answers reports whether text is the remote's name, or its URL in any spelling.
@@ -80,6 +90,8 @@ func (r *Remote) Answers(text string) bool {
 // Policy decides which commits may be served.
 type Policy struct {
 	MaxEntries int64 `json:"max_entries"`
+	// Guard is a digest of the entry's Guard, or empty if it has none.
+	Guard string `json:"guard,omitempty"`
 }
 
 // Parse validates the options that a shim sent. ext_pillar in them holds only
@@ -95,6 +107,7 @@ func Parse(options map[string]any) *Config {
 		MessageSize: global.messageSize(),
 		Webhook:     p.webhook(),
 		Metrics:     p.metrics(),
+		History:     global.history(),
 	}
 	if slices.Contains(asList(options["fileserver_backend"]), any(Backend)) {
 		config.FileserverErr = global.err
@@ -111,8 +124,10 @@ func Parse(options map[string]any) *Config {
 			config.Pillar, config.PillarErr = p.pillar(blocks)
 		}
 	}
-	if isOnDemand && config.PillarErr == nil {
-		config.Pillar, config.PillarErr = p.onDemand(onDemand, config.Pillar)
+	if config.OnDemand = isOnDemand; isOnDemand && config.PillarErr == nil {
+		configured := config.Pillar
+		config.Pillar, config.PillarErr = p.onDemand(onDemand, configured)
+		guardOnDemand(config.Pillar, configured)
 	}
 	shareDepths(config.Remotes())
 	config.Warnings = p.warnings
@@ -152,28 +167,15 @@ func (s *settings) remote(heading, rawURL string, source Source) Remote {
 		Source:   source,
 		Policy:   Policy{MaxEntries: s.count("max_entries", 1_000_000)},
 		Interval: s.seconds("update_interval", time.Minute),
+		Poll:     s.flag("poll", true),
 		Optional: s.flag("optional", false),
 	}
+	remote.setGuard(s.guard())
 	remote.Label = source.URL
 	if Redact(rawURL) != rawURL {
 		remote.Heading = strings.TrimSuffix(heading, rawURL) + source.URL
 	}
 	return remote
-}
-
-// nameRefs records the refs that the entry names. An optional remote lets them go, as stock does.
-func (r *Remote) nameRefs(names ...string) {
-	slices.Sort(names)
-	r.NamedRefs = slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
-	if r.Optional {
-		return
-	}
-	r.KeptRefs = slices.Clone(r.NamedRefs)
-	for _, name := range r.NamedRefs {
-		if _, short := ParseRevision(name); short != name {
-			r.KeptRefs = append(r.KeptRefs, short)
-		}
-	}
 }
 
 // labels hands out unique labels.
@@ -183,8 +185,12 @@ func (l labels) assign(remote *Remote) {
 	if remote.Name != "" {
 		remote.Label = remote.Name
 	}
-	l[remote.Label]++
-	if n := l[remote.Label]; n > 1 {
-		remote.Label = fmt.Sprintf("%s #%d", remote.Label, n)
+	remote.Label, remote.ID = l.unique(remote.Label), l.unique(remote.ID)
+}
+
+func (l labels) unique(text string) string {
+	if l[text]++; l[text] > 1 {
+		return fmt.Sprintf("%s #%d", text, l[text])
 	}
+	return text
 }

@@ -19,6 +19,9 @@ const (
 	RefSHA    = "sha"
 )
 
+// RefPrefixes has the namespace of each type of ref.
+var RefPrefixes = map[string]string{RefBranch: BranchPrefix, RefTag: TagPrefix}
+
 // maxChunkSize caps file_buffer_size. Minions accept a shorter chunk.
 const maxChunkSize = 64 << 20
 
@@ -126,6 +129,12 @@ func (s *settings) fileRemote(url string) *FileRemote {
 		}
 	}
 	remote.nameRefs(named...)
+	for _, refType := range remote.RefTypes {
+		if prefix := RefPrefixes[refType]; prefix != "" && remote.AllSaltenvs == "" && !remote.DisableMapping {
+			remote.Reach = Reach{append(remote.Reach.Prefixes, prefix), remote.Filter}
+		}
+	}
+	remote.ID = fmt.Sprintf("fileserver %q %q %q", remote.Source.URL, remote.Default.Root, remote.Default.Mountpoint)
 	return remote
 }
 

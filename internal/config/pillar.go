@@ -92,6 +92,7 @@ func (s *settings) pillarRemote(heading string, readSource sourceReader) *Pillar
 		Mountpoint:  s.dir("mountpoint"),
 	}
 	remote.Label = ref + " " + remote.Label
+	remote.ID = fmt.Sprintf("pillar %q %q %q %q %q", remote.Source.URL, remote.Root, remote.Mountpoint, ref, remote.Env)
 	remote.Source.Depth = s.depth(false)
 	switch {
 	case ref != DynamicEnv && s.hasOwn("base"):
@@ -102,6 +103,7 @@ func (s *settings) pillarRemote(heading string, readSource sourceReader) *Pillar
 		remote.nameRefs(remote.AllSaltenvs, remote.Fallback)
 	default:
 		remote.nameRefs(remote.Base, remote.Fallback)
+		remote.Reach.Prefixes = []string{BranchPrefix, TagPrefix}
 	}
 	return remote
 }

@@ -11,6 +11,7 @@ import (
 
 	"gitsnap/bridge"
 	"gitsnap/internal/lease"
+	"gitsnap/internal/pin"
 	"gitsnap/internal/store"
 	"gitsnap/internal/view"
 )
@@ -83,15 +84,15 @@ func (s *session) announceRemotes() {
 			data["remote"], data["url"], data["kind"] = remote.Label, remote.Source.URL, s.half(i)
 			s.daemon.announce(tag, data)
 		}
-		if hasMoved && g.manifests[i] != nil {
-			commits := announceRefs(state.Commits, summary, s.isFileRemote(i), announce)
+		if hasMoved && g.manifests[i] != nil && (state.Commits != nil || len(summary.Pending) == 0) {
+			commits := announceRefs(state.Commits, summary, g.pins, s.isFileRemote(i), announce)
 			isNews = isNews || !reflect.DeepEqual(commits, state.Commits)
 			state.Commits = commits
 		}
-		if fault := faultText(m.Failure(), summary.Problems); fault != "" && !state.Failing {
+		if fault := faultText(s.failure(i), summary.Problems); fault != "" && !state.Failing {
 			announce("failing", map[string]any{"error": fault})
 			state.Failing, isNews = true, true
-		} else if fault == "" && state.Failing && m.IsHealthKnown() {
+		} else if fault == "" && state.Failing && m.IsHealthKnown() && len(summary.Pending) == 0 {
 			announce("recovered", map[string]any{})
 			state.Failing, isNews = false, true
 		}
@@ -103,10 +104,18 @@ func (s *session) announceRemotes() {
 }
 
 // announceRefs returns the served commits by ref. A first fetch changes nothing that was served, so it is no news.
-func announceRefs(before map[string]store.ID, summary view.Summary, hasEnvs bool, announce func(string, map[string]any)) map[string]store.ID {
+func announceRefs(
+	before map[string]store.ID, summary view.Summary, pins *pin.Set, hasEnvs bool, announce func(string, map[string]any),
+) map[string]store.ID {
 	after, envs := map[string]store.ID{}, map[string][]string{}
-	for key, ref := range summary.Refs {
-		after[ref], envs[ref] = summary.Commits[key], append(envs[ref], key)
+	// Where environments share a ref and not all are pinned, it is the others that tell of it.
+	for _, ofPinned := range []bool{false, true} {
+		for _, key := range slices.Sorted(maps.Keys(summary.Refs)) {
+			ref, commit := summary.Refs[key], summary.Commits[key]
+			if _, isPinned := pins.All()[key]; isPinned == ofPinned && (after[ref].IsZero() || after[ref] == commit) {
+				after[ref], envs[ref] = commit, append(envs[ref], key)
+			}
+		}
 	}
 	if before == nil {
 		return after

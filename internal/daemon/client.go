@@ -13,7 +13,10 @@ import (
 const runLinger = time.Minute
 
 // reporting holds the operations that tell of a failed worker in their result.
-var reporting = []string{bridge.OpCheck, bridge.OpDoctor, bridge.OpExplain, bridge.OpLock, bridge.OpStatus, bridge.OpUpdate, bridge.OpUpdatePillar}
+var reporting = []string{
+	bridge.OpCheck, bridge.OpDoctor, bridge.OpExplain, bridge.OpLock, bridge.OpPin, bridge.OpPurgeHistory,
+	bridge.OpRollback, bridge.OpStatus, bridge.OpUnpin, bridge.OpUpdate, bridge.OpUpdatePillar,
+}
 
 // client is the daemon's side of one connection.
 type client struct {

@@ -100,7 +100,7 @@ func TestCompactionDropsWhatWasForcePushedAwayUnlessItIsHeld(t *testing.T) {
 	repo.Commit("prod", files{"d/f": "last good"})
 	named, dropped := repo.Commit("wip", files{"d/f": "named"}), repo.Commit("leak", files{"d/f": "leaked"})
 	site := collectingSite(t).start()
-	const config = "{gitfs_remotes: [%[1]q], ext_pillar: [['prod %[1]s']], gitfs_saltenv: [pinned: [ref: %q]], gitfs_update_interval: 3600}"
+	const config = "{gitfs_remotes: [%[1]q], ext_pillar: [['prod %[1]s']], gitfs_saltenv: [pinned: [ref: %q]], gitfs_update_interval: 3600, gitsnap_history: 0}"
 	m := site.connect(config, repo.Path, named[:10])
 	require.Equal(t, "leaked", m.read("leak", "d/f"))
 	repo.Git("branch", "-D", "leak")

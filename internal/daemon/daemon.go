@@ -20,7 +20,9 @@ import (
 	"gitsnap/bridge"
 	"gitsnap/internal/bounded"
 	"gitsnap/internal/config"
+	"gitsnap/internal/history"
 	"gitsnap/internal/mirror"
+	"gitsnap/internal/pin"
 	"gitsnap/internal/process"
 	"gitsnap/internal/store"
 	"gitsnap/internal/view"
@@ -68,6 +70,8 @@ type daemon struct {
 
 	// stateDir holds what the daemon remembers besides its stores.
 	stateDir     store.Dir
+	pins         *pin.Board
+	book         *history.Book
 	holds        *holds
 	engine       engineLink
 	announcer    announcer
@@ -78,6 +82,9 @@ type daemon struct {
 	changed signal
 	// fetched wakes warmAfterFetches.
 	fetched chan struct{}
+	// unrecorded wakes recordAfterChanges, and recording keeps the history in order.
+	unrecorded chan struct{}
+	recording  sync.Mutex
 	// synced is raised when the engine reports on the master's modules.
 	synced signal
 
@@ -109,7 +116,7 @@ func Run(ctx context.Context, options Options) error {
 
 	d := &daemon{Options: options, lock: own(lockPath), socket: own(options.Socket), logQueue: &logQueue{}, idleSince: time.Now()}
 	d.ctx, d.stop = context.WithCancel(ctx)
-	d.fetched = make(chan struct{}, 1)
+	d.fetched, d.unrecorded = make(chan struct{}, 1), make(chan struct{}, 1)
 	d.log = slog.New(d.logQueue)
 	d.warned, _ = lru.New[string, struct{}](1024) // New fails only for a size below one
 	d.listings = bounded.New[string](listingBytes, func(l view.Listing) int { return max(l.Size(), listingBytes/maxListings) })
@@ -119,15 +126,18 @@ func Run(ctx context.Context, options Options) error {
 	d.holds, d.engine.heard, d.engine.timeout = openHolds(d.stateDir), time.Now(), config.DefaultHoldTimeout
 	d.engine.wasAttached = len(d.holds.runs.InFlight()) > 0
 	defer d.holds.close()
+	defer d.openDeployments()()
 	d.registry = mirror.NewRegistry(mirror.Options{
-		StoresDir: filepath.Join(options.CacheDir, "stores"),
-		OwnsCache: d.lock.intact,
-		SocketDir: options.WorkerSocketDir,
-		ColdWait:  options.ColdWait,
-		Log:       d.log,
-		OnAttempt: d.afterFetch,
-		Observe:   d.listeners.observeFetch,
-		Holds:     d.holds.on,
+		StoresDir:  filepath.Join(options.CacheDir, "stores"),
+		OwnsCache:  d.lock.intact,
+		SocketDir:  options.WorkerSocketDir,
+		ColdWait:   options.ColdWait,
+		Log:        d.log,
+		OnChange:   d.afterChange,
+		Observe:    d.listeners.observeFetch,
+		Holds:      d.holdsOn,
+		Remembered: func(key string) *store.Manifest { return store.Holding(d.book.Tips(key)) },
+		IsPinned:   func(key string) bool { return d.pins.Load() != nil || d.pins.Current().Tips(key) != nil },
 	})
 	d.sweepHolds()
 	d.holds.tickets.Recorded()
@@ -137,6 +147,7 @@ func Run(ctx context.Context, options Options) error {
 	connections.Go(func() { d.accept(listener, &connections) })
 	connections.Go(d.collectRegularly)
 	connections.Go(d.warmAfterFetches)
+	connections.Go(d.recordAfterChanges)
 	connections.Go(d.listenForMaster)
 	d.watch()
 
@@ -150,13 +161,24 @@ func Run(ctx context.Context, options Options) error {
 	return nil
 }
 
-func (d *daemon) afterFetch() {
+func (d *daemon) openDeployments() (closeThem func()) {
+	dir := store.Dir(d.CacheDir)
+	_ = os.RemoveAll(dir.Temp())
+	d.pins, d.book = pin.NewBoard(dir, d.lock.intact), history.Open(dir, d.lock.intact)
+	_ = d.pins.Load() // each config's first request tries again, and reports the error
+	return func() {
+		d.recording.Lock()
+		defer d.recording.Unlock()
+		d.book.Close()
+	}
+}
+
+// afterChange follows a fetch, a verdict and a pin.
+func (d *daemon) afterChange() {
 	d.holds.tickets.Settle()
 	d.changed.raise()
-	select {
-	case d.fetched <- struct{}{}:
-	default:
-	}
+	nudge(d.fetched)
+	nudge(d.unrecorded)
 }
 
 // watch returns when the daemon has no more reason or right to run.

@@ -47,6 +47,18 @@ func (s *session) dispatch(request bridge.Request) (any, error) {
 		return s.watch(), nil
 	case bridge.OpLock:
 		return bridge.Dispatch(request, s.lock)
+	case bridge.OpPin:
+		return bridge.Dispatch(request, s.pin)
+	case bridge.OpUnpin:
+		return bridge.Dispatch(request, s.unpin)
+	case bridge.OpRollback:
+		return bridge.Dispatch(request, s.rollback)
+	case bridge.OpHistory:
+		return bridge.Dispatch(request, s.history)
+	case bridge.OpPurgeHistory:
+		return s.purgeHistory()
+	case bridge.OpDiff:
+		return bridge.Dispatch(request, s.diff)
 	case bridge.OpUpdateEvent:
 		return bridge.Dispatch(request, s.updateEvent)
 	case bridge.OpModules:

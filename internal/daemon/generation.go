@@ -9,7 +9,7 @@ import (
 
 	"gitsnap/internal/config"
 	"gitsnap/internal/lease"
-	"gitsnap/internal/mirror"
+	"gitsnap/internal/pin"
 	"gitsnap/internal/store"
 	"gitsnap/internal/view"
 )
@@ -17,40 +17,49 @@ import (
 // generation is every remote of one config at one instant. It never changes.
 // A request resolves one and uses it throughout.
 type generation struct {
-	// manifests, their keys on the shelf and their repos are in the order of session.remotes.
+	// manifests, their keys on the shelf, their repos and entries are in the order of session.remotes.
 	manifests  []*store.Manifest
 	keys       []string
 	repos      []*view.Repo
+	entries    []view.Entry
+	pins       *pin.Set
 	fileserver *view.Fileserver
 	// pillar has the remotes of each block.
 	pillar [][]view.PillarRemote
 	// name is what the shelf calls it, once it is there.
 	name  atomic.Pointer[string]
 	terms func() *lease.Terms
+	// envs is knownEnvs, worked out once.
+	envs       func() []string
+	isReviewed atomic.Bool
 }
 
-// current compares against the stores on every call, so a request that starts
-// after a fetch was published sees it.
+// current is latest, after its problems are logged. Work in the background leaves that
+// to a request, so that a salt-call has the lines before it exits.
 func (s *session) current() *generation {
-	if g := s.generation.Load(); s.isCurrent(g) {
-		return g
-	}
-	s.generationMu.Lock()
-	previous := s.generation.Load()
-	g := previous
-	if !s.isCurrent(previous) {
-		g = s.newGeneration(nil)
-		s.generation.Store(g)
-	}
-	s.generationMu.Unlock()
-	if g != previous {
-		s.review(previous, g)
+	g := s.latest()
+	if !g.isReviewed.Load() && !g.isReviewed.Swap(true) {
+		s.review(g)
 	}
 	return g
 }
 
+// latest compares against the stores on every call, so a request that starts
+// after a fetch was published sees it.
+func (s *session) latest() *generation {
+	if g := s.generation.Load(); s.isCurrent(g) {
+		return g
+	}
+	s.generationMu.Lock()
+	defer s.generationMu.Unlock()
+	if !s.isCurrent(s.generation.Load()) {
+		s.generation.Store(s.newGeneration(lease.Generation{Pins: s.daemon.pins.Current()}))
+	}
+	return s.generation.Load()
+}
+
 func (s *session) isCurrent(g *generation) bool {
-	if g == nil {
+	if g == nil || g.pins != s.daemon.pins.Current() {
 		return false
 	}
 	for i := range s.remotes {
@@ -75,11 +84,11 @@ func (s *session) nameOf(g *generation) string {
 	if name := g.name.Load(); name != nil && shelf.Get(*name, now) != nil {
 		return *name
 	}
-	manifests := lease.Generation{}
+	manifests := map[string]*store.Manifest{}
 	for i, key := range g.keys {
 		manifests[key] = g.manifests[i]
 	}
-	name, err := shelf.Keep(manifests, now)
+	name, err := shelf.Keep(lease.Generation{Manifests: manifests, Pins: g.pins}, now)
 	s.daemon.warnUnrecorded(err)
 	g.name.Store(&name)
 	s.shelved.Add(name, g)
@@ -91,13 +100,13 @@ func (s *session) named(name string) *generation {
 	if newest := s.current(); s.nameOf(newest) == name {
 		return newest
 	}
-	manifests := s.daemon.holds.shelf.Get(name, time.Now())
-	if manifests == nil {
+	held := s.daemon.holds.shelf.Get(name, time.Now())
+	if held == nil {
 		return nil
 	}
 	g, cached := s.shelved.Get(name)
 	if !cached {
-		g = s.newGeneration(manifests)
+		g = s.newGeneration(*held)
 		g.name.Store(&name)
 		s.shelved.Add(name, g)
 	}
@@ -106,18 +115,19 @@ func (s *session) named(name string) *generation {
 
 // newGeneration takes the newest manifest of each store that held lacks.
 func (s *session) newGeneration(held lease.Generation) *generation {
-	g, earlier := &generation{}, s.generation.Load()
+	g, earlier := &generation{pins: held.Pins}, s.generation.Load()
+	g.envs = sync.OnceValue(g.knownEnvs)
 	g.terms = sync.OnceValue(func() *lease.Terms { return s.termsOf(g) })
 	// Entries on one store must see one manifest, even if a fetch lands meanwhile.
-	byStore := lease.Generation{}
-	maps.Copy(byStore, held)
+	byStore := map[string]*store.Manifest{}
+	maps.Copy(byStore, held.Manifests)
 	repoOf := func(remote *config.Remote) *view.Repo {
 		mirror, index := s.mirrors[remote], len(g.manifests)
 		manifest, isLocked := s.newest(index)
 		// Pillar may be on the same store, and ahead of a locked fileserver.
 		key, lockedKey := mirror.Key, mirror.Key+lockedSuffix
-		_, isHeld := held[key]
-		if _, wasLocked := held[lockedKey]; s.isFileRemote(index) && (wasLocked || isLocked && !isHeld) {
+		_, isHeld := held.Manifests[key]
+		if _, wasLocked := held.Manifests[lockedKey]; s.isFileRemote(index) && (wasLocked || isLocked && !isHeld) {
 			key = lockedKey
 		}
 		if _, seen := byStore[key]; !seen {
@@ -125,10 +135,10 @@ func (s *session) newGeneration(held lease.Generation) *generation {
 		}
 		manifest = byStore[key]
 		var repo *view.Repo
-		if earlier != nil && earlier.manifests[index] == manifest {
+		if earlier != nil && earlier.manifests[index] == manifest && earlier.pins == g.pins {
 			repo = earlier.repos[index]
 		} else {
-			repo = newRepo(remote, mirror, manifest)
+			repo = s.newRepo(index, manifest, g.pins)
 		}
 		g.manifests, g.keys, g.repos = append(g.manifests, manifest), append(g.keys, key), append(g.repos, repo)
 		return repo
@@ -143,25 +153,18 @@ func (s *session) newGeneration(held lease.Generation) *generation {
 	} else {
 		g.fileserver = view.NewFileserver(files, earlier.fileserver)
 	}
+	for i := range files {
+		g.entries = append(g.entries, g.fileserver.Entry(i))
+	}
 	for _, block := range s.config.Pillar {
 		var remotes []view.PillarRemote
 		for _, remote := range block.Remotes {
 			remotes = append(remotes, view.PillarRemote{PillarRemote: remote, Repo: repoOf(&remote.Remote)})
+			g.entries = append(g.entries, remotes[len(remotes)-1].Entry())
 		}
 		g.pillar = append(g.pillar, remotes)
 	}
 	return g
-}
-
-func newRepo(remote *config.Remote, m *mirror.Mirror, manifest *store.Manifest) *view.Repo {
-	repo := &view.Repo{Key: m.Key, Objects: m.Objects, Unavailable: m.Unavailable}
-	if manifest != nil {
-		repo.Refs, repo.Head = manifest.Served(remote.Policy, remote.KeptRefs), manifest.Head
-		repo.FindCommit = func(prefix string, named bool) (store.Tip, error) {
-			return m.FindCommit(manifest, prefix, named, remote.Source.Limits)
-		}
-	}
-	return repo
 }
 
 // summary takes an index into session.remotes.
@@ -174,11 +177,13 @@ func (g *generation) summary(index int) view.Summary {
 }
 
 // review logs what is newly wrong with the refs of the remotes that changed.
-func (s *session) review(previous, g *generation) {
+func (s *session) review(g *generation) {
 	s.reviewMu.Lock()
 	defer s.reviewMu.Unlock()
+	previous := s.reviewed
+	s.reviewed = g
 	for i, remote := range s.remotes {
-		if previous != nil && previous.manifests[i] == g.manifests[i] {
+		if previous != nil && previous.repos[i] == g.repos[i] {
 			continue
 		}
 		summary := g.summary(i)

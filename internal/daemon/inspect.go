@@ -3,6 +3,7 @@ package daemon
 import (
 	"cmp"
 	"sync"
+	"time"
 
 	"gitsnap/bridge"
 	"gitsnap/internal/doctor"
@@ -15,6 +16,9 @@ func (s *session) explain(args bridge.Explain) (bridge.Explanation, error) {
 		return explanation, err
 	}
 	g := s.current()
+	if held, isPinned := g.pins.All()[args.Env]; isPinned {
+		explanation.PinnedSince = held.Since.Format(time.RFC3339)
+	}
 	for i, verdict := range g.fileserver.Explain(args.Env, args.Path) {
 		origin := bridge.Origin{Remote: verdict.Remote.Label, Reason: printable(verdict.Reason)}
 		if verdict.Layer != nil {
@@ -24,7 +28,7 @@ func (s *session) explain(args bridge.Explain) (bridge.Explanation, error) {
 			origin.File = verdict.Hit.Source()
 		}
 		if !verdict.Refuses {
-			origin.Failing = cmp.Or(faultText(s.mirrors[verdict.Remote].Failure(), g.summary(i).Problems), s.withheld(i))
+			origin.Failing = cmp.Or(faultText(s.failure(i), g.summary(i).Problems), s.withheld(i))
 		}
 		switch {
 		case verdict.Refuses:
@@ -64,7 +68,7 @@ func (s *session) doctor(args bridge.Doctor) ([]bridge.Finding, error) {
 	patient := doctor.Patient{
 		Doctor: args, Config: s.config, Fileserver: g.fileserver, Pillar: g.pillar,
 		OwnCacheDir: s.daemon.CacheDir, MasterRuns: s.daemon.Identity.MasterPID != 0,
-		Listeners: s.listenerStates(),
+		Listeners: s.listenerStates(), Pins: s.pinsOf(g),
 	}
 	if patient.MasterRuns && s.config.Engine {
 		patient.EngineRuns = s.daemon.changed.await(s.daemon.ctx, markPatience, s.daemon.engine.isAttached)
@@ -72,7 +76,7 @@ func (s *session) doctor(args bridge.Doctor) ([]bridge.Finding, error) {
 	for i, remote := range s.remotes {
 		m := s.mirrors[remote]
 		patient.Remotes = append(patient.Remotes, doctor.Remote{
-			Remote: remote, Summary: g.summary(i), Probe: *faults[m], LastFetch: m.Failure(), Locked: s.lockOn(i) != nil,
+			Remote: remote, Summary: g.summary(i), Probe: *faults[m], LastFetch: s.failure(i), Locked: s.lockOn(i) != nil,
 		})
 	}
 	findings := doctor.Examine(patient)

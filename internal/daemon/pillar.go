@@ -21,14 +21,14 @@ func (s *session) pillar(args bridge.Pillar) ([]bridge.Render, error) {
 	request := view.PillarRequest{PillarEnv: args.PillarEnv, SaltEnv: args.SaltEnv, EnvFromSaltEnv: args.EnvFromSaltEnv}
 	objects := map[string]*snapshot.Objects{}
 	// The later blocks keep to this one's generation, so it must have their remotes too.
+	needed, index := map[int]bool{}, len(s.config.Fileserver.Remotes)
 	for _, block := range s.config.Pillar {
 		for _, remote := range block.Remotes {
-			if mirror := s.mirrors[&remote.Remote]; request.Needs(remote) {
-				mirror.AwaitWarm()
-				objects[mirror.Key] = mirror.Objects
-			}
+			objects[s.mirrorAt[index].Key], needed[index] = s.mirrorAt[index].Objects, request.Needs(remote)
+			index++
 		}
 	}
+	s.awaitWarm(func(i int) bool { return needed[i] })
 	g, err := s.pillarGeneration(args)
 	if err != nil {
 		return nil, err

@@ -17,10 +17,11 @@ func (s *session) status() bridge.Report[bridge.Status] {
 }
 
 func (s *session) statusNow() bridge.Report[bridge.Status] {
-	report := newReport[bridge.Status](s.config, bridge.Update{Fileserver: true, Pillar: true})
+	report := newReport[bridge.Status](s.config, bothHalves)
 	report.Listeners = s.listenerStates()
 	report.Runs = s.daemon.holds.runs.InFlight()
 	g := s.current()
+	report.Generation, report.Pins = s.generationID(g), s.pinsOf(g)
 	for i, remote := range s.remotes {
 		m, summary := s.mirrors[remote], g.summary(i)
 		status := bridge.Status{State: bridge.StateOK, Commits: map[string]string{}}
@@ -30,15 +31,15 @@ func (s *session) statusNow() bridge.Report[bridge.Status] {
 		if last := m.LastSuccess(); !last.IsZero() {
 			status.LastSuccess = new(last.UTC().Format(time.RFC3339))
 		}
-		if fault := faultText(m.Failure(), summary.Problems); fault != "" {
+		if fault := faultText(s.failure(i), summary.Problems); fault != "" {
 			status.State, status.LastError = bridge.StateFailing, &fault
-		} else if g.manifests[i] == nil {
+		} else if g.manifests[i] == nil || len(summary.Pending) > 0 && len(summary.Commits) == 0 {
 			status.State = bridge.StateFetching
 		}
 		if locked := s.lockOn(i); locked != nil {
 			status.LockedSince = locked.Since.Format(time.RFC3339)
 		}
-		status.PillarEnvs = summary.PillarEnvs
+		status.PillarEnvs, status.Checking, status.ValidateOutput = summary.PillarEnvs, summary.Pending, summary.Outputs
 		status.Warning, status.Optional = printable(summary.Advice), remote.Optional
 		addTo(&report, s, i, status)
 	}

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -34,7 +35,10 @@ type session struct {
 	// mirrorAt is in the order of remotes, and fileStores has the fileserver's by their keys.
 	mirrorAt   []*mirror.Mirror
 	fileStores map[string]*snapshot.Objects
-	polling    sync.Once
+	// wardens is in that order too. firstVerdicts are closed when readers need not wait for them any longer.
+	wardens       []*mirror.Warden
+	firstVerdicts []<-chan struct{}
+	polling       sync.Once
 	// isWarm says that no reader has to wait for any mirror.
 	isWarm atomic.Bool
 	// fetched holds the only fetch of each mirror, if the config is for one run.
@@ -46,8 +50,11 @@ type session struct {
 	shelved *lru.Cache[string, *generation]
 
 	recent recent
+	// recorded is the last generation that went into the history. It is guarded by daemon.recording.
+	recorded *generation
 
 	reviewMu sync.Mutex
+	reviewed *generation
 	// reported holds what was last logged of each remote's refs.
 	reported map[*config.Remote][]string
 }
@@ -124,6 +131,9 @@ func (s *session) acquireMirrors() error {
 	}
 	s.acquireMu.Lock()
 	defer s.acquireMu.Unlock()
+	if err := s.daemon.pins.Load(); err != nil {
+		return err
+	}
 	for i, remote := range s.remotes {
 		if s.mirrors[remote] == nil {
 			mirror, err := s.daemon.registry.Acquire(remote)
@@ -131,6 +141,7 @@ func (s *session) acquireMirrors() error {
 				return err
 			}
 			s.mirrors[remote], s.mirrorAt = mirror, append(s.mirrorAt, mirror)
+			s.wardens = append(s.wardens, mirror.WardenOf(remote))
 			if s.isFileRemote(i) {
 				s.fileStores[mirror.Key] = mirror.Objects
 			}
@@ -142,13 +153,16 @@ func (s *session) acquireMirrors() error {
 
 func (s *session) startPolling() {
 	s.polling.Do(func() {
-		for _, remote := range s.remotes {
-			if m := s.mirrors[remote]; !s.config.OneRun {
+		for i, remote := range s.remotes {
+			m := s.mirrorAt[i]
+			if !s.config.OneRun {
 				m.Poll(remote)
 			} else if s.fetched[m] == nil {
 				s.fetched[m] = m.Update()
 			}
+			s.firstVerdicts = append(s.firstVerdicts, s.wardens[i].FirstVerdicts(m))
 		}
+		nudge(s.daemon.unrecorded)
 	})
 }
 
@@ -157,14 +171,34 @@ func (s *session) awaitWarm(isNeeded func(index int) bool) {
 	if s.isWarm.Load() {
 		return
 	}
+	isWarm := true
 	for i, m := range s.mirrorAt {
 		if isNeeded(i) {
 			m.AwaitWarm()
+			<-s.firstVerdicts[i]
+		}
+		select {
+		case <-s.firstVerdicts[i]:
+			isWarm = isWarm && !m.IsCold()
+		default:
+			isWarm = false
 		}
 	}
-	if !slices.ContainsFunc(s.mirrorAt, (*mirror.Mirror).IsCold) {
+	if isWarm {
 		s.isWarm.Store(true)
 	}
+}
+
+// awaitFirstFetch is for commands that work without the remote, and need not wait for one that is merely overdue.
+func (s *session) awaitFirstFetch() {
+	s.awaitWarm(func(i int) bool {
+		return s.mirrorAt[i].Manifest() == nil || s.wardens[i] != nil && !s.mirrorAt[i].IsCold()
+	})
+}
+
+// failure is why the remote at an index cannot be fetched or checked, or nil.
+func (s *session) failure(index int) error {
+	return cmp.Or(s.mirrorAt[index].Failure(), s.wardens[index].Failure())
 }
 
 func everyRemote(int) bool { return true }

@@ -47,3 +47,11 @@ func (s *signal) await(ctx context.Context, patience time.Duration, condition fu
 		}
 	}
 }
+
+// nudge wakes the one reader of a channel with a buffer of one.
+func nudge(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}

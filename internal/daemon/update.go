@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"fmt"
 
 	"gitsnap/bridge"
@@ -9,11 +10,25 @@ import (
 	"gitsnap/internal/store"
 )
 
+var bothHalves = bridge.Update{Fileserver: true, Pillar: true}
+
 func (s *session) update(args bridge.Update) (bridge.Report[bridge.Outcome], error) {
 	report := newReport[bridge.Outcome](s.config, args)
 	selected, unknown := s.selectRemotes(args)
 	report.Errors = append(report.Errors, unknown...)
-	for i, outcome := range s.fetch(selected, args.OncePerRun) {
+	if _, err := parseCommit(args.Commit); args.Commit != "" && err != nil {
+		return report, err
+	}
+	defer s.daemon.asOneUpdate()()
+	before := s.current()
+	failures := s.fetch(selected, args)
+	if args.Commit != "" {
+		var err error
+		if report.Served, err = s.awaitCommit(args, selected, failures); err != nil {
+			report.Errors = append(report.Errors, errorText(err))
+		}
+	}
+	for i, outcome := range s.outcomes(before, failures) {
 		addTo(&report, s, i, outcome)
 	}
 	if args.Fileserver {
@@ -41,7 +56,9 @@ func (s *session) updatePillar(args bridge.UpdatePillar) (map[string]bridge.Outc
 		}
 	}
 	outcomes := map[string]bridge.Outcome{}
-	for i, outcome := range s.fetch(selected, false) {
+	defer s.daemon.asOneUpdate()()
+	before := s.current()
+	for i, outcome := range s.outcomes(before, s.fetch(selected, bridge.Update{})) {
 		// Entries may share a heading, and a failure must not be lost under it.
 		heading := s.remotes[i].Heading
 		if other := outcomes[heading].Result; other != bridge.Failed && (other == "" || outcome.Result != bridge.Unchanged) {
@@ -51,12 +68,11 @@ func (s *session) updatePillar(args bridge.UpdatePillar) (map[string]bridge.Outc
 	return outcomes, nil
 }
 
-// fetch fetches the remotes at these indexes at once. What it reports as
-// changed is being served by the time it returns.
-func (s *session) fetch(selected []int, oncePerRun bool) map[int]bridge.Outcome {
-	before := s.current()
+// fetch fetches the remotes at these indexes at once, and has an error or nil for
+// each. What they have brought is judged, and being served, by the time it returns.
+func (s *session) fetch(selected []int, how bridge.Update) map[int]error {
 	attempts := map[*mirror.Mirror]*mirror.Attempt{}
-	if oncePerRun && s.config.OneRun {
+	if how.OncePerRun && s.config.OneRun {
 		s.startPolling()
 		attempts = s.fetched
 	}
@@ -67,19 +83,29 @@ func (s *session) fetch(selected []int, oncePerRun bool) map[int]bridge.Outcome 
 	}
 	// Only now, so that a cold remote's first poll is the fetch just asked for.
 	s.startPolling()
-	failures := map[int]error{}
+	failures, reviews := map[int]error{}, map[*mirror.Warden]*mirror.Attempt{}
 	for _, i := range selected {
 		failures[i] = attempts[s.mirrorAt[i]].Wait()
+		// Entries that share a warden are rechecked once.
+		warden := s.wardens[i]
+		reviews[warden] = warden.Review(how.Recheck && reviews[warden] == nil)
 	}
+	for _, i := range selected {
+		failures[i] = cmp.Or(failures[i], reviews[s.wardens[i]].Wait())
+	}
+	return failures
+}
 
+func (s *session) outcomes(before *generation, failures map[int]error) map[int]bridge.Outcome {
 	after := s.current()
 	outcomes := map[int]bridge.Outcome{}
-	for _, i := range selected {
+	for i := range failures {
 		summary := after.summary(i)
 		outcome := bridge.Outcome{
 			Result:  bridge.Unchanged,
 			Changes: changes(before.summary(i).Commits, summary.Commits),
 			Error:   faultText(failures[i], summary.Problems),
+			Pinned:  s.heldBack(after, i), ValidateOutput: summary.Outputs,
 		}
 		if withheld := s.withheld(i); outcome.Error == "" && withheld != "" {
 			outcome.Error, outcome.Locked = withheld, true

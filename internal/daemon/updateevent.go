@@ -8,16 +8,17 @@ import (
 	"gitsnap/bridge"
 	"gitsnap/internal/lease"
 	"gitsnap/internal/store"
+	"gitsnap/internal/view"
 )
 
 // updateEvents remembers what salt/fileserver/gitfs/update last told, so that
 // each change is told once, whichever process fetched it.
 type updateEvents struct {
 	mu sync.Mutex
-	// told holds a digest of each store's refs. It is kept on disk too.
+	// told holds a digest of each store's refs, and of each entry's commits. It is kept on disk too.
 	told map[string]string
-	// seen saves hashing a manifest again.
-	seen    map[string]*store.Manifest
+	// seen saves hashing again.
+	seen    map[string]*view.Repo
 	firedAt time.Time
 }
 
@@ -27,19 +28,22 @@ func (s *session) updateEvent(args bridge.AskUpdateEvent) (bridge.UpdateEvent, e
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.seen == nil {
-		e.told, e.seen, e.firedAt = map[string]string{}, map[string]*store.Manifest{}, time.Now()
+		e.told, e.seen, e.firedAt = map[string]string{}, map[string]*view.Repo{}, time.Now()
 		_ = store.ReadJSON(path, &e.told) // without it, everything is a change
 	}
 	event, g := bridge.UpdateEvent{Due: args.Always}, s.current()
 	for i, remote := range s.config.Fileserver.Remotes {
 		event.Due = event.Due || time.Since(e.firedAt) >= remote.Interval
 		key, manifest := s.mirrors[&remote.Remote].Key, g.manifests[i]
-		if manifest == nil || manifest == e.seen[key] {
+		if manifest == nil || g.repos[i] == e.seen[remote.ID] {
 			continue
 		}
-		digest := lease.NameOf(manifest.Refs)
-		event.Changed = event.Changed || digest != e.told[key]
-		e.told[key], e.seen[key] = digest, manifest
+		refs, served := lease.NameOf(manifest.Refs), lease.NameOf(g.summary(i).Commits)
+		// With a guard or a pin, the refs can move while nothing else is served.
+		followsRefs := remote.Policy.Guard == "" && g.pins == nil
+		toldServed, isTold := e.told[remote.ID]
+		event.Changed = event.Changed || followsRefs && refs != e.told[key] || served != toldServed && (isTold || !followsRefs)
+		e.told[key], e.told[remote.ID], e.seen[remote.ID] = refs, served, g.repos[i]
 	}
 	if event.Changed {
 		event.Due = true

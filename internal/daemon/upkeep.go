@@ -23,18 +23,29 @@ func (d *daemon) collectRegularly() {
 		if d.isStopping() {
 			return
 		}
+		d.trimHistory()
+		d.mendPins()
 		if err := d.registry.Collect(d.Retention); err != nil && !d.isStopping() {
 			d.warnOnce(fmt.Sprintf("cannot tidy the cache: %v. Check the free space and the owner of cachedir", rootCause(err)))
 		}
 	}
 }
 
-func (h *holds) on(key string) ([]*store.Manifest, []store.ID) {
+func (d *daemon) mendPins() {
+	mended, _ := d.pins.Mend() // the collection reports a full disk
+	for _, what := range mended {
+		d.log.Warn(what + "; rewrote it")
+	}
+}
+
+func (d *daemon) holdsOn(key string) ([]*store.Manifest, []store.ID) {
+	h, pinned := d.holds, store.Holding(d.pins.Current().Tips(key))
 	h.tickets.Replay()
-	return slices.Concat(h.shelf.Manifests(key), h.shelf.Manifests(key+lockedSuffix)), h.transfers.Blobs(key)
+	return slices.Concat(h.shelf.Manifests(key), h.shelf.Manifests(key+lockedSuffix), []*store.Manifest{pinned}), h.transfers.Blobs(key)
 }
 
 func (d *daemon) check() (bridge.Checked, error) {
+	d.mendPins()
 	stores, err := d.registry.Check()
 	answer := bridge.Checked{Result: bridge.Clean, Stores: map[string]bridge.CheckedStore{}}
 	for _, found := range stores {

@@ -24,6 +24,7 @@ type Patient struct {
 	OwnCacheDir            string
 	MasterRuns, EngineRuns bool
 	Listeners              map[string]bridge.Listener
+	Pins                   map[string]bridge.Pinned
 }
 
 // Remote is an entry of either half of the config.
@@ -57,7 +58,7 @@ func Examine(patient Patient) []bridge.Finding {
 		}
 	}
 	for _, check := range []func(){
-		e.checkConfig, e.checkRemotes, e.checkOwnership, e.checkEngine, e.checkListeners,
+		e.checkConfig, e.checkRemotes, e.checkPins, e.checkOwnership, e.checkEngine, e.checkListeners,
 		e.checkModules, e.checkMasterModules, e.checkTops, e.checkPillar, e.checkExposure,
 	} {
 		check()

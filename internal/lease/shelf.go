@@ -12,15 +12,22 @@ import (
 	"sync"
 	"time"
 
+	"gitsnap/internal/pin"
 	"gitsnap/internal/store"
 )
 
 // shelfLife is how long a generation that no lease holds is kept. It covers one pillar compile.
 const shelfLife = time.Minute
 
-// Generation is the manifest of each store at one instant, by the store's key.
-// A store that was never fetched has nil.
-type Generation map[string]*store.Manifest
+// pinsKey stands among the keys of stores in a generation's file.
+const pinsKey = "pins"
+
+// Generation is all that decides what is served at one instant.
+type Generation struct {
+	// Manifests is keyed by store. One that was never fetched has nil.
+	Manifests map[string]*store.Manifest
+	Pins      *pin.Set
+}
 
 // Shelf keeps generations under names that follow from their content, also on
 // disk. A manifest that several of them share is written once.
@@ -55,11 +62,15 @@ func OpenShelf(dir store.Dir, now time.Time) *Shelf {
 		}
 	}
 	for _, name := range s.list("generations") {
-		item := &shelved{generation: Generation{}, used: now}
+		item := &shelved{generation: Generation{Manifests: map[string]*store.Manifest{}}, used: now}
 		isWhole := store.ReadJSON(s.path("generations", name), &item.names) == nil && NameOf(item.names) == name
-		for key, manifestName := range item.names {
-			manifest, isThere := manifests[manifestName]
-			item.generation[key], isWhole = manifest, isWhole && isThere
+		for key, part := range item.names {
+			if pins := &item.generation.Pins; key == pinsKey {
+				isWhole = isWhole && store.ReadJSON(s.path(pinsKey, part), pins) == nil && NameOf(*pins) == part
+				continue
+			}
+			manifest, isThere := manifests[part]
+			item.generation.Manifests[key], isWhole = manifest, isWhole && isThere
 		}
 		if isWhole {
 			s.kept[name] = item
@@ -87,8 +98,8 @@ func (s *Shelf) list(kind string) []string {
 func (s *Shelf) Keep(generation Generation, now time.Time) (name string, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	names := make(map[string]string, len(generation))
-	for key, manifest := range generation {
+	names := make(map[string]string, len(generation.Manifests))
+	for key, manifest := range generation.Manifests {
 		if manifest != nil && s.latest[key].manifest != manifest {
 			s.latest[key] = namedManifest{manifest, NameOf(manifest)}
 		}
@@ -96,9 +107,15 @@ func (s *Shelf) Keep(generation Generation, now time.Time) (name string, err err
 			names[key] = s.latest[key].name
 		}
 	}
+	if generation.Pins != nil {
+		names[pinsKey] = NameOf(generation.Pins)
+	}
 	name = NameOf(names)
 	if s.kept[name] == nil {
-		for key, manifest := range generation {
+		if generation.Pins != nil {
+			err = s.dir.WriteJSON(s.path(pinsKey, names[pinsKey]), store.Disposable, generation.Pins)
+		}
+		for key, manifest := range generation.Manifests {
 			if _, missing := os.Stat(s.path("manifests", names[key])); manifest != nil && missing != nil {
 				err = errors.Join(err, s.dir.WriteJSON(s.path("manifests", names[key]), store.Disposable, manifest))
 			}
@@ -110,7 +127,7 @@ func (s *Shelf) Keep(generation Generation, now time.Time) (name string, err err
 }
 
 // Get returns nil for a name that is not kept.
-func (s *Shelf) Get(name string, now time.Time) Generation {
+func (s *Shelf) Get(name string, now time.Time) *Generation {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	item := s.kept[name]
@@ -118,17 +135,27 @@ func (s *Shelf) Get(name string, now time.Time) Generation {
 		return nil
 	}
 	item.used = now
-	return item.generation
+	return &item.generation
 }
 
-// Manifests returns what the generations have under a key.
+// Names lists the generations that are kept.
+func (s *Shelf) Names() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Keys(s.kept))
+}
+
+// Manifests returns what the generations have under a key, their pins included.
 func (s *Shelf) Manifests(key string) []*store.Manifest {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	manifests := map[*store.Manifest]bool{}
 	for _, item := range s.kept {
-		if manifest := item.generation[key]; manifest != nil {
+		if manifest := item.generation.Manifests[key]; manifest != nil {
 			manifests[manifest] = true
+		}
+		if tips := item.generation.Pins.Tips(key); tips != nil {
+			manifests[store.Holding(tips)] = true
 		}
 	}
 	return slices.Collect(maps.Keys(manifests))
@@ -158,7 +185,7 @@ func (s *Shelf) removeUnused() {
 		}
 	}
 	maps.DeleteFunc(s.latest, func(_ string, latest namedManifest) bool { return !used[latest.name] })
-	for _, kind := range []string{"generations", "manifests"} {
+	for _, kind := range []string{"generations", "manifests", pinsKey} {
 		for _, name := range s.list(kind) {
 			if !used[name] {
 				_ = os.Remove(s.path(kind, name))

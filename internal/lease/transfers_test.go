@@ -14,6 +14,7 @@ import (
 
 	"gitsnap/bridge"
 	"gitsnap/internal/lease"
+	"gitsnap/internal/pin"
 	"gitsnap/internal/store"
 )
 
@@ -158,16 +159,19 @@ func TestTheShelfKeepsWhatIsHeldAcrossARestart(t *testing.T) {
 	dir, now := store.Dir(t.TempDir()), time.Now()
 	manifest := func(head string) *store.Manifest { return &store.Manifest{Format: 1, Head: head} }
 	shelf := lease.OpenShelf(dir, now)
-	held := lease.Generation{"a": manifest("1"), "b": manifest("b"), "never fetched": nil}
+	held := lease.Generation{
+		Manifests: map[string]*store.Manifest{"a": manifest("1"), "b": manifest("b"), "never fetched": nil},
+		Pins:      &pin.Set{Format: 1, Envs: map[string]pin.Pin{"base": {Until: 3}}},
+	}
 	heldName, err := shelf.Keep(held, now)
 	require.NoError(t, err)
-	unheldName, err := shelf.Keep(lease.Generation{"a": manifest("2"), "b": held["b"]}, now)
+	unheldName, err := shelf.Keep(lease.Generation{Manifests: map[string]*store.Manifest{"a": manifest("2"), "b": held.Manifests["b"]}}, now)
 	require.NoError(t, err)
 
 	shelf = lease.OpenShelf(dir, now)
 	shelf.Sweep(map[string]bool{heldName: true}, now.Add(time.Hour))
 
-	assert.Equal(t, held, shelf.Get(heldName, now))
+	assert.Equal(t, &held, shelf.Get(heldName, now))
 	assert.Nil(t, shelf.Get(unheldName, now))
 	files, _ := filepath.Glob(filepath.Join(string(dir), "manifests", "*"))
 	require.Len(t, files, 2)

@@ -67,7 +67,7 @@ func (r *Registry) retire(key string, keep time.Duration) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	dir := filepath.Join(r.StoresDir, key)
-	if r.repos[key] != nil || !store.Dir(dir).MarkUnused(keep) || os.Rename(dir, dir+removedSuffix) != nil {
+	if r.repos[key] != nil || r.IsPinned(key) || !store.Dir(dir).MarkUnused(keep) || os.Rename(dir, dir+removedSuffix) != nil {
 		return false
 	}
 	r.Log.Info(fmt.Sprintf("removed %s, which no config uses any more", dir))

@@ -33,6 +33,8 @@ type Mirror struct {
 
 	mu        sync.Mutex
 	intervals map[*config.Remote]time.Duration
+	// watchers have called Poll. For them a failed fetch is tried again, even with polling off.
+	watchers map[*config.Remote]bool
 	// next is the fetch that has been asked for and has not started.
 	next    *Attempt
 	cold    bool
@@ -40,7 +42,7 @@ type Mirror struct {
 	retryAt time.Time
 }
 
-// Attempt is one fetch. Any number of callers can wait for it.
+// Attempt is one fetch, or one pass of a Warden. Any number of callers can wait for it.
 type Attempt struct {
 	done chan struct{}
 	ctx  context.Context
@@ -49,8 +51,11 @@ type Attempt struct {
 	isAsked bool
 }
 
-// Wait returns nil once all that the attempt fetched is published.
+// Wait returns nil once all that the attempt fetched is published, and at once for a nil Attempt.
 func (a *Attempt) Wait() error {
+	if a == nil {
+		return nil
+	}
 	select {
 	case <-a.done:
 		return a.err
@@ -73,6 +78,7 @@ func newMirror(registry *Registry, key mirrorKey, repo *Repo, source config.Sour
 		wake:      make(chan struct{}, 1),
 		warm:      make(chan struct{}),
 		intervals: map[*config.Remote]time.Duration{},
+		watchers:  map[*config.Remote]bool{},
 	}
 	m.ctx, m.cancel = context.WithCancel(registry.ctx)
 	m.markWarm = sync.OnceFunc(func() { close(m.warm) })
@@ -83,7 +89,10 @@ func newMirror(registry *Registry, key mirrorKey, repo *Repo, source config.Sour
 func (m *Mirror) Poll(remote *config.Remote) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.intervals[remote] = remote.Interval
+	if remote.Poll {
+		m.intervals[remote] = remote.Interval
+	}
+	m.watchers[remote] = true
 	m.begin.Do(func() {
 		check := m.store.LastCheck()
 		age := time.Since(check.LastSuccess)
@@ -94,14 +103,18 @@ func (m *Mirror) Poll(remote *config.Remote) {
 		} else {
 			m.markWarm()
 		}
+		if !m.cold && !remote.Poll && m.health.attempts == 0 && m.next == nil {
+			m.next = newAttempt(m.ctx) // a webhook may have come while no daemon ran
+		}
 	})
-	m.wakeUp()
+	nudge(m.wake)
 }
 
 func (m *Mirror) stopPolling(remote *config.Remote) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	delete(m.intervals, remote)
+	delete(m.watchers, remote)
 }
 
 // AwaitWarm is the only wait of a reader, and follows Poll or Update. It lasts while a
@@ -130,17 +143,17 @@ func (m *Mirror) Update() *Attempt {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.next == nil {
-		m.next = m.newAttempt()
+		m.next = newAttempt(m.ctx)
 	}
-	m.wakeUp()
+	nudge(m.wake)
 	return m.next
 }
 
-func (m *Mirror) newAttempt() *Attempt { return &Attempt{done: make(chan struct{}), ctx: m.ctx} }
+func newAttempt(ctx context.Context) *Attempt { return &Attempt{done: make(chan struct{}), ctx: ctx} }
 
-func (m *Mirror) wakeUp() {
+func nudge(wake chan<- struct{}) {
 	select {
-	case m.wake <- struct{}{}:
+	case wake <- struct{}{}:
 	default:
 	}
 }
@@ -166,7 +179,8 @@ func (m *Mirror) run() {
 		attempt.err = m.record(worker.AsFailure(err))
 		m.markWarm()
 		close(attempt.done)
-		m.registry.OnAttempt()
+		m.registry.OnChange()
+		m.wakeWardens()
 		if err == nil {
 			m.compact()
 		}
@@ -184,17 +198,17 @@ func (m *Mirror) takeDue() (*Attempt, time.Duration) {
 	var wait time.Duration
 	switch {
 	case m.health.failure == nil && (m.cold || m.store.IsDamaged()):
+	case m.health.failure != nil && len(m.watchers) > 0:
+		wait = time.Until(m.retryAt)
 	case len(m.intervals) == 0:
 		wait = never
-	case m.health.failure != nil:
-		wait = time.Until(m.retryAt)
 	default:
 		wait = m.interval() - time.Since(m.store.LastCheck().LastSuccess)
 	}
 	if wait > 0 {
 		return nil, wait
 	}
-	return m.newAttempt(), 0
+	return newAttempt(m.ctx), 0
 }
 
 // interval is the shortest that any config asks for.

@@ -165,7 +165,7 @@ func (m *Mirror) retryLacking(c *composition) error {
 	if len(commits)+len(named) == 0 {
 		return nil
 	}
-	m.registry.OnAttempt()
+	m.registry.OnChange()
 	return m.inTurn(m.ctx, func() error {
 		_, err := c.publish(sortedIDs(maps.Keys(commits)), named)
 		return err
@@ -205,7 +205,7 @@ func (m *Mirror) composeInTurn(wait context.Context, c *composition, raw store.T
 		m.startRepair(err)
 	}
 	if err == nil {
-		m.registry.running.Go(m.registry.OnAttempt) // a ref may have waited for the same parts
+		m.registry.running.Go(m.registry.OnChange) // a ref may have waited for the same parts
 	}
 	return tip, err
 }

@@ -32,12 +32,16 @@ type Options struct {
 	// ColdWait bounds how long readers wait for a cold remote.
 	ColdWait time.Duration
 	Log      *slog.Logger
-	// OnAttempt is called after each fetch, good or bad.
-	OnAttempt func()
+	// OnChange is called after each fetch, good or bad, and after a Warden's verdicts.
+	OnChange func()
 	// Observe is told how each fetch went, before anyone who waits for it.
 	Observe func(m *Mirror, took time.Duration, err error)
 	// Holds returns the older manifests of a store that are still served, and the blobs that are being downloaded.
 	Holds func(key string) ([]*store.Manifest, []store.ID)
+	// Remembered returns the commits that a store's packs are to keep although they are not served.
+	Remembered func(key string) *store.Manifest
+	// IsPinned keeps a store that no config uses.
+	IsPinned func(key string) bool
 }
 
 // Registry shares mirrors and stores between all the configs that name them.
@@ -130,17 +134,25 @@ func (r *Registry) Acquire(remote *config.Remote) (*Mirror, error) {
 	if mirror == nil {
 		mirror = newMirror(r, key, repo, source)
 		r.mirrors[key] = mirror
-		repo.users, repo.isGuest = repo.users+1, source.Guest
+		repo.isGuest = source.Guest
 		repo.store.Dir.MarkUsed()
-		r.running.Go(func() {
-			mirror.run()
-			r.mu.Lock()
-			defer r.mu.Unlock()
-			repo.users--
-		})
+		r.whileUsing(repo, mirror.run)
 	}
 	mirror.users++
+	repo.remotes = append(repo.remotes, remote)
+	repo.guard(remote)
 	return mirror, nil
+}
+
+// whileUsing keeps a store open until run returns. It is called with the mutex.
+func (r *Registry) whileUsing(repo *Repo, run func()) {
+	repo.users++
+	r.running.Go(func() {
+		run()
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		repo.users--
+	})
 }
 
 // Release undoes Acquire and Poll.
@@ -148,6 +160,8 @@ func (r *Registry) Release(mirror *Mirror, remote *config.Remote) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	mirror.stopPolling(remote)
+	mirror.unguard(remote)
+	mirror.remotes = slices.DeleteFunc(mirror.remotes, func(other *config.Remote) bool { return other == remote })
 	if mirror.users--; mirror.users == 0 {
 		delete(r.mirrors, mirror.key)
 		mirror.cancel()

@@ -8,6 +8,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"gitsnap/internal/config"
 	"gitsnap/internal/snapshot"
 	"gitsnap/internal/store"
 	"gitsnap/internal/worker"
@@ -21,25 +22,29 @@ type Repo struct {
 	registry *Registry
 	store    *store.Store
 	// turn admits one change of the packs at a time.
-	turn    chan struct{}
-	commits *lru.Cache[commitQuery, store.Tip]
-	repair  repair
+	turn      chan struct{}
+	commits   *lru.Cache[commitQuery, store.Tip]
+	distances *lru.Cache[[2]store.ID, int]
+	repair    repair
 	// surveyed is guarded by turn.
 	surveyed surveyed
 	parts    parts
 
 	compacting   atomic.Bool
 	compactAfter atomic.Pointer[time.Time]
-	// users counts the running mirrors. It and isGuest are guarded by the registry's mutex.
+	// users counts the running mirrors and wardens. It and the next three are guarded by the registry's mutex.
 	users   int
 	isGuest bool
+	remotes []*config.Remote
+	wardens map[config.Policy]*Warden
 	// collected is what the last collection kept.
 	collected worker.Roots
 }
 
 func newRepo(registry *Registry, key string, opened *store.Store) *Repo {
-	repo := &Repo{Key: key, registry: registry, store: opened, turn: make(chan struct{}, 1)}
+	repo := &Repo{Key: key, registry: registry, store: opened, turn: make(chan struct{}, 1), wardens: map[config.Policy]*Warden{}}
 	repo.commits, _ = lru.New[commitQuery, store.Tip](256)
+	repo.distances, _ = lru.New[[2]store.ID, int](256)
 	repo.Objects = snapshot.NewObjects(opened.Dir, registry.cache, repo.extract, repo.warn)
 	return repo
 }

@@ -3,8 +3,6 @@ package store
 import (
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"time"
 )
 
@@ -25,7 +23,7 @@ func (s *Store) Freeze() (bool, error) {
 	if s.Frozen() != nil || frozen.Manifest == nil {
 		return false, nil
 	}
-	if err := s.frozenFile.write(frozen); err != nil {
+	if err := s.frozenFile.Write(frozen); err != nil {
 		return false, err
 	}
 	s.frozen.Store(frozen)
@@ -39,7 +37,7 @@ func (s *Store) Thaw() (bool, error) {
 	if s.Frozen() == nil {
 		return false, nil
 	}
-	if err := s.frozenFile.remove(); err != nil {
+	if err := s.frozenFile.Write(nil); err != nil {
 		return false, err
 	}
 	s.frozen.Store(nil)
@@ -48,11 +46,7 @@ func (s *Store) Thaw() (bool, error) {
 
 // readFrozen fails if both copies are damaged, since going on would deploy what somebody held back.
 func (s *Store) readFrozen() error {
-	if _, err := os.Stat(s.Dir.frozen()); errors.Is(err, fs.ErrNotExist) {
-		_ = os.Remove(s.frozenFile.spare()) // somebody lifted the lock by hand
-		return nil
-	}
-	frozen, err := read(&s.frozenFile, func(frozen *Frozen) bool { return frozen.Manifest != nil })
+	frozen, err := s.frozenFile.Read(func(frozen *Frozen) bool { return frozen.Manifest != nil })
 	if errors.Is(err, errDamagedRecord) {
 		return fmt.Errorf("cannot read the commits that fileserver.lock holds. Delete %s to serve the newest", s.Dir.frozen())
 	}

@@ -15,6 +15,9 @@ const compactAbove = 10_000
 // daemon, at the cost of one unsynced write for each change. It is not safe
 // for concurrent use.
 type Journal[V any] struct {
+	// Durability says whether a compaction is synced. A Durable journal is also kept when one fails.
+	Durability Durability
+
 	dir  Dir
 	path string
 	// file is nil until the first Compact, and after a write has failed.
@@ -65,6 +68,9 @@ func (j *Journal[V]) Touched() time.Time {
 	return time.Time{}
 }
 
+// IsEmpty reports whether there is no file, and nothing to write to one.
+func (j *Journal[V]) IsEmpty() bool { return j.lines == 0 && j.Touched().IsZero() }
+
 // Compact replaces the journal with the live values, if it is mostly outdated or has missed a write.
 func (j *Journal[V]) Compact(count int, live iter.Seq2[string, *V]) error {
 	if j.file != nil && j.lines < 2*count+compactAbove {
@@ -77,14 +83,14 @@ func (j *Journal[V]) Compact(count int, live iter.Seq2[string, *V]) error {
 		}
 	}
 	j.Close()
-	err := j.dir.WriteBytes(j.path, Disposable, content.Bytes())
+	err := j.dir.WriteBytes(j.path, j.Durability, content.Bytes())
 	if err == nil {
 		err = os.Chmod(j.path, 0o600)
 	}
 	if err == nil {
 		j.file, err = os.OpenFile(j.path, os.O_WRONLY|os.O_APPEND, 0)
 	}
-	if err != nil {
+	if err != nil && j.Durability == Disposable {
 		// What it holds is out of date, and a successor must not act on it.
 		_ = os.Remove(j.path)
 	}

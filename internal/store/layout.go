@@ -25,7 +25,9 @@ func (d Dir) Temp() string { return d.join("tmp") }
 
 func (d Dir) manifest() string { return d.join("manifest.json") }
 
-func (d Dir) frozen() string { return d.join("frozen.json") }
+const frozenName = "frozen.json"
+
+func (d Dir) frozen() string { return d.join(frozenName) }
 
 func (d Dir) damaged() string { return d.join("damaged") }
 

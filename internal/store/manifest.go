@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 	"strings"
@@ -30,12 +31,31 @@ type Retained struct {
 	Named []string `json:"named,omitempty"`
 	// LastGood has a tip for each ref that is now refused, or is named and gone.
 	LastGood map[string]Tip `json:"last_good,omitempty"`
+	// Verdicts is keyed by Tip.Object. Under a guard, a tip without one is not served yet.
+	Verdicts map[ID]Verdict `json:"verdicts,omitempty"`
 }
 
 // Ref is what a branch or tag serves. With a Problem, Commit is the last good one, or zero.
 type Ref struct {
 	Commit, Tree ID
 	Problem      string
+	// Output is what a validate command that failed has printed.
+	Output string
+	// Pending says that the tip awaits its verdict, which is no Problem.
+	Pending bool
+
+	object     ID
+	submodules IDList
+}
+
+// Ref returns what a tip serves once it is accepted.
+func (t Tip) Ref() Ref {
+	return Ref{Commit: t.Commit, Tree: t.Tree, object: t.Object, submodules: t.Submodules}
+}
+
+// Tip returns enough of the served tip to keep it, and to check its signatures.
+func (r Ref) Tip() Tip {
+	return Tip{Object: r.object, Commit: r.Commit, Tree: r.Tree, Submodules: r.submodules}
 }
 
 // ShortName strips refs/heads/ or refs/tags/.
@@ -76,12 +96,15 @@ func (m *Manifest) Tips() iter.Seq2[string, Tip] {
 func (m *Manifest) Served(policy config.Policy, named []string) map[string]Ref {
 	served := make(map[string]Ref, len(m.Refs))
 	for name, tip := range m.servedTips(policy, named) {
-		served[name] = Ref{Commit: tip.Commit, Tree: tip.Tree}
+		served[name] = tip.Ref()
 	}
+	verdicts := m.Verdicts(policy)
 	for name, tip := range m.Refs {
-		if refusal := tip.Refusal(policy); refusal != "" {
+		verdict, isJudged := verdicts[tip.Object]
+		problem := cmp.Or(tip.Refusal(policy), verdict.Problem(tip))
+		if isPending := problem == "" && policy.Guard != "" && !isJudged && !tip.Commit.IsZero(); problem != "" || isPending {
 			ref := served[name]
-			ref.Problem = refusal
+			ref.Problem, ref.Output, ref.Pending = problem, verdict.Output, isPending
 			served[name] = ref
 		}
 	}
@@ -113,6 +136,11 @@ func (m *Manifest) servedTips(policy config.Policy, named []string) map[string]T
 
 func (m *Manifest) accepts(policy config.Policy, name string) bool {
 	tip := m.Refs[name]
+	if policy.Guard != "" {
+		if verdict, isJudged := m.Verdicts(policy)[tip.Object]; !isJudged || verdict.Refusal != "" {
+			return false
+		}
+	}
 	return !tip.Commit.IsZero() && tip.Refusal(policy) == ""
 }
 
@@ -127,17 +155,28 @@ func (m *Manifest) retainedIndex(policy config.Policy) int {
 	return slices.IndexFunc(m.Retained, func(r Retained) bool { return r.Policy == policy })
 }
 
-// inherit carries the last-good pointers over from the manifest that m replaces.
-func (m *Manifest) inherit(previous *Manifest) {
-	for _, old := range previous.Retained {
-		retained := Retained{Policy: old.Policy, Named: old.Named, LastGood: map[string]Tip{}}
+// inherit takes over the policies and their verdicts, and works out their last-good
+// pointers from what was served under the manifest that m replaces.
+func (m *Manifest) inherit(previous *Manifest, policies []Retained) {
+	m.Retained = nil
+	for _, old := range policies {
+		lastGood := map[string]Tip{}
+		m.Retained = append(m.Retained, Retained{Policy: old.Policy, Named: old.Named, LastGood: lastGood, Verdicts: m.verdictsOnRefs(old.Verdicts)})
 		for name, tip := range previous.servedTips(old.Policy, old.Named) {
 			if m.needsLastGood(old.Policy, old.Named, name) {
-				retained.LastGood[name] = tip
+				lastGood[name] = tip
 			}
 		}
-		m.Retained = append(m.Retained, retained)
 	}
+}
+
+// Holding returns a manifest that has only these tips, for what keeps commits and no refs.
+func Holding(tips []Tip) *Manifest {
+	m := &Manifest{Refs: make(map[string]Tip, len(tips))}
+	for _, tip := range tips {
+		m.Refs[tip.Object.String()+" "+tip.Tree.String()] = tip
+	}
+	return m
 }
 
 // retaining returns a manifest that also keeps last-good pointers for the

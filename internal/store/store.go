@@ -31,8 +31,9 @@ type Store struct {
 	frozen    atomic.Pointer[Frozen]
 	damaged   atomic.Bool
 
-	mu                       sync.Mutex // serialises manifest writes
-	manifestFile, frozenFile sealed
+	mu           sync.Mutex // serialises manifest writes
+	manifestFile sealed
+	frozenFile   *Record[Frozen]
 	// pending waits for the first manifest.
 	pending []Retained
 
@@ -67,7 +68,7 @@ func Open(dir Dir, ownsCache func() bool) (*Store, error) {
 	store := &Store{
 		Dir: dir, ownsCache: ownsCache,
 		manifestFile: sealed{dir: dir, path: dir.manifest(), ownsCache: ownsCache},
-		frozenFile:   sealed{dir: dir, path: dir.frozen(), ownsCache: ownsCache},
+		frozenFile:   NewRecord[Frozen](dir, frozenName, ownsCache),
 	}
 	manifest, err := read(&store.manifestFile, func(m *Manifest) bool { return m.Format <= Format && len(m.Refs) > 0 })
 	switch {
@@ -124,6 +125,21 @@ func (s *Store) Retain(policy config.Policy, named []string) error {
 	return err
 }
 
+// RetainOnly undoes Retain for the other policies.
+func (s *Store) RetainOnly(isUsed func(config.Policy) bool) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.Current() == nil {
+		return nil
+	}
+	next := *s.Current()
+	next.Retained = slices.DeleteFunc(slices.Clone(next.Retained), func(r Retained) bool { return !isUsed(r.Policy) })
+	if len(next.Retained) == len(s.Current().Retained) {
+		return nil
+	}
+	return s.swap(&next)
+}
+
 // Publish makes a fetch visible. The pack is durable in its place before the
 // manifest names it, so a kill at any instant leaves the old state or the new.
 func (s *Store) Publish(fetched Fetched) (err error) {
@@ -151,7 +167,7 @@ func (s *Store) Publish(fetched Fetched) (err error) {
 	} else if current.Head == next.Head && slices.Equal(current.Packs, next.Packs) && maps.Equal(current.Refs, next.Refs) {
 		return nil
 	} else {
-		next.inherit(current)
+		next.inherit(current, current.Retained)
 	}
 	return s.swap(next)
 }

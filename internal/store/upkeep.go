@@ -19,7 +19,7 @@ func (s *Store) Mend() ([]string, error) {
 
 func (s *Store) mend() ([]string, error) {
 	manifest, err := s.manifestFile.mend()
-	frozen, frozenErr := s.frozenFile.mend()
+	frozen, frozenErr := s.frozenFile.Mend()
 	return append(manifest, frozen...), errors.Join(err, frozenErr)
 }
 

@@ -78,6 +78,11 @@ func (r FileRemote) listedEnvs() []string {
 			mapped[env.Ref] = true
 		}
 	}
+	for name, pin := range r.Repo.Pins {
+		if pin.Ref != nil {
+			envs = append(envs, name)
+		}
+	}
 	if r.Repo.Refs == nil && !r.Optional {
 		// A highstate asks only listed environments for a top file, so a remote
 		// fails it only if one of its own is listed. A glob matches itself.
@@ -130,6 +135,14 @@ func (r FileRemote) refsFor(env string) []string {
 
 // resolve returns nil if the remote gives env nothing.
 func (f *Fileserver) resolve(remote FileRemote, env string) (*target, error) {
+	if pin, isPinned := remote.pinned(env); isPinned {
+		return pin.resolve(&remote.Remote)
+	}
+	return f.follow(remote, env)
+}
+
+// follow is resolve by the refs alone.
+func (f *Fileserver) follow(remote FileRemote, env string) (*target, error) {
 	refs := remote.refsFor(env)
 	if len(refs) == 0 || !remote.Filter.Allows(env) {
 		return nil, nil
@@ -209,6 +222,10 @@ func (f *Fileserver) summarise(remote FileRemote) Summary {
 	for _, env := range envs {
 		found, err := f.resolve(remote, env)
 		summary.add(&remote.Remote, env, found, err)
+		if _, isPinned := remote.pinned(env); isPinned {
+			found, err := f.follow(remote, env)
+			summary.addProblem(&remote.Remote, found, err)
+		}
 	}
 	summary.Advice = f.advice(remote)
 	return summary

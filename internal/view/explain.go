@@ -48,7 +48,9 @@ func (f *Fileserver) Explain(env, path string) []Verdict {
 
 func (f *Fileserver) whyNoLayer(remote FileRemote, env string) string {
 	refs := remote.refsFor(env)
-	switch {
+	switch _, isPinned := remote.pinned(env); {
+	case isPinned:
+		return fmt.Sprintf("environment %q is pinned to a time when this remote gave it nothing", env)
 	case !remote.Filter.Allows(env):
 		return fmt.Sprintf("its saltenv_whitelist or saltenv_blacklist filters out environment %q", env)
 	case len(refs) == 0:
@@ -61,6 +63,8 @@ func (f *Fileserver) whyNoLayer(remote FileRemote, env string) string {
 	case found == nil:
 		return fmt.Sprintf("it had no %s %q at its last fetch%s. Push that, then run salt-run gitsnap.update",
 			strings.Join(remote.namedRefTypes(), " or "), refs[0], remote.Repo.headHint())
+	case found.Commit.IsZero() && found.Pending:
+		return fmt.Sprintf("it is optional, and %q has not been checked yet", found.name)
 	case found.Commit.IsZero():
 		return fmt.Sprintf("it is optional, and %q has nothing to serve: %s", found.name, found.Problem)
 	}

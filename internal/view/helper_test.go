@@ -71,7 +71,7 @@ func (m memory) repo(w world, url string) *view.Repo {
 	repo := &view.Repo{
 		Key: url, Objects: m,
 		Unavailable: func() error { return errors.New(url + " is down") },
-		FindCommit:  func(string, bool) (store.Tip, error) { return store.Tip{}, nil },
+		FindCommit:  func(string, bool) (store.Ref, error) { return store.Ref{}, nil },
 	}
 	if w[url] != nil {
 		repo.Refs = map[string]store.Ref{}

@@ -46,6 +46,9 @@ func (l Layer) Ref() string { return l.target.name }
 // Commit returns the commit that holds the layer.
 func (l Layer) Commit() store.ID { return l.target.Commit }
 
+// Tip returns that commit as the store keeps it.
+func (l Layer) Tip() store.Tip { return l.target.Tip() }
+
 // Tree returns the top directory of that commit.
 func (l Layer) Tree() store.ID { return l.target.Tree }
 

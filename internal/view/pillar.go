@@ -3,10 +3,6 @@ package view
 import (
 	"cmp"
 	"fmt"
-	"maps"
-	"path"
-	"slices"
-	"strings"
 
 	"gitsnap/internal/config"
 )
@@ -77,7 +73,7 @@ func PlanPillar(block config.PillarBlock, remotes []PillarRemote, request Pillar
 		if !request.Needs(remote.PillarRemote) {
 			continue
 		}
-		layer, err := remote.layer(request.ref(remote.PillarRemote))
+		layer, err := remote.layer(request)
 		if err != nil {
 			return nil, err
 		}
@@ -114,8 +110,16 @@ func PlanPillar(block config.PillarBlock, remotes []PillarRemote, request Pillar
 }
 
 // layer returns nil if the entry is to be skipped.
-func (r PillarRemote) layer(ref string) (*Layer, error) {
-	found, err := r.Repo.resolve(&r.Remote, pillarRefTypes, ref, r.Fallback)
+func (r PillarRemote) layer(request PillarRequest) (*Layer, error) {
+	var found *target
+	var err error
+	ref := request.ref(r.PillarRemote)
+	pin, isPinned := r.Repo.Pins[request.pinnedAs(r.PillarRemote)]
+	if isPinned {
+		found, err = pin.resolve(&r.Remote)
+	} else {
+		found, err = r.Repo.resolve(&r.Remote, pillarRefTypes, ref, r.Fallback)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -126,7 +130,7 @@ func (r PillarRemote) layer(ref string) (*Layer, error) {
 		return nil, remoteError(&r.Remote, fmt.Errorf("it has no branch or tag %q%s. "+
 			"Correct the pillar entry, or give it optional: true", ref, r.Repo.headHint()))
 	}
-	layer := &Layer{remote: &r.Remote, repo: r.Repo, target: found, root: r.Root, mountpoint: r.Mountpoint}
+	layer := new(r.layerAt(found))
 	switch root, err := layer.rootDir(); {
 	case err != nil:
 		return nil, err
@@ -138,73 +142,9 @@ func (r PillarRemote) layer(ref string) (*Layer, error) {
 	return nil, layer.Wrap(fmt.Errorf("root %q is not a directory there. Correct the pillar entry, or give it optional: true", r.Root))
 }
 
+func (r PillarRemote) layerAt(found *target) Layer {
+	return Layer{remote: &r.Remote, repo: r.Repo, target: found, root: r.Root, mountpoint: r.Mountpoint}
+}
+
 // followsEnv reports whether the minion chooses the ref, which may therefore be missing.
 func (r PillarRemote) followsEnv() bool { return r.Ref == config.DynamicEnv && r.AllSaltenvs == "" }
-
-// Summary tells what the entry serves, by branch or tag.
-func (r PillarRemote) Summary() Summary {
-	summary := newSummary()
-	switch {
-	case r.Repo.Refs == nil:
-	case r.followsEnv():
-		for _, name := range r.Repo.names(pillarRefTypes) {
-			found, err := r.Repo.lookup(&r.Remote, pillarRefTypes, name)
-			summary.add(&r.Remote, name, found, err)
-		}
-		summary.Advice = r.advice()
-	default:
-		if layer, err := r.layer(PillarRequest{}.ref(r.PillarRemote)); layer != nil {
-			summary.add(&r.Remote, layer.target.name, layer.target, nil)
-		} else {
-			summary.add(&r.Remote, "", nil, err)
-		}
-	}
-	for ref := range summary.Commits {
-		request := PillarRequest{}
-		if r.followsEnv() && ref != r.Base {
-			request.PillarEnv = ref
-		}
-		env := request.env(r.PillarRemote)
-		if env == config.DynamicEnv {
-			env = request.asked()
-		}
-		summary.PillarEnvs = append(summary.PillarEnvs, env)
-	}
-	slices.Sort(summary.PillarEnvs)
-	summary.PillarEnvs = slices.Compact(summary.PillarEnvs)
-	return summary
-}
-
-func (r PillarRemote) advice() string {
-	if found, _ := r.Repo.lookup(&r.Remote, pillarRefTypes, r.Base, r.Fallback); found != nil || r.Optional {
-		return ""
-	}
-	return fmt.Sprintf("remote %s: it has no branch or tag %q%s, so it adds nothing to the base pillar. "+
-		"Set git_pillar_base, or base on this entry", r.Source.URL, r.Base, r.Repo.headHint())
-}
-
-// Layers returns what the entry can give to any request.
-func (r PillarRemote) Layers() []Layer {
-	var layers []Layer
-	for _, ref := range slices.Sorted(maps.Keys(r.Summary().Commits)) {
-		if layer, _ := r.layer(ref); layer != nil {
-			layers = append(layers, *layer)
-		}
-	}
-	return layers
-}
-
-// Exposes returns the path at which a fileserver layer serves a pillar layer's
-// directory. Both must be of one repository.
-func (l Layer) Exposes(pillar Layer) (served string, isExposed bool) {
-	inside, isInside := pillar.root, l.root == ""
-	if l.root != "" {
-		inside, isInside = strings.CutPrefix(pillar.root+"/", l.root+"/")
-	}
-	// The top of another branch is that branch's own content, but a directory of this name is pillar there too.
-	if !isInside || l.root == pillar.root && l.target.Tree != pillar.target.Tree {
-		return "", false
-	}
-	moved, _ := l.moved(pillar.root, "")
-	return path.Join(l.mountpoint, inside), len(moved) > 0
-}

@@ -4,7 +4,6 @@
 package view
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -25,27 +24,14 @@ type Repo struct {
 	Unavailable func() error
 	// Head is the ref of the remote's default branch, or empty.
 	Head string
-	// FindCommit looks up a commit id. named says that the config holds it.
-	FindCommit func(prefix string, named bool) (store.Tip, error)
+	// FindCommit looks up a commit id. named says that the config holds it. The Ref is zero for no such commit.
+	FindCommit func(prefix string, named bool) (store.Ref, error)
+	// Pins is keyed by environment.
+	Pins map[string]Pin
 }
 
 // Warn receives what is odd but no error. It may get one message many times.
 type Warn func(message string)
-
-// Summary is what one entry of the config serves.
-type Summary struct {
-	Commits map[string]store.ID
-	// Refs has the keys of Commits, each with the branch, tag or commit id that gave the commit.
-	Refs map[string]string
-	// PillarEnvs holds the environments that a pillar entry has a part in.
-	PillarEnvs []string
-	// Problems are refs that are refused, gone or missing.
-	Problems []string
-	// Advice is set if the entry lacks its base ref, which stock passes over in silence.
-	Advice string
-}
-
-func newSummary() Summary { return Summary{Commits: map[string]store.ID{}, Refs: map[string]string{}} }
 
 // target is a ref or commit that a name led to.
 type target struct {
@@ -53,14 +39,12 @@ type target struct {
 	name string
 }
 
-var refPrefixes = map[string]string{config.RefBranch: config.BranchPrefix, config.RefTag: config.TagPrefix}
-
 // lookup tries each name in turn, under each ref type in turn. It returns nil if none exists.
 func (r *Repo) lookup(remote *config.Remote, refTypes []string, names ...string) (*target, error) {
 	for _, name := range names {
 		for _, refType := range refTypes {
 			if refType != config.RefSHA {
-				if ref, exists := r.Refs[refPrefixes[refType]+name]; exists {
+				if ref, exists := r.Refs[config.RefPrefixes[refType]+name]; exists {
 					return &target{ref, name}, nil
 				}
 			} else if found, err := r.lookupRevision(remote, name); found != nil || err != nil {
@@ -83,16 +67,14 @@ func (r *Repo) lookupRevision(remote *config.Remote, name string) (*target, erro
 	if !config.IsCommitPrefix(name) {
 		return nil, nil
 	}
-	tip, err := r.FindCommit(strings.ToLower(name), isNamed)
+	ref, err := r.FindCommit(strings.ToLower(name), isNamed)
 	switch {
 	case err != nil:
 		return nil, remoteError(remote, err)
-	case tip.Commit.IsZero():
+	case ref == store.Ref{}:
 		return nil, nil
-	case tip.Refusal(remote.Policy) != "":
-		return &target{store.Ref{Problem: tip.Refusal(remote.Policy)}, name}, nil
 	}
-	return &target{store.Ref{Commit: tip.Commit, Tree: tip.Tree}, name}, nil
+	return &target{ref, name}, nil
 }
 
 // resolve is lookup for serving: with nothing good to serve, it fails unless the remote is optional.
@@ -114,25 +96,24 @@ func (r *Repo) resolve(remote *config.Remote, refTypes []string, names ...string
 
 // problem describes a ref that is refused or gone. It returns nil for a sound one.
 func (t *target) problem(remote *config.Remote) error {
-	if t.Problem == "" {
+	if t.Problem == "" && !t.Pending {
 		return nil
+	}
+	if t.Pending {
+		return &refError{t, remoteError(remote, fmt.Errorf("%q has nothing to serve until its commit has been checked. "+
+			"Run salt-run gitsnap.update to wait for that", t.name))}
 	}
 	serving := "has nothing to serve"
 	if !t.Commit.IsZero() {
 		serving = "still serves " + t.Commit.Short()
 	}
-	return remoteError(remote, fmt.Errorf("%q %s: %s", t.name, serving, t.Problem))
+	return &refError{t, remoteError(remote, fmt.Errorf("%q %s: %s", t.name, serving, t.Problem))}
 }
 
-func (s *Summary) add(remote *config.Remote, key string, found *target, err error) {
-	if found != nil {
-		if err = cmp.Or(err, found.problem(remote)); !found.Commit.IsZero() {
-			s.Commits[key], s.Refs[key] = found.Commit, found.name
-		}
-	}
-	if err != nil && !slices.Contains(s.Problems, err.Error()) {
-		s.Problems = append(s.Problems, err.Error())
-	}
+// refError keeps what a Summary shows beside the message.
+type refError struct {
+	*target
+	error
 }
 
 // names returns the short names of the refs of these types, sorted.
@@ -140,7 +121,7 @@ func (r *Repo) names(refTypes []string) []string {
 	names := map[string]bool{}
 	for ref := range r.Refs {
 		for _, refType := range refTypes {
-			if name, found := strings.CutPrefix(ref, refPrefixes[refType]); found && refType != config.RefSHA {
+			if name, found := strings.CutPrefix(ref, config.RefPrefixes[refType]); found && refType != config.RefSHA {
 				names[name] = true
 			}
 		}

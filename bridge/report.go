@@ -1,0 +1,88 @@
+package bridge
+
+// Update selects the remotes to fetch.
+type Update struct {
+	Fileserver bool `msgpack:"fileserver"`
+	Pillar     bool `msgpack:"pillar"`
+	// Names, if given, keeps only the remotes with one of these names or URLs.
+	Names []string `msgpack:"names"`
+	// OncePerRun settles for the run's first fetch, if the options name a run.
+	OncePerRun bool `msgpack:"once_per_run,omitempty"`
+	// Recheck has the commits that a guard has refused checked again.
+	Recheck bool `msgpack:"recheck,omitempty"`
+	// Commit is an id or its prefix. The update then goes on until that is served, in Env
+	// if that is given, for at most Timeout seconds or else a minute.
+	Commit  string  `msgpack:"commit,omitempty"`
+	Env     string  `msgpack:"env,omitempty"`
+	Timeout float64 `msgpack:"timeout,omitempty"`
+}
+
+// Report holds one value per configured remote, keyed by the remote's label.
+type Report[T any] struct {
+	Fileserver map[string]T `msgpack:"fileserver,omitempty"`
+	Pillar     map[string]T `msgpack:"pillar,omitempty"`
+	// Errors are faults of the configuration, which belong to no remote.
+	Errors []string `msgpack:"errors,omitempty"`
+	// Runs is part of a status. It holds the state runs in flight, by minion.
+	Runs map[string]Run `msgpack:"runs,omitempty"`
+	// Generation is the same on masters that serve the same commits. It comes with a status or a change of pins.
+	Generation string `msgpack:"generation,omitempty"`
+	// Pins is keyed by environment.
+	Pins map[string]Pinned `msgpack:"pins,omitempty"`
+	// Served is the id of Update.Commit, once that is served. The update has then succeeded, whatever else has failed.
+	Served string `msgpack:"served,omitempty"`
+	// Listeners is part of a status too. It is keyed by "webhook" or "metrics".
+	Listeners map[string]Listener `msgpack:"listeners,omitempty"`
+}
+
+// The values of Outcome.Result.
+const (
+	Changed   = "changed"
+	Unchanged = "unchanged"
+	Failed    = "failed"
+)
+
+// Outcome is what an update did to one remote.
+type Outcome struct {
+	Result  string            `msgpack:"result"`
+	Changes map[string]Change `msgpack:"changes,omitempty"`
+	Error   string            `msgpack:"error,omitempty"`
+	// Locked says that the only fault is a lock, which keeps new commits from being served.
+	Locked bool `msgpack:"locked,omitempty"`
+	// Pinned lists the environments that a pin keeps from the remote's newest commits.
+	Pinned []string `msgpack:"pinned,omitempty"`
+	// ValidateOutput is as in Status.
+	ValidateOutput map[string]string `msgpack:"validate_output,omitempty"`
+}
+
+// Change is a served commit that moved, appeared (no Old) or went (no New).
+type Change struct {
+	Old string `msgpack:"old,omitempty"`
+	New string `msgpack:"new,omitempty"`
+}
+
+// The values of Status.State.
+const (
+	StateOK       = "ok"
+	StateFetching = "fetching"
+	StateFailing  = "failing"
+)
+
+// Status is the condition of one remote.
+type Status struct {
+	State string `msgpack:"state"`
+	// Commits is keyed by environment for the fileserver and by ref for pillar.
+	Commits     map[string]string `msgpack:"commits"`
+	LastSuccess *string           `msgpack:"last_success"` // RFC 3339
+	LastError   *string           `msgpack:"last_error"`
+	// Warning is set for a remote that works but lacks its base ref.
+	Warning string `msgpack:"warning,omitempty"`
+	// PillarEnvs holds the environments that a pillar entry has a part in.
+	PillarEnvs  []string `msgpack:"pillarenvs,omitempty"`
+	LockedSince string   `msgpack:"locked_since,omitempty"` // RFC 3339
+	Optional    bool     `msgpack:"optional,omitempty"`
+	// Checking lists the refs whose new commits await their signature check or validate.
+	Checking []string `msgpack:"checking,omitempty"`
+	// ValidateOutput holds what validate has printed, by the refs that it refused.
+	ValidateOutput map[string]string `msgpack:"validate_output,omitempty"`
+}

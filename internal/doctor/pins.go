@@ -1,0 +1,29 @@
+package doctor
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"gitsnap/bridge"
+)
+
+func (e *exam) checkPins() {
+	for _, env := range slices.Sorted(maps.Keys(e.Pins)) {
+		pinned := e.Pins[env]
+		var behind []string
+		for _, half := range []map[string]bridge.PinnedCommit{pinned.Fileserver, pinned.Pillar} {
+			for _, label := range slices.Sorted(maps.Keys(half)) {
+				if commit := half[label]; commit.Commit != commit.Newest {
+					behind = append(behind, fmt.Sprintf("%s: %d commit(s) behind", label, commit.Behind))
+				}
+			}
+		}
+		e.add(bridge.LevelWarning, "pins", fmt.Sprintf("environment %q has been pinned since %s, by a %s, so no push is served", env, pinned.Since, pinned.By),
+			"Run salt-run gitsnap.unpin when it is to follow its refs again.", behind...)
+		if len(pinned.NotHeld) > 0 {
+			e.add(bridge.LevelWarning, "pins", fmt.Sprintf("the pin of environment %q is older than these remotes, and does not hold them", env),
+				"Run salt-run gitsnap.pin again to hold them too.", pinned.NotHeld...)
+		}
+	}
+}

@@ -1,0 +1,65 @@
+package store
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"gitsnap/internal/config"
+)
+
+// Verdict is what a policy's guard made of one tip.
+type Verdict struct {
+	// Trust is the digest of the keys that the signature was checked against.
+	Trust string `json:"trust,omitempty"`
+	// Validated says that the validate command has passed it, which no change of keys undoes.
+	Validated bool `json:"validated,omitempty"`
+	// Refusal is the cause and the fix, or empty. Output is what a failed command printed.
+	Refusal string `json:"refusal,omitempty"`
+	Output  string `json:"output,omitempty"`
+}
+
+// Problem says why the tip is not served, or is empty.
+func (v Verdict) Problem(tip Tip) string {
+	if v.Refusal == "" {
+		return ""
+	}
+	return fmt.Sprintf("commit %s is refused: %s", tip.Commit.Short(), v.Refusal)
+}
+
+// Verdicts returns a policy's by Tip.Object. The caller must not change them.
+func (m *Manifest) Verdicts(policy config.Policy) map[ID]Verdict {
+	if i := m.retainedIndex(policy); i >= 0 {
+		return m.Retained[i].Verdicts
+	}
+	return nil
+}
+
+// Judge publishes verdicts. As with a fetch, a ref that they refuse keeps what it served.
+func (s *Store) Judge(policy config.Policy, verdicts map[ID]Verdict) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	current := s.Current()
+	next := *current.retaining(policy, nil)
+	policies := slices.Clone(next.Retained)
+	judged := &policies[next.retainedIndex(policy)]
+	judged.Verdicts = map[ID]Verdict{}
+	maps.Copy(judged.Verdicts, current.Verdicts(policy))
+	maps.Copy(judged.Verdicts, verdicts)
+	next.inherit(current, policies)
+	return s.swap(&next)
+}
+
+// verdictsOnRefs drops those on tips that no ref has any more.
+func (m *Manifest) verdictsOnRefs(verdicts map[ID]Verdict) map[ID]Verdict {
+	if len(verdicts) == 0 {
+		return nil
+	}
+	kept := map[ID]Verdict{}
+	for _, tip := range m.Refs {
+		if verdict, isJudged := verdicts[tip.Object]; isJudged {
+			kept[tip.Object] = verdict
+		}
+	}
+	return kept
+}
