@@ -1,10 +1,13 @@
-"""Update and inspect the git remotes that gitsnap serves."""
+"""Update, inspect, pin and roll back what gitsnap serves."""
 
+import functools
+import uuid
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import salt.utils.url
 
-from saltext.gitsnap import client, inspection, options, report
+from saltext.gitsnap import arguments, client, inspection, options, report
 from saltext.gitsnap.errors import GitsnapError
 
 if TYPE_CHECKING:
@@ -14,23 +17,63 @@ if TYPE_CHECKING:
 __virtualname__ = "gitsnap"
 
 
-def update() -> dict[str, Any]:
+def _answering(function: Callable[..., dict[str, Any]]) -> Callable[..., dict[str, Any]]:
+    """Make a failure of an answer that has errors, and of a bad argument."""
+
+    @functools.wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> dict[str, Any]:
+        try:
+            answer = function(*args, **kwargs)
+        except GitsnapError as error:
+            answer = {"errors": [str(error)]}
+        return answer if "retcode" in answer else _finish(answer, failed="errors" in answer)
+
+    return wrapper
+
+
+# An argument is called env and not saltenv, which saltutil.runner would set to base unasked.
+
+
+@_answering
+def update(
+    remote: Any = None,
+    commit: Any = None,
+    env: Any = None,
+    timeout: Any = None,
+    recheck: Any = False,
+) -> dict[str, Any]:
     """
-    Fetch every fileserver and pillar remote, and return once the new commits are being served.
+    Fetch every remote, or those with this name or URL, and return once the new commits are served.
 
     Each remote's ``result`` is ``changed``, ``unchanged`` or ``failed``. The
-    exit code is 1 if any failed.
+    exit code is 1 if any failed. With ``commit`` it goes on, for ``timeout``
+    seconds or else 60, until that commit is served, in ``env`` if that is
+    given. The exit code then says only whether it is. ``recheck`` gives
+    refused commits to ``validate`` and the signature check again.
 
     CLI Example:
 
     .. code-block:: bash
 
         salt-run gitsnap.update
+        salt-run gitsnap.update states commit=3f2a91c env=base
     """
-    answer = _call("update", fileserver=True, pillar=True)
-    return _finish(answer, failed=bool(report.failures(answer)))
+    asked: dict[str, Any] = {"names": _all_typed(remote), "recheck": recheck is True}
+    if commit is not None:
+        # An unset variable in a pipeline must not pass for a deployment.
+        if not _typed(commit):
+            raise GitsnapError("commit is empty. Give its id, or leave the argument out")
+        asked |= {"commit": _typed(commit), "env": _typed(env)}
+        if timeout is not None:
+            asked["timeout"] = arguments.number("timeout", timeout, least=1)
+    elif env is not None or timeout is not None:
+        raise GitsnapError("env and timeout say where and how long to wait for a commit. Give that")
+    answer = _call("update", fileserver=True, pillar=True, **asked)
+    failed = "served" not in answer if "commit" in asked else bool(report.failures(answer))
+    return _finish(answer, failed=failed)
 
 
+@_answering
 def status() -> dict[str, Any]:
     """
     Show each remote's state, served commits, last success and last error, and the runs in flight.
@@ -43,8 +86,125 @@ def status() -> dict[str, Any]:
 
         salt-run gitsnap.status
     """
+    return _call("status")
+
+
+def generation() -> str | dict[str, Any]:
+    """
+    Return an id that is the same on masters that serve the same commits.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt 'master*' saltutil.runner gitsnap.generation
+    """
     answer = _call("status")
-    return _finish(answer, failed="errors" in answer)
+    if "errors" in answer:
+        return _finish({"errors": answer["errors"]}, failed=True)
+    return str(answer["generation"])
+
+
+@_answering
+def history(env: Any = None) -> dict[str, Any]:
+    """
+    List what each remote has served to each environment, or to this one, newest first.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-run gitsnap.history base
+    """
+    return _call("history", env=_typed(env))
+
+
+@_answering
+def diff(old: Any, new: Any = None, env: Any = None) -> dict[str, Any]:
+    """
+    List the paths that differ between two environments or commits, or that the last update changed.
+
+    ``env`` gives two commits their root and mountpoint.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-run gitsnap.diff base
+        salt-run gitsnap.diff base dev
+        salt-run gitsnap.diff 3f2a91c 8be04d7
+    """
+    return _call("diff", old=_typed(old), new=_typed(new), env=_typed(env))
+
+
+@_answering
+def rollback(env: Any, to: Any = None) -> dict[str, Any]:
+    """
+    Pin an environment's states and pillar to what they were one update earlier.
+
+    Each call goes one further back. ``to`` is the number of an update in
+    ``gitsnap.history``. It needs no remote.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-run gitsnap.rollback base
+    """
+    to = None if to is None else arguments.number("to", to, least=0)
+    return _call("rollback", env=_typed(env), to=to, request=uuid.uuid4().hex)
+
+
+@_answering
+def pin(env: Any, commit: Any = None, remote: Any = None) -> dict[str, Any]:
+    """
+    Hold an environment's states and pillar at what they are now, until ``gitsnap.unpin``.
+
+    ``commit`` holds its remote at that commit instead, and may be a list.
+    ``remote`` says where it is, if several have it.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-run gitsnap.pin base
+        salt-run gitsnap.pin base 3f2a91c,8be04d7
+    """
+    commits = _all_typed(commit)
+    if commit is not None and not commits:
+        raise GitsnapError("commit is empty. Give its id, or leave the argument out")
+    return _call("pin", env=_typed(env), commits=commits, names=_all_typed(remote))
+
+
+@_answering
+def unpin(env: Any) -> dict[str, Any]:
+    """
+    Let a pinned or rolled-back environment follow its refs again.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-run gitsnap.unpin base
+    """
+    return _call("unpin", env=_typed(env))
+
+
+@_answering
+def purge_history() -> dict[str, Any]:
+    """
+    Forget the history, and remove from the cache what the remotes no longer have.
+
+    The exit code is 1 if something, such as a pin, still keeps older commits.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-run gitsnap.purge_history
+    """
+    answer = _call("purge_history")
+    return _finish(answer, failed="errors" in answer or "held" in answer)
 
 
 def explain(path: str, saltenv: str = "base") -> dict[str, Any]:
@@ -150,14 +310,17 @@ def compare(
     from saltext.gitsnap.compare import comparison  # noqa: PLC0415
 
     run = comparison.Comparison(_opts())
-    run.run(tgt, tgt_type, _names(saltenv), _names(pillarenv))
+    run.run(tgt, tgt_type, arguments.names(saltenv), arguments.names(pillarenv))
     answer = _finish(run.answer, failed=run.has_failed())
     return {key: answer[key] for key in sorted(answer)}
 
 
-def _names(value: Any) -> list[str]:
-    items = value if isinstance(value, list) else str("" if value is None else value).split(",")
-    return [name for item in items if (name := str(item).strip())]
+def _typed(value: Any) -> str:
+    return arguments.as_typed(_opts(), value)
+
+
+def _all_typed(value: Any) -> list[str]:
+    return arguments.all_as_typed(_opts(), value)
 
 
 def _opts() -> Any:
@@ -173,6 +336,7 @@ def _call(op: str, **args: Any) -> dict[str, Any]:
 
 
 def _finish(answer: dict[str, Any], *, failed: bool) -> dict[str, Any]:
-    # salt-run takes its exit code from the key; events and orchestration look at the context.
+    # salt-run takes its exit code from retcode, and saltutil.runner from success.
+    # Events and orchestration look at the context.
     __context__["retcode"] = int(failed)
-    return {**answer, "retcode": int(failed)}
+    return {**answer, "retcode": int(failed), **({"success": False} if failed else {})}
