@@ -1,9 +1,7 @@
 package config
 
 import (
-	"cmp"
 	"errors"
-	"net"
 	"net/url"
 	"path/filepath"
 	"regexp"
@@ -81,26 +79,34 @@ func (a Address) Hostname() string {
 	return strings.ToLower(a.Host[strings.LastIndex(a.Host, "@")+1:])
 }
 
+// OverHTTPS returns the URL at which a forge also serves what it has at an ssh or git address.
+func (a Address) OverHTTPS() string { return joinPath("https://"+bracketed(a.Hostname())+"/", a.Path) }
+
+// joinPath takes a start from splitPath.
+func joinPath(start, path string) string {
+	if path = strings.TrimPrefix(path, "/"); strings.Contains(start, "://") {
+		path = (&url.URL{Path: path}).EscapedPath()
+	}
+	return start + path
+}
+
 // Router holds the rules for reaching the parts of an entry's commits.
 type Router struct {
 	// Entry is the source as the config has it, and Reached as git's insteadOf makes it.
 	Entry, Reached Source
-	// Rewrite applies insteadOf.
+	// Rewrite applies insteadOf, unless it is nil.
 	Rewrite func(url string) string
 }
 
 // Routes returns the ways to a URL from ResolvePart, in the order in which to try them. Parts are
 // verified by their hashes, so every way gives the same. Only an http route can lead to a host that the config does not name.
 func (r Router) Routes(partURL string) ([]Source, error) {
-	written, err := r.Reached.At(partURL)
+	target, err := r.target(partURL)
 	if err != nil {
 		return nil, err
 	}
-	target, err := r.Reached.At(r.Rewrite(partURL))
-	if err != nil || target.Address.Transport != HTTP && !r.mayOpen(target) {
-		target = written
-	}
-	if target.Address.Transport == Local {
+	own, address := r.Reached.Address, target.Address
+	if address.Transport == Local {
 		if !r.mayOpen(target) {
 			return nil, ErrLocalPart
 		}
@@ -108,20 +114,21 @@ func (r Router) Routes(partURL string) ([]Source, error) {
 	}
 
 	var routes []Source
-	own, address := r.Reached.Address, target.Address
 	isOwnHost := address.Hostname() == own.Hostname()
-	// The entry's way in is the one for which the master has credentials.
-	if isOwnHost && (address.Transport != own.Transport || address.Transport == SSH && address.Port == own.Port || r.isDowngrade(target)) {
-		start, _ := splitPath(r.Reached.URL, own)
-		routes = r.appendRoute(routes, start, address.Path)
-	}
 	switch {
-	case isOwnHost && address.Transport == SSH && own.Transport == SSH && address.Port == own.Port:
+	case !isOwnHost:
+	case address.Transport != own.Transport || r.isDowngrade(target):
+		// The entry's way in is the one for which the master has credentials.
+		start, _ := splitPath(r.Reached.URL, own)
+		routes = r.appendRoute(routes, joinPath(start, address.Path))
+	case address.Transport == SSH && r.TrustIn(target.URL) == Own:
 		// The repository does not choose the account in which the master's key is used.
-	case address.Transport == HTTP || r.mayOpen(target):
+		target.Address.Host = own.Host
+	}
+	if address.Transport == HTTP || r.mayOpen(target) {
 		routes = append(routes, target)
-	case len(routes) == 0:
-		routes = r.appendRoute(routes, "https://"+bracketed(address.Hostname())+"/", address.Path)
+	} else if len(routes) == 0 {
+		routes = r.appendRoute(routes, address.OverHTTPS())
 	}
 	if len(routes) == 0 {
 		return nil, errors.New("it has no form that gitsnap may use")
@@ -129,15 +136,22 @@ func (r Router) Routes(partURL string) ([]Source, error) {
 	return routes, nil
 }
 
+// target heeds insteadOf only where that leads to a place that the URL itself could name.
+func (r Router) target(partURL string) (Source, error) {
+	if r.Rewrite != nil {
+		if rewritten, err := r.Reached.At(r.Rewrite(partURL)); err == nil && (rewritten.Address.Transport == HTTP || r.mayOpen(rewritten)) {
+			return rewritten, nil
+		}
+	}
+	return r.Reached.At(partURL)
+}
+
 func (r Router) isDowngrade(target Source) bool {
 	return strings.HasPrefix(target.URL, "http://") && strings.HasPrefix(r.Reached.URL, "https://") && target.Address.Port == ""
 }
 
-func (r Router) appendRoute(routes []Source, start, path string) []Source {
-	if path = strings.TrimPrefix(path, "/"); strings.Contains(start, "://") {
-		path = (&url.URL{Path: path}).EscapedPath()
-	}
-	route, err := r.Reached.At(start + path)
+func (r Router) appendRoute(routes []Source, rawURL string) []Source {
+	route, err := r.Reached.At(rawURL)
 	if err != nil {
 		return routes
 	}
@@ -156,58 +170,4 @@ func (r Router) mayOpen(target Source) bool {
 		return r.Reached.Address.Transport == Local && slices.Contains(r.Entry.SubmoduleDirs, filepath.Dir(target.Address.Path))
 	}
 	return r.TrustIn(target.URL) != Anonymous
-}
-
-// Trust says which credentials a server gets.
-type Trust int
-
-// The degrees of Trust.
-const (
-	// Anonymous gets none.
-	Anonymous Trust = iota
-	// Listed is in credential_hosts. A login that is stored for it goes before the entry's.
-	Listed
-	// Own is the entry's host.
-	Own
-)
-
-var usualPorts = map[string]string{"http": "80", "https": "443", "ssh": "22", "git": "9418"}
-
-// server is where a URL leads. port is never empty.
-type server struct{ scheme, host, port string }
-
-func serverOf(rawURL string) (found server, ok bool) {
-	_, address, _, err := parseURL(rawURL)
-	found = server{scheme: string(address.Transport), host: address.Hostname()}
-	if strings.HasPrefix(strings.ToLower(rawURL), "https://") {
-		found.scheme = "https"
-	}
-	found.port = cmp.Or(address.Port, usualPorts[found.scheme])
-	return found, err == nil && address.Transport != Local
-}
-
-// TrustIn judges the server of a URL. A host that is named without a port is named at the usual one of each scheme.
-func (r Router) TrustIn(rawURL string) Trust {
-	target, ok := serverOf(rawURL)
-	if !ok {
-		return Anonymous
-	}
-	isSafe, isUsual := target.scheme != "http" || r.Entry.InsecureAuth, target.port == usualPorts[target.scheme]
-	for _, entry := range []Source{r.Entry, r.Reached} {
-		if own, ok := serverOf(entry.URL); ok && (own == target || own.host == target.host && isUsual && isSafe) {
-			return Own
-		}
-	}
-	hosts := r.Entry.CredentialHosts
-	if isSafe && (slices.Contains(hosts, net.JoinHostPort(target.host, target.port)) || isUsual && slices.Contains(hosts, bracketed(target.host))) {
-		return Listed
-	}
-	return Anonymous
-}
-
-// Anonymous returns the source with nothing that could identify the master to a server.
-func (s Source) Anonymous() Source {
-	s.User, s.PrivateKey, s.ClientCert, s.ClientKey, s.Guest = "", "", "", "", true
-	s.Secrets = Secrets{ProxyURL: s.Secrets.ProxyURL}
-	return s
 }

@@ -71,7 +71,7 @@ func (m modules) urlOf(path, shown, parent string, source config.Source) (string
 	url, err := config.ResolvePart(parent, found.url)
 	if err == nil {
 		// Asked here too, so that the verdict does not depend on whether the commit is in the cache.
-		_, err = config.Router{Entry: source, Reached: source, Rewrite: func(url string) string { return url }}.Routes(url)
+		_, err = config.Router{Entry: source, Reached: source}.Routes(url)
 	}
 	if err == nil {
 		return url, nil

@@ -1,0 +1,186 @@
+package config_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"gitsnap/internal/config"
+)
+
+var resolutions = []struct{ parent, raw, want, problem string }{
+	{parent: "https://host/ops/a.git", raw: "../b.git", want: "https://host/ops/b.git"},
+	{parent: "https://host:8443/ops/a.git", raw: "../../lib//b.git/", want: "https://host:8443/lib/b.git"},
+	{parent: "https://host/a%20b/a.git", raw: "./b", want: "https://host/a%20b/a.git/b"},
+	{parent: "git@host:ops/a.git", raw: "../../lib/b.git", want: "git@host:lib/b.git"},
+	{parent: "git@[::1]:/srv/a.git", raw: "../b.git", want: "git@[::1]:/srv/b.git"},
+	{parent: "ssh://git@host:2222/~ops/a.git", raw: "../b.git", want: "ssh://git@host:2222/~ops/b.git"},
+	{parent: "file:///srv/a%20b/a.git", raw: "../b.git", want: "/srv/a b/b.git"},
+	{parent: "https://host/a.git", raw: "git@other:b.git", want: "git@other:b.git"},
+	{parent: "https://host/a.git", raw: "https://user:hunter2@other/b.git", want: "https://other/b.git"},
+
+	{parent: "https://host/a.git", raw: "../../other/b.git", problem: "climbs out"},
+	{parent: "git@host:a.git", raw: "../../other:b.git", problem: "climbs out"},
+	{parent: "https://host/ops/a.git", raw: "../%2e%2e/b.git", problem: `holds ".."`},
+	{parent: "https://host/a.git", raw: "https://host/x/../b.git", problem: `holds ".."`},
+	{parent: "https://host/a.git", raw: `../..\b.git`, problem: "a backslash"},
+	{parent: "https://host/a.git", raw: "https://host/b%0a.git", problem: "control character"},
+	{parent: "https://host/a.git", raw: "ext::true", problem: "remote helper"},
+	{parent: "git@host:a.git", raw: "../-b.git", problem: "is no http"},
+	{parent: "https://host/a.git", raw: "ssh://-v/b.git", problem: "is no http"},
+	{parent: "https://host/a.git", raw: "b.git", problem: "is no http"},
+	{parent: "https://host/a.git", raw: "ftp://user:hunter2@host/b.git", problem: "is no http"},
+}
+
+func TestTheURLOfAPart(t *testing.T) {
+	for _, test := range resolutions {
+		url, err := config.ResolvePart(test.parent, test.raw)
+		if assert.Equal(t, test.want, url, test.raw); test.problem != "" {
+			require.ErrorContains(t, err, test.problem, test.raw)
+			assert.NotContains(t, err.Error(), "hunter2")
+		}
+	}
+}
+
+// routerFor takes an entry's URL and options. Its insteadOf maps https://upstream/ to a prefix.
+func routerFor(t *testing.T, url, options, upstream string) config.Router {
+	entry := firstRemote(t, "gitfs_remotes: [%q: [submodules: true, %s]]", url, options).Source
+	return config.Router{Entry: entry, Reached: entry, Rewrite: func(url string) string {
+		return strings.Replace(url, "https://upstream/", upstream, 1)
+	}}
+}
+
+// An ssh route is shown as host:path or host:port:path.
+func TestTheRoutesToAPart(t *testing.T) {
+	for _, test := range []struct{ entry, options, upstream, part, want string }{
+		{entry: "https://own/a", part: "https://own/b", want: "https://own/b"},
+		{entry: "https://own/a", part: "https://other/b", want: "https://other/b"},
+		{entry: "https://own/a", part: "http://own/b", want: "https://own/b http://own/b"},
+		{entry: "https://own/a", part: "git@OWN:x y/b", want: "https://own/x%20y/b git@OWN:x y/b"},
+		{entry: "https://own:8443/a", part: "ssh://git@own:2222/b", want: "https://own:8443/b"},
+		{entry: "git@own:a", part: "https://own/b", want: "git@own:b https://own/b"},
+		{entry: "git@own:a", part: "root@own:b", want: "git@own:b"},
+		{entry: "git@own:a", part: "ssh://root@own:22/b", want: "git@own:22:/b"},
+		{entry: "ssh://git@own:2222/a", part: "root@own:b", want: "git@own:b"},
+		{entry: "git@own:a", part: "git@own:/srv/b", want: "git@own:/srv/b"},
+		{entry: "git@own:/srv/a", part: "git@own:b", want: "git@own:b"},
+		{entry: "git@own:a", part: "git@other:b", want: "https://other/b"},
+		{entry: "git@own:a", part: "git://[::1]/b", want: "https://[::1]/b"},
+		{entry: "git@own:a", part: "ssh://git@own:2222/b", want: "https://own/b"},
+		{entry: "git@own:a", options: "credential_hosts: other", part: "git@other:b", want: "git@other:b"},
+		{entry: "git@own:a", options: "credential_hosts: other", part: "ssh://git@other:2222/b", want: "https://other/b"},
+		{entry: "git@own:a", options: "credential_hosts: 'other:2222'", part: "ssh://git@other:2222/b", want: "git@other:2222:/b"},
+
+		{entry: "git@own:a", upstream: "https://mirror/", part: "https://upstream/b", want: "https://mirror/b"},
+		{entry: "git@own:a", upstream: "git@own:mirrors/", part: "https://upstream/b", want: "git@own:mirrors/b"},
+		{entry: "git@own:a", upstream: "git@mirror:", part: "https://upstream/b", want: "https://upstream/b"},
+		{entry: "git@own:a", upstream: "/srv/", options: "submodule_dirs: /srv", part: "https://upstream/b", want: "https://upstream/b"},
+
+		{entry: "/srv/a", options: "submodule_dirs: /srv/", part: "/srv/b", want: "/srv/b"},
+		{entry: "/srv/a", options: "submodule_dirs: /srv", part: "/srv/deeper/b"},
+		{entry: "/srv/a", options: "submodule_dirs: /srv", part: "/srv2/b"},
+		{entry: "/srv/a", part: "/srv/b"},
+		{entry: "https://own/a", options: "submodule_dirs: /srv", part: "file:///srv/b"},
+	} {
+		routes, err := routerFor(t, test.entry, test.options, test.upstream).Routes(test.part)
+		var urls []string
+		for _, route := range routes {
+			if address := route.Address; address.Transport == config.SSH {
+				route.URL = strings.Replace(address.Host+":"+address.Port+":"+address.Path, "::", ":", 1)
+			}
+			urls = append(urls, route.URL)
+		}
+		if assert.Equal(t, test.want, strings.Join(urls, " "), "%+v", test); test.want == "" {
+			assert.ErrorIs(t, err, config.ErrLocalPart, "%+v", test)
+		}
+	}
+}
+
+func TestWhichServersGetCredentials(t *testing.T) {
+	const listed = "credential_hosts: [Listed, 'ported:8443', '[::1]']"
+	for _, test := range []struct {
+		entry, options string
+		servers        map[config.Trust]string
+	}{
+		{"https://own/a", listed, map[config.Trust]string{
+			config.Own:       "https://own https://OWN:443/b git@own:b",
+			config.Listed:    "https://listed git@listed:b https://ported:8443 https://[::1]",
+			config.Anonymous: "http://own https://own:8443 https://own.evil https://sub.own https://own@evil http://listed https://listed:8443 https://ported /own",
+		}},
+		{"https://own/a", listed + ", insecure_auth: true", map[config.Trust]string{config.Own: "http://own", config.Listed: "http://listed"}},
+		{"http://own:8080/a", "", map[config.Trust]string{config.Own: "http://own:8080 https://own", config.Anonymous: "http://own http://own:8081"}},
+		{"/srv/a", "", map[config.Trust]string{config.Anonymous: "/srv/a https://localhost git@localhost:a"}},
+	} {
+		router := routerFor(t, test.entry, test.options, "")
+		for trust, servers := range test.servers {
+			for server := range strings.FieldsSeq(servers) {
+				assert.Equal(t, trust, router.TrustIn(server), "%s from %s", server, test.entry)
+			}
+		}
+	}
+}
+
+func TestAnAnonymousSourceHasOnlyItsProxysLogin(t *testing.T) {
+	source := firstRemote(t, "gitfs_remotes: ['https://own/a': [lfs: true, user: hunter2, password: hunter2, privkey: /hunter2, "+
+		"passphrase: hunter2, client_cert: /hunter2, client_key: /hunter2, proxy: 'http://via:pass@proxy']]").Source.Anonymous()
+
+	assert.NotContains(t, fmt.Sprintf("%+v", source), "hunter2")
+	assert.Equal(t, "http://via:pass@proxy", source.Secrets.ProxyURL)
+	assert.True(t, source.Guest, "or it would get .netrc")
+}
+
+func TestTheOptionsForParts(t *testing.T) {
+	for options, problem := range map[string]string{
+		"credential_hosts: 'https://host'": "must list hosts", "credential_hosts: '*.host'": "must list hosts",
+		"credential_hosts: 'git@host'": "must list hosts", "credential_hosts: 'host:'": "must list hosts",
+		"submodule_dirs: srv": "must list the absolute paths",
+	} {
+		assert.ErrorContains(t, parse(t, "gitfs_remotes: [/a: [submodules: true, %s]]", options).FileserverErr, problem, options)
+	}
+	assert.Contains(t, fmt.Sprint(parse(t, "gitfs_remotes: [/a: [credential_hosts: host]]").Warnings), "credential_hosts does nothing")
+
+	key := func(global string) string { return firstRemote(t, "gitfs_remotes: [/a]\n%s", global).Source.StoreKey() }
+	assert.Equal(t, key(""), key("gitsnap_lfs: false\ngitsnap_credential_hosts: host"))
+	assert.NotEqual(t, key(""), key("gitsnap_lfs: true"))
+}
+
+func TestARepositoryThatAMinionChoseHasNoParts(t *testing.T) {
+	for url, hasParts := range map[string]bool{"https://forge/ops/a.git": true, "https://host/other.git": false} {
+		remotes := parse(t, onDemand+"gitsnap_submodules: true\ngitsnap_lfs: true", url).Remotes()
+		assert.Equal(t, hasParts, remotes[len(remotes)-1].Source.HasParts(), url)
+	}
+}
+
+// FuzzResolvePart holds any URL in a repository to the rules on local paths, on ssh and on relative URLs.
+func FuzzResolvePart(f *testing.F) {
+	for _, test := range resolutions {
+		f.Add(test.parent, test.raw)
+	}
+	f.Fuzz(func(t *testing.T, parent, raw string) {
+		entry, err := config.Source{}.At(parent)
+		if err != nil {
+			return
+		}
+		url, err := config.ResolvePart(entry.URL, raw)
+		if err != nil {
+			return
+		}
+		part, err := config.Source{}.At(url)
+		require.NoError(t, err)
+		require.Zero(t, part.Secrets)
+		if strings.HasPrefix(raw, "./") || strings.HasPrefix(raw, "../") {
+			part.Address.Path = entry.Address.Path
+			require.Equal(t, entry.Address, part.Address)
+		}
+		routes, _ := config.Router{Entry: entry, Reached: entry}.Routes(url)
+		for _, route := range routes {
+			require.NotEqual(t, config.Local, route.Address.Transport)
+			if route.Address.Transport != config.HTTP {
+				require.Equal(t, entry.Address.Hostname(), route.Address.Hostname())
+			}
+		}
+	})
+}
