@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 )
 
 // Attributes is what the .gitattributes files on the way to a directory say of the filter attribute
@@ -77,7 +78,7 @@ func (a Attributes) Tracks(path string) bool {
 		if r.isAnchored {
 			subject = path[len(r.dir):]
 		}
-		if r.pattern == nil && strings.HasSuffix(subject, r.suffix) || r.pattern != nil && r.pattern.MatchString(subject) {
+		if r.pattern == nil && strings.HasSuffix(subject, r.suffix) || r.pattern != nil && r.pattern.MatchString(bytewise(subject)) {
 			return r.effect == setsLFS
 		}
 	}
@@ -136,10 +137,22 @@ func (r *rule) compile(pattern string) bool {
 		return true
 	}
 	r.isAnchored = strings.Contains(pattern, "/")
-	expression, isValid := translate(strings.TrimPrefix(pattern, "/"))
+	expression, isValid := translate(bytewise(strings.TrimPrefix(pattern, "/")))
 	var err error
 	r.pattern, err = regexp.Compile(`(?s)^` + expression + `$`)
 	return isValid && err == nil
+}
+
+// bytewise makes a character of each byte, since git matches bytes and regexp matches characters.
+func bytewise(text string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r > unicode.MaxASCII }) {
+		return text
+	}
+	runes := make([]rune, len(text))
+	for i := range runes {
+		runes[i] = rune(text[i])
+	}
+	return string(runes)
 }
 
 // globToken is an escaped character, stars, a bracket expression or any other character.
