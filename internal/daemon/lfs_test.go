@@ -172,6 +172,86 @@ func TestAnLFSServerCannotSendCredentialsElsewhere(t *testing.T) {
 	assert.Contains(t, m.update().Error, "it is a path on the master")
 }
 
+func TestAStrangersServerCannotHaveTheMasterLogInOnItsBehalf(t *testing.T) {
+	t.Parallel()
+	own, stranger := gittest.NewForge(t, httptest.NewTLSServer), gittest.NewForge(t, httptest.NewTLSServer)
+	_, url := own.Add("states.git", files{".gitattributes": tracksBin, ".lfsconfig": "[lfs]\nurl = " + stranger.URL, "a.bin": own.Upload("large")})
+	own.Use(gittest.RequireLogin("deploy", "s3cret"))
+	stranger.Use(func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+		http.Redirect(w, r, own.URL+"/any/path", http.StatusTemporaryRedirect)
+	})
+
+	m := serve(t, withParts+trusting(t, own)+"gitfs_user: deploy\ngitfs_password: s3cret\n", url)
+
+	assert.Contains(t, m.refusal("base"), fmt.Sprintf("add %s to credential_hosts", stranger.Listener.Addr()))
+	require.NotEmpty(t, own.Requests("/any/path"))
+	assert.Empty(t, logins(own.Requests("/any/path")))
+}
+
+func TestAnSSHURLInLFSConfigNamesARepository(t *testing.T) {
+	t.Parallel()
+	forge := gittest.NewForge(t, httptest.NewServer)
+	// No config names port 1, so the entry's way in is taken.
+	_, url := forge.Add("states.git", files{
+		".gitattributes": tracksBin, ".lfsconfig": "[lfs]\nurl = ssh://git@127.0.0.1:1/assets.git", "a.bin": forge.Upload("large"),
+	})
+
+	assert.Equal(t, "large", serve(t, withParts, url).read("base", "a.bin"))
+	assert.Len(t, forge.Requests("/assets.git/info/lfs/objects/batch"), 1)
+}
+
+func TestAMacroCountsWhereItsDirectoryIsTheTop(t *testing.T) {
+	t.Parallel()
+	forge := gittest.NewForge(t, httptest.NewServer)
+	content := files{"dir/.gitattributes": "[attr]big filter=lfs\n*.bin big", "dir/a.bin": forge.Upload("large")}
+	for i := range 100 {
+		content[fmt.Sprint("dir/", i)] = ""
+	}
+	repo, url := forge.Add("states.git", content)
+	m := serve(t, withParts, url)
+	assert.Equal(t, gittest.Pointer("large"), m.read("base", "dir/a.bin"))
+
+	repo.CommitTree("split", "master:dir")
+	m.update()
+
+	assert.Equal(t, "large", m.read("split", "a.bin"))
+}
+
+func TestAnExpiredOfferIsAskedForAgain(t *testing.T) {
+	t.Parallel()
+	forge := gittest.NewForge(t, httptest.NewServer)
+	_, url := forge.Add("states.git", files{".gitattributes": tracksBin, "a.bin": forge.Upload("large")})
+	forge.Use(gittest.Under("/batch", func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		forge.Use(nil)
+		answer := httptest.NewRecorder()
+		next.ServeHTTP(answer, r)
+		_, _ = strings.NewReplacer(`"expires_in":3600`, `"expires_in":-1`, gittest.DownloadToken, "expired").WriteString(w, answer.Body.String())
+	}))
+
+	assert.Equal(t, "large", serve(t, withParts, url).read("base", "a.bin"))
+	assert.Len(t, forge.Requests("/batch"), 2)
+}
+
+func TestLFSFilesOutliveTheirServerAndComeBackAfterALoss(t *testing.T) {
+	t.Parallel()
+	forge := gittest.NewForge(t, httptest.NewServer)
+	repo, url := forge.Add("states.git", files{".gitattributes": tracksBin, "a.bin": forge.Upload("old")})
+	site := collectingSite(t).start()
+	require.Empty(t, site.connect(withParts, url).update().Error)
+
+	forge.Use(gittest.Answer(500, ""))
+	site.stop()
+	remove(t, append(site.glob("objects"), site.glob("parts.json")...)...)
+	m := site.start().connect(withParts+"ext_pillar: [[%[1]q]]", url)
+	assert.Equal(t, "old", content(t, m.pillarDir(), "a.bin"))
+
+	forge.Use(nil)
+	repo.Commit("master", files{"a.bin": forge.Upload("new")})
+	require.Empty(t, m.update().Error)
+	remove(t, append(site.glob("packs/*.pack"), site.glob("objects")...)...)
+	assert.Equal(t, "new", m.read("base", "a.bin"), "a reader has it repaired")
+}
+
 func TestABatchRequestFollowsARenamedRepository(t *testing.T) {
 	t.Parallel()
 	forge := gittest.NewForge(t, httptest.NewServer)

@@ -1,11 +1,9 @@
 package worker
 
 import (
-	"bytes"
 	"crypto/sha1"
 	"errors"
 	"fmt"
-	"io"
 
 	"github.com/go-git/go-git/v5/plumbing"
 
@@ -13,7 +11,6 @@ import (
 	"gitsnap/internal/snapshot"
 	"gitsnap/internal/store"
 	"gitsnap/internal/worker/lfs"
-	"gitsnap/internal/worker/pack"
 )
 
 const (
@@ -96,28 +93,12 @@ func (c *composer) settings(tree snapshot.Tree, dir, name string) ([]byte, error
 
 func isFile(entry snapshot.Entry) bool { return snapshot.Place{Mode: entry.Mode}.IsFile() }
 
-var errNotSmall = &snapshot.Flaw{Cause: "a file is larger than expected"}
-
-// readSmall does not unpack a blob of more than limit bytes.
-func (s objectSet) readSmall(id store.ID, limit int64) (content []byte, isSmall bool, err error) {
-	var buffer bytes.Buffer
-	err = s.copy(id, plumbing.BlobObject, func(_ pack.Kind, size int64) (io.Writer, error) {
-		if size > limit {
-			return nil, errNotSmall
-		}
-		return &buffer, nil
-	})
-	if errors.Is(err, errNotSmall) {
-		return nil, false, nil
-	}
-	return buffer.Bytes(), true, err
-}
-
 // directory searches a tree once for each way in which it could come out.
 func (c *composer) directory(at place, id store.ID) (assembly, error) {
-	// Whether it has any part depends only on the attributes, and without those not even on its place.
+	// Whether it has any part depends only on the attributes, and without those not even on its place,
+	// except that macros count only at the top.
 	plainKey := id
-	if !at.attributes.IsEmpty() {
+	if !at.attributes.IsEmpty() || at.dir == "" {
 		plainKey = hashOf(id, at.rules, at.dir)
 	}
 	if c.Plain[plainKey] {

@@ -3,7 +3,6 @@ package worker
 import (
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"time"
 
@@ -137,61 +136,5 @@ func patiently[T any](g *gatherer, act func() (T, error)) (value T, err error) {
 		return result.value, result.err
 	case <-time.After(g.Patience):
 		return value, g.silence()
-	}
-}
-
-// partTransport judges each request by its own server, so that no URL from a repository, an LFS
-// server or a redirect gets a login, a header or a certificate that the config does not give it.
-type partTransport struct {
-	*gatherer
-	route   config.Source
-	lines   *lineGuard
-	servers map[string]*loginTransport
-}
-
-func (g *gatherer) newTransport(route config.Source, lines *lineGuard) *partTransport {
-	return &partTransport{g, route, lines, map[string]*loginTransport{}}
-}
-
-func (t *partTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	server := request.URL.Scheme + "://" + request.URL.Host
-	if t.servers[server] == nil {
-		inner, err := t.connect(server, request)
-		if err != nil {
-			return nil, err
-		}
-		t.servers[server] = inner
-	}
-	return t.servers[server].RoundTrip(request)
-}
-
-func (t *partTransport) connect(server string, request *http.Request) (*loginTransport, error) {
-	source, trust := t.route, t.router.TrustIn(server)
-	source.URL, source.Address.Transport = repositoryOf(request.URL).String(), config.HTTP
-	settings, err := t.git.settingsFor(source)
-	if err != nil {
-		return nil, err
-	}
-	if trust == config.Anonymous {
-		source = source.Anonymous()
-		delete(settings, "http.extraheader")
-	}
-	inner, err := newLoginTransport(source, settings, t.secrets, t.lines)
-	if err != nil {
-		return nil, err
-	}
-	if inner.prefersStored = trust == config.Listed; trust == config.Anonymous {
-		inner.noLoginFix = "Credentials go only to hosts that the config names, so add " + request.URL.Host + " to credential_hosts"
-		if request.URL.Scheme == "http" {
-			inner.noLoginFix += ", and use https or set insecure_auth: true"
-		}
-		inner.noLoginFix += "."
-	}
-	return inner, nil
-}
-
-func (t *partTransport) closeAll() {
-	for _, inner := range t.servers {
-		inner.network.closeAll()
 	}
 }

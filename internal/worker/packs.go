@@ -186,6 +186,19 @@ func (s objectSet) read(id store.ID, kind pack.Kind) ([]byte, error) {
 	return content.Bytes(), err
 }
 
+// readSmall does not unpack a blob of more than limit bytes.
+func (s objectSet) readSmall(id store.ID, limit int64) (content []byte, isSmall bool, err error) {
+	found, err := s.locate(id)
+	if err != nil {
+		return nil, false, err
+	}
+	if size, err := found.Size(id); err != nil || size > limit {
+		return nil, false, packError(err)
+	}
+	content, err = s.read(id, plumbing.BlobObject)
+	return content, true, err
+}
+
 type decoder interface {
 	Decode(plumbing.EncodedObject) error
 }

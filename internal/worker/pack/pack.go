@@ -111,6 +111,27 @@ func (p *Pack) Kind(id store.ID) (Kind, error) {
 	return chain[len(chain)-1].kind, nil
 }
 
+// Size reads only the object's header, and the start of its delta.
+func (p *Pack) Size(id store.ID) (int64, error) {
+	offset, err := p.offsetOf(id)
+	if err != nil {
+		return 0, err
+	}
+	e, input, err := p.seek(offset)
+	if err != nil || !e.kind.IsDelta() {
+		return e.size, err
+	}
+	instructions, err := p.cache.open(input)
+	if err != nil {
+		return 0, err
+	}
+	p.cache.instructions.Reset(instructions)
+	if _, err := readSize(p.cache.instructions); err != nil { // that of the base
+		return 0, err
+	}
+	return readSize(p.cache.instructions)
+}
+
 // Copy writes an object's content to sink. After an error, what it wrote may be wrong.
 func (p *Pack) Copy(id store.ID, sink Sink) error {
 	offset, err := p.offsetOf(id)

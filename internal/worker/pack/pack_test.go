@@ -79,8 +79,11 @@ func describe(t testing.TB, p *pack.Pack) string {
 		for id := range p.IDs(byte(first)) {
 			declared, err := p.Kind(id)
 			require.NoError(t, err)
+			declaredSize, err := p.Size(id)
+			require.NoError(t, err)
 			require.NoError(t, p.Copy(id, func(kind pack.Kind, size int64) (io.Writer, error) {
 				require.Equal(t, declared, kind)
+				require.Equal(t, declaredSize, size)
 				lines = append(lines, fmt.Sprint(id, " ", kind, " ", size))
 				return io.Discard, nil
 			}))

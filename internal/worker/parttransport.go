@@ -1,0 +1,68 @@
+package worker
+
+import (
+	"net/http"
+	"net/url"
+
+	"gitsnap/internal/config"
+)
+
+// partTransport judges each request by its own server, so that no URL from a repository, an LFS
+// server or a redirect gets a login, a header or a certificate that the config does not give it.
+type partTransport struct {
+	*gatherer
+	route   config.Source
+	lines   *lineGuard
+	servers map[string]*loginTransport
+}
+
+func (g *gatherer) newTransport(route config.Source, lines *lineGuard) *partTransport {
+	return &partTransport{g, route, lines, map[string]*loginTransport{}}
+}
+
+func (t *partTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	server := request.URL.Scheme + "://" + request.URL.Host
+	if t.servers[server] == nil {
+		inner, err := t.connect(server, request)
+		if err != nil {
+			return nil, err
+		}
+		t.servers[server] = inner
+	}
+	return t.servers[server].RoundTrip(request)
+}
+
+func (t *partTransport) connect(server string, request *http.Request) (*loginTransport, error) {
+	source, trust, stranger := t.route, t.router.TrustIn(server), request.URL
+	// Or a server that no config names could have the master make any request, logged in, to one that is named.
+	if start, err := url.Parse(t.route.URL); err == nil && t.router.TrustIn(t.route.URL) == config.Anonymous {
+		trust, stranger = config.Anonymous, start
+	}
+	source.URL, source.Address.Transport = repositoryOf(request.URL).String(), config.HTTP
+	settings, err := t.git.settingsFor(source)
+	if err != nil {
+		return nil, err
+	}
+	if trust == config.Anonymous {
+		source = source.Anonymous()
+		delete(settings, "http.extraheader")
+	}
+	inner, err := newLoginTransport(source, settings, t.secrets, t.lines)
+	if err != nil {
+		return nil, err
+	}
+	if inner.prefersStored = trust == config.Listed; trust == config.Anonymous {
+		inner.noLoginFix = "Credentials go only to hosts that the config names, so add " + stranger.Host + " to credential_hosts"
+		if stranger.Scheme == "http" {
+			inner.noLoginFix += ", and use https or set insecure_auth: true"
+		}
+		inner.noLoginFix += "."
+	}
+	return inner, nil
+}
+
+func (t *partTransport) closeAll() {
+	for _, inner := range t.servers {
+		inner.network.closeAll()
+	}
+}
