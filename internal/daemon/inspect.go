@@ -6,8 +6,10 @@ import (
 	"time"
 
 	"gitsnap/bridge"
+	"gitsnap/internal/config"
 	"gitsnap/internal/doctor"
 	"gitsnap/internal/mirror"
+	"gitsnap/internal/store"
 )
 
 func (s *session) explain(args bridge.Explain) (bridge.Explanation, error) {
@@ -69,6 +71,9 @@ func (s *session) doctor(args bridge.Doctor) ([]bridge.Finding, error) {
 		Doctor: args, Config: s.config, Fileserver: g.fileserver, Pillar: g.pillar,
 		OwnCacheDir: s.daemon.CacheDir, MasterRuns: s.daemon.Identity.MasterPID != 0,
 		Listeners: s.listenerStates(), Pins: s.pinsOf(g),
+	}
+	patient.FindPointers = func(remote *config.Remote, trees []store.ID) (map[store.ID]bool, error) {
+		return s.mirrors[remote].FindPointers(trees)
 	}
 	if patient.MasterRuns && s.config.Engine {
 		patient.EngineRuns = s.daemon.changed.await(s.daemon.ctx, markPatience, s.daemon.engine.isAttached)

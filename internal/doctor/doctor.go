@@ -21,6 +21,7 @@ type Patient struct {
 	Fileserver *view.Fileserver
 	// Pillar has the remotes of each block.
 	Pillar                 [][]view.PillarRemote
+	FindPointers           PointerFinder
 	OwnCacheDir            string
 	MasterRuns, EngineRuns bool
 	Listeners              map[string]bridge.Listener
@@ -59,7 +60,7 @@ func Examine(patient Patient) []bridge.Finding {
 	}
 	for _, check := range []func(){
 		e.checkConfig, e.checkRemotes, e.checkPins, e.checkOwnership, e.checkEngine, e.checkListeners,
-		e.checkModules, e.checkMasterModules, e.checkTops, e.checkPillar, e.checkExposure,
+		e.checkModules, e.checkMasterModules, e.checkTops, e.checkPillar, e.checkExposure, e.checkPointers,
 	} {
 		check()
 	}

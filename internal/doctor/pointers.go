@@ -1,0 +1,79 @@
+package doctor
+
+import (
+	"fmt"
+
+	"gitsnap/bridge"
+	"gitsnap/internal/config"
+	"gitsnap/internal/store"
+	"gitsnap/internal/view"
+)
+
+// maxPointersShown is for each entry.
+const maxPointersShown = 10
+
+// PointerFinder returns the blobs under some of a remote's trees that are LFS pointers, and the trees that have one.
+type PointerFinder func(remote *config.Remote, trees []store.ID) (map[store.ID]bool, error)
+
+// checkPointers finds files of which minions get the pointer, and not the content.
+func (e *exam) checkPointers() {
+	layers := map[*config.Remote][]view.Layer{}
+	for _, env := range e.envs {
+		for _, layer := range env.Env {
+			layers[layer.Remote()] = append(layers[layer.Remote()], layer)
+		}
+	}
+	for _, block := range e.Pillar {
+		for _, remote := range block {
+			for _, layer := range remote.Layers() {
+				layers[layer.Remote()] = append(layers[layer.Remote()], layer)
+			}
+		}
+	}
+	for _, remote := range e.Remotes {
+		paths, err := e.servedPointers(remote.Remote, layers[remote.Remote])
+		if e.unreadable(err) || len(paths) == 0 {
+			continue
+		}
+		fix := "Give that remote lfs: true, or set gitsnap_lfs: true for all, and restart the master."
+		if remote.Source.LFS {
+			fix = "No .gitattributes gives them filter=lfs. Run git lfs track for them, and push that file."
+		}
+		if len(paths) > maxPointersShown {
+			paths = append(paths[:maxPointersShown], "and more")
+		}
+		e.add(bridge.LevelWarning, "lfs", fmt.Sprintf("remote %s serves Git LFS pointers in the place of these files", remote.Label), fix, paths...)
+	}
+}
+
+// servedPointers names each path once, and stops when it has more than can be shown.
+func (e *exam) servedPointers(remote *config.Remote, layers []view.Layer) (paths []string, err error) {
+	if len(layers) == 0 {
+		return nil, nil
+	}
+	var trees []store.ID
+	for _, layer := range layers {
+		trees = append(trees, layer.Tree())
+	}
+	pointers, err := e.FindPointers(remote, trees)
+	if err != nil {
+		return nil, fmt.Errorf("remote %s: %w", remote.Source.URL, err)
+	}
+	walked, named := map[string]bool{}, map[string]bool{}
+	for _, layer := range layers {
+		if !pointers[layer.Tree()] || walked[layer.ID()] || len(paths) > maxPointersShown {
+			continue
+		}
+		walked[layer.ID()] = true
+		content, err := layer.Content(func(string) {})
+		if err != nil {
+			return nil, err
+		}
+		for _, file := range content.Files {
+			if pointers[file.Blob] && !named[file.Path] {
+				named[file.Path], paths = true, append(paths, fmt.Sprintf("%s in %s", file.Path, layer.Ref()))
+			}
+		}
+	}
+	return paths, nil
+}
