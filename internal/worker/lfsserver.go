@@ -99,7 +99,7 @@ var (
 func (g *gatherer) authenticate(route config.Source) (link lfs.Link, err error) {
 	path := route.Address.Path
 	if !plainPath.MatchString(path) {
-		path = quoteShell(path)
+		path = config.QuoteShell(path)
 	}
 	settings, err := g.git.settingsFor(route)
 	if err != nil {

@@ -18,7 +18,7 @@ import (
 const passphraseVariable = "GITSNAP_ASKPASS"
 
 func connectSSH(source config.Source, git gitConfig) (session, error) {
-	cmd, err := sshCommand(source, git, "git-upload-pack "+quoteShell(source.Address.Path))
+	cmd, err := sshCommand(source, git, "git-upload-pack "+config.QuoteShell(source.Address.Path))
 	if err != nil {
 		return nil, err
 	}
@@ -133,8 +133,6 @@ func usableKey(path string) (string, error) {
 var sshPathEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, `%`, `%%`)
 
 func quoteSSHPath(path string) string { return `"` + sshPathEscaper.Replace(path) + `"` }
-
-func quoteShell(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 
 func diagnoseSSH(stderr string) error {
 	const asUser = "as the master's user"
