@@ -46,6 +46,11 @@ func TestURLs(t *testing.T) {
 
 // Each config holds the secret hunter2 where a slip could put it in the message.
 var faults = []struct{ yaml, want string }{
+	{"gitfs_remotes: [/a]\ngitsnap_keyring:", "gitsnap_keyring has no value"},
+	{"gitfs_remotes: [/a: [validate: '']]\ngitsnap_validate: check hunter2", "has no value"},
+	{"gitfs_remotes: [/a: [validate: true]]", "must be a command"},
+	{"gitfs_remotes: [/a: [revoked_signers: /r]]", "does nothing without allowed_signers"},
+	{"gitfs_remotes: [/a]\ngitsnap_history: lots", "gitsnap_history must be"},
 	{"gitfs_remotes: [/a: [sync_modules: [runner]]]", `sync_modules holds "runner", which is no type of module. Did you mean "runners"?`},
 	{"gitfs_remotes: [/a]\ngitsnap_sync_modules: all", `gitsnap_sync_modules holds "all"`},
 	{"gitfs_remotes: [/a]\ngitsnap_auto_sync: {saltenv: base}", "gitsnap_auto_sync must be text"},

@@ -55,10 +55,12 @@ func forcePush(repo *gittest.Repo, branch string, content files) {
 	repo.Commit(branch, content)
 }
 
-// compact pushes enough to a branch that the store is fetched afresh.
-func (s *site) compact(m *master, repo *gittest.Repo) {
+// compact pushes enough to a branch that the stores are fetched afresh.
+func (s *site) compact(m *master, repos ...*gittest.Repo) {
 	before := s.glob("packs/*.pack")
-	forcePush(repo, "filler", files{"filler": noise(300 << 10)})
+	for _, repo := range repos {
+		forcePush(repo, "filler", files{"filler": noise(300 << 10)})
+	}
 	m.updateAll()
 	gittest.Eventually(s.t, "the compaction", func() bool { return !slices.ContainsFunc(before, exists) })
 }

@@ -15,11 +15,11 @@ import (
 const maxSignatures = 256
 
 // judgeSome returns verdicts on the first tips, and stops after one run of the validate
-// command. That never sees a commit whose signature is refused.
+// command. That never sees a commit whose signature is refused, or one that is among the validated.
 func (r *Repo) judgeSome(
-	ctx context.Context, guard config.Guard, trust signature.Trust, tips []store.Tip, earlier map[store.ID]store.Verdict,
+	ctx context.Context, guard config.Guard, trust signature.Trust, tips []store.Tip, validated map[store.ID]bool,
 ) (map[store.ID]store.Verdict, error) {
-	needsRun := func(tip store.Tip) bool { return guard.Validate != "" && !earlier[tip.Object].Validated }
+	needsRun := func(tip store.Tip) bool { return guard.Validate != "" && !validated[tip.Commit] }
 	count := 1
 	for count < min(len(tips), maxSignatures) && !needsRun(tips[count-1]) {
 		count++
@@ -37,7 +37,7 @@ func (r *Repo) judgeSome(
 	}
 	verdicts, digest := map[store.ID]store.Verdict{}, trust.Digest()
 	for i, tip := range tips {
-		verdict := store.Verdict{Trust: digest, Validated: earlier[tip.Object].Validated, Refusal: refusals[i]}
+		verdict := store.Verdict{Trust: digest, Validated: validated[tip.Commit], Refusal: refusals[i]}
 		if verdict.Refusal == "" && needsRun(tip) {
 			result, err := gate.Run(ctx, guard, gate.Candidate{URL: r.url(), Tip: tip, Objects: r.Objects, Store: r.store.Dir})
 			if err != nil {

@@ -188,7 +188,11 @@ func (w *Warden) pass(recheck bool) error {
 		if len(tips) == 0 {
 			break
 		}
-		verdicts, err := w.repo.judgeSome(w.ctx, guard, trust, tips, earlier)
+		validated := map[store.ID]bool{}
+		for _, tip := range manifest.Refs {
+			validated[tip.Commit] = validated[tip.Commit] || earlier[tip.Object].Validated
+		}
+		verdicts, err := w.repo.judgeSome(w.ctx, guard, trust, tips, validated)
 		if err != nil {
 			return err
 		}
@@ -252,8 +256,8 @@ func (w *Warden) Admit(tip store.Tip, wasValidated bool) (store.Ref, error) {
 		verdict, isKnown = known()
 	}
 	if !isKnown {
-		earlier := map[store.ID]store.Verdict{tip.Object: {Validated: wasValidated || verdict.Validated}}
-		verdicts, err := w.repo.judgeSome(w.ctx, guard, trust, []store.Tip{tip}, earlier)
+		validated := map[store.ID]bool{tip.Commit: wasValidated || verdict.Validated}
+		verdicts, err := w.repo.judgeSome(w.ctx, guard, trust, []store.Tip{tip}, validated)
 		if err != nil {
 			return store.Ref{}, errors.New("commit " + tip.Commit.Short() + " cannot be checked: " + worker.AsFailure(err).Error())
 		}

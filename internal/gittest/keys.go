@@ -1,0 +1,96 @@
+package gittest
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// Key signs through git, with the real gpg or ssh-keygen.
+type Key struct {
+	t testing.TB
+	// home is gpg's, and is empty for an ssh key, whose file is id.
+	home, id string
+}
+
+// NewPGPKey makes a key that lasts for life, as gpg writes that. The options go to each call of gpg.
+func NewPGPKey(t testing.TB, life string, options ...string) *Key {
+	t.Helper()
+	home, err := os.MkdirTemp("/tmp", "gpg") // t.TempDir is too long for the agent's socket
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		run(t, "", "gpgconf", "--homedir", home, "--kill", "all")
+		_ = os.RemoveAll(home) // the agent takes its sockets away meanwhile
+	})
+	key := &Key{t: t, home: home, id: "test@example.com"}
+	script := fmt.Sprintf("#!/bin/sh\nexec gpg --homedir %s --batch %s \"$@\"\n", home, strings.Join(options, " "))
+	// A program that this process has written may be open in a fork of it, and could not be run.
+	run(t, script, "sh", "-c", `cat > "$0" && chmod +x "$0"`, key.program())
+	run(t, "", key.program(), "--passphrase", "", "--quick-generate-key", key.id, "ed25519", "sign", life)
+	return key
+}
+
+// NewSSHKey makes an Ed25519 key.
+func NewSSHKey(t testing.TB) *Key {
+	t.Helper()
+	key := &Key{t: t, id: filepath.Join(t.TempDir(), "key")}
+	run(t, "", "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key.id)
+	return key
+}
+
+func (k *Key) program() string { return filepath.Join(k.home, "program") }
+
+// Public returns an armored export, or the line of a .pub file.
+func (k *Key) Public() string {
+	if k.home == "" {
+		return run(k.t, "", "cat", k.id+".pub")
+	}
+	return run(k.t, "", k.program(), "--export", "--armor")
+}
+
+// Revoke imports the revocation certificate that gpg has made with the key.
+func (k *Key) Revoke() {
+	certificate := run(k.t, "", "sh", "-c", `sed 's/^:-----/-----/' "$0"/openpgp-revocs.d/*`, k.home)
+	run(k.t, certificate, k.program(), "--import")
+}
+
+func (k *Key) git(args ...string) []string {
+	how := "gpg.format=ssh"
+	if k.home != "" {
+		how = "gpg.program=" + k.program()
+	}
+	return append([]string{"-c", how, "-c", "user.signingkey=" + k.id}, args...)
+}
+
+// Sign replaces the tip of a branch by a signed one, and returns that.
+func (r *Repo) Sign(key *Key, branch string) string {
+	r.t.Helper()
+	args := []string{"commit-tree", "-S", "-m", "signed", branch + "^{tree}"}
+	for parent := range strings.FieldsSeq(r.Git("rev-parse", branch+"^@")) {
+		args = append(args, "-p", parent)
+	}
+	commit := r.Git(key.git(args...)...)
+	r.Git("update-ref", "refs/heads/"+branch, commit)
+	return commit
+}
+
+// SignTag makes a signed tag.
+func (r *Repo) SignTag(key *Key, name, target string) {
+	r.t.Helper()
+	r.Git(key.git("tag", "-s", "-m", name, name, target)...)
+}
+
+func run(t testing.TB, stdin, program string, args ...string) string {
+	t.Helper()
+	var stderr strings.Builder
+	cmd := exec.Command(program, args...)
+	cmd.Stdin, cmd.Stderr = strings.NewReader(stdin), &stderr
+	output, err := cmd.Output()
+	require.NoError(t, err, stderr.String())
+	return string(output)
+}

@@ -1,0 +1,64 @@
+package history_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"gitsnap/internal/config"
+	"gitsnap/internal/history"
+	"gitsnap/internal/store"
+)
+
+const day = 24 * time.Hour
+
+var (
+	entries = []string{"states"}
+	limit   = config.History{Length: 10, Age: 30 * day}
+	start   = time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)
+)
+
+func commit(number byte) history.Served {
+	return history.Served{Tip: store.Tip{Commit: store.ID{number}}}
+}
+
+// bookOf has one change of base a day.
+func bookOf(t *testing.T, served ...history.Served) *history.Book {
+	book := history.Open(store.Dir(t.TempDir()), func() bool { return true })
+	t.Cleanup(book.Close)
+	for i, one := range served {
+		serving := map[string]map[string]history.Served{"states": {"base": one}}
+		require.NoError(t, book.Note(serving, limit, start.Add(time.Duration(i)*day)))
+	}
+	return book
+}
+
+func TestACommitAgesFromWhenItWasReplaced(t *testing.T) {
+	book := bookOf(t, commit(1), commit(2), commit(3))
+
+	for _, step := range []struct{ day, kept int }{{31, 3}, {32, 2}, {33, 1}, {999, 1}} {
+		require.NoError(t, book.Trim(entries, limit, start.Add(time.Duration(step.day)*day)))
+		assert.Len(t, book.Records("states")["base"], step.kept, "on day %d", step.day)
+	}
+	_, err := book.Previous(entries, "base", history.Now)
+	assert.ErrorIs(t, err, history.ErrTrimmed)
+}
+
+func TestAnEntryThatLeftTheConfigIsForgottenInTime(t *testing.T) {
+	book := bookOf(t, commit(1))
+	require.NoError(t, book.Trim(entries, limit, start))
+
+	require.NoError(t, book.Trim(nil, limit, start.Add(29*day)))
+	assert.NotEmpty(t, book.Records("states"))
+	require.NoError(t, book.Trim(nil, limit, start.Add(31*day)))
+	assert.Empty(t, book.Records("states"))
+}
+
+func TestGoingBackPassesOverARefusal(t *testing.T) {
+	past, err := bookOf(t, commit(1), history.Served{Refused: true}, commit(2)).Previous(entries, "base", history.Now)
+
+	require.NoError(t, err)
+	assert.Equal(t, commit(1), past.Serving["states"])
+}
