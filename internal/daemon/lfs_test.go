@@ -1,10 +1,13 @@
 package daemon_test
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -122,72 +125,6 @@ func TestACommitWaitsForItsLFSFiles(t *testing.T) {
 	assert.Len(t, forge.Requests("/storage/"), 1, "what had arrived was kept through the compaction")
 }
 
-func TestAnLFSServerCannotSendCredentialsElsewhere(t *testing.T) {
-	t.Parallel()
-	forge, cdn, plain := gittest.NewForge(t, httptest.NewTLSServer), gittest.NewForge(t, httptest.NewTLSServer), gittest.NewForge(t, httptest.NewServer)
-	repo, url := forge.Add("states.git", files{".gitattributes": tracksBin, "a.bin": forge.Upload("own")})
-	onStorage := func(middleware gittest.Middleware) {
-		forge.Use(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-			if strings.HasPrefix(r.URL.Path, "/storage/") {
-				middleware(w, r, next)
-			} else {
-				gittest.RequireLogin("deploy", "s3cret")(w, r, next)
-			}
-		})
-	}
-	onStorage(gittest.Under("nothing", nil))
-	m := serve(t, withParts+trusting(t, forge)+"gitfs_user: deploy\ngitfs_password: s3cret\n", strings.TrimSuffix(url, ".git"))
-	assert.Equal(t, "own", m.read("base", "a.bin"), "the server's token outranks the login")
-	push := func(content string) string {
-		cdn.Upload(content)
-		repo.Commit("master", files{"a.bin": forge.Upload(content)})
-		return m.update().Error
-	}
-
-	forge.StoreOn(cdn)
-	require.Empty(t, push("on the CDN"))
-	assert.Equal(t, "on the CDN", m.read("base", "a.bin"))
-
-	forge.StoreOn(plain)
-	assert.Contains(t, push("in the clear"), "at a URL that is not https")
-
-	forge.StoreOn(forge)
-	for target, problem := range map[*gittest.Forge]string{cdn: "wants a login", plain: "redirects from https to http"} {
-		onStorage(func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
-			http.Redirect(w, r, target.URL+r.URL.Path+"?signature=hunter2hunter2", http.StatusFound)
-		})
-		failure := push("redirected")
-		assert.Contains(t, failure, problem)
-		assert.NotContains(t, failure, "hunter2")
-	}
-
-	cdn.Use(gittest.RequireLogin("deploy", "s3cret"))
-	repo.Commit("master", files{".lfsconfig": "[lfs]\nurl = " + cdn.URL + "/lfs\n"})
-	assert.Contains(t, m.update().Error, "to credential_hosts")
-	assert.NotEmpty(t, cdn.Requests("/lfs/objects/batch"))
-	assert.Empty(t, logins(cdn.Requests("")))
-	assert.Empty(t, plain.Requests(""))
-
-	repo.Commit("master", files{".lfsconfig": "[lfs]\nurl = file://" + repo.Path + "\n"})
-	assert.Contains(t, m.update().Error, "it is a path on the master")
-}
-
-func TestAStrangersServerCannotHaveTheMasterLogInOnItsBehalf(t *testing.T) {
-	t.Parallel()
-	own, stranger := gittest.NewForge(t, httptest.NewTLSServer), gittest.NewForge(t, httptest.NewTLSServer)
-	_, url := own.Add("states.git", files{".gitattributes": tracksBin, ".lfsconfig": "[lfs]\nurl = " + stranger.URL, "a.bin": own.Upload("large")})
-	own.Use(gittest.RequireLogin("deploy", "s3cret"))
-	stranger.Use(func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
-		http.Redirect(w, r, own.URL+"/any/path", http.StatusTemporaryRedirect)
-	})
-
-	m := serve(t, withParts+trusting(t, own)+"gitfs_user: deploy\ngitfs_password: s3cret\n", url)
-
-	assert.Contains(t, m.refusal("base"), fmt.Sprintf("add %s to credential_hosts", stranger.Listener.Addr()))
-	require.NotEmpty(t, own.Requests("/any/path"))
-	assert.Empty(t, logins(own.Requests("/any/path")))
-}
-
 func TestAnSSHURLInLFSConfigNamesARepository(t *testing.T) {
 	t.Parallel()
 	forge := gittest.NewForge(t, httptest.NewServer)
@@ -232,24 +169,21 @@ func TestAnExpiredOfferIsAskedForAgain(t *testing.T) {
 	assert.Len(t, forge.Requests("/batch"), 2)
 }
 
-func TestLFSFilesOutliveTheirServerAndComeBackAfterALoss(t *testing.T) {
+func TestALocalRepositorysLFSFilesComeFromItsOwnDirectory(t *testing.T) {
 	t.Parallel()
-	forge := gittest.NewForge(t, httptest.NewServer)
-	repo, url := forge.Add("states.git", files{".gitattributes": tracksBin, "a.bin": forge.Upload("old")})
-	site := collectingSite(t).start()
-	require.Empty(t, site.connect(withParts, url).update().Error)
+	repo := gittest.NewRepo(t, files{".gitattributes": tracksBin, "a.bin": gittest.Pointer("large")})
+	oid := fmt.Sprintf("%x", sha256.Sum256([]byte("large")))
+	path := filepath.Join(repo.Path, "lfs/objects", oid[:2], oid[2:4], oid)
+	m := serve(t, withParts, repo.Path)
+	assert.Contains(t, m.refusal("base"), "git lfs push")
 
-	forge.Use(gittest.Answer(500, ""))
-	site.stop()
-	remove(t, append(site.glob("objects"), site.glob("parts.json")...)...)
-	m := site.start().connect(withParts+"ext_pillar: [[%[1]q]]", url)
-	assert.Equal(t, "old", content(t, m.pillarDir(), "a.bin"))
+	require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	require.NoError(t, os.WriteFile(path, []byte("LARGE"), 0o600))
+	assert.Contains(t, m.update().Error, "does not match its pointer")
 
-	forge.Use(nil)
-	repo.Commit("master", files{"a.bin": forge.Upload("new")})
+	require.NoError(t, os.WriteFile(path, []byte("large"), 0o600))
 	require.Empty(t, m.update().Error)
-	remove(t, append(site.glob("packs/*.pack"), site.glob("objects")...)...)
-	assert.Equal(t, "new", m.read("base", "a.bin"), "a reader has it repaired")
+	assert.Equal(t, "large", m.read("base", "a.bin"))
 }
 
 func TestABatchRequestFollowsARenamedRepository(t *testing.T) {

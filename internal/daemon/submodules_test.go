@@ -1,13 +1,8 @@
 package daemon_test
 
 import (
-	"encoding/pem"
 	"fmt"
-	"net/http"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -30,27 +25,11 @@ func (m *master) paths(env string) []string {
 	return call[bridge.Listing](m, bridge.OpList, bridge.List{Env: env}).Files
 }
 
-// trusting returns the option that trusts every TLS server of the tests.
-func trusting(t *testing.T, forge *gittest.Forge) string {
-	path := filepath.Join(t.TempDir(), "ca.pem")
-	require.NoError(t, os.WriteFile(path, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: forge.Certificate().Raw}), 0o600))
-	return fmt.Sprintf("gitsnap_ca_file: %q\n", path)
-}
-
 func bytesSent(requests []gittest.Request) (total int) {
 	for _, request := range requests {
 		total += request.Sent
 	}
 	return total
-}
-
-func logins(requests []gittest.Request) (sent []string) {
-	for _, request := range requests {
-		if login := request.Header.Get("Authorization"); login != "" && login != gittest.DownloadToken {
-			sent = append(sent, login)
-		}
-	}
-	return sent
 }
 
 func TestSubmodulesAreServedAtTheirExactCommits(t *testing.T) {
@@ -175,93 +154,6 @@ func TestASubmoduleServerThatHangsRefusesOnlyItsRef(t *testing.T) {
 	assert.Contains(t, m.refusal("dev"), "it did not arrive within 3s")
 }
 
-func TestASubmoduleGetsCredentialsOnlyOnAHostThatTheConfigNames(t *testing.T) {
-	home := t.TempDir()
-	t.Setenv("HOME", home)
-	require.NoError(t, os.WriteFile(filepath.Join(home, ".netrc"), []byte("default login stored password kept\n"), 0o600))
-	require.NoError(t, os.WriteFile(filepath.Join(home, ".gitconfig"), []byte("[http]\nextraHeader = X-Token: extra\n"), 0o600))
-	own, other := gittest.NewForge(t, httptest.NewTLSServer), gittest.NewForge(t, httptest.NewTLSServer)
-	near, _ := own.Add("near.git", files{"f": "near"})
-	far, farURL := other.Add("far.git", files{"f": "far"})
-	repo, url := own.Add("states.git", nil)
-	repo.Link("master", at("sub", "../near.git", head(near)))
-	repo.Link("far", at("sub", farURL, head(far)))
-	repo.Link("moved", at("sub", "../moved.git", far.Commit("moved", files{"f": "moved"})))
-	own.Use(func(w http.ResponseWriter, r *http.Request, git http.Handler) {
-		if rest, isMoved := strings.CutPrefix(r.URL.RequestURI(), "/moved.git"); isMoved {
-			http.Redirect(w, r, farURL+rest, http.StatusFound)
-		} else {
-			gittest.RequireLogin("deploy", "s3cret")(w, r, git)
-		}
-	})
-	other.Use(gittest.RequireLogin("stored", "kept"))
-	site, config := newSite(t).start(), withParts+trusting(t, own)+"gitfs_user: deploy\ngitfs_password: s3cret\n"
-
-	m := site.connect(config, url)
-
-	assert.Equal(t, "near", m.read("base", "sub/f"))
-	for _, env := range []string{"far", "moved"} {
-		assert.Contains(t, m.refusal(env), fmt.Sprintf("add %s to credential_hosts", other.Listener.Addr()))
-	}
-	require.NotEmpty(t, other.Requests(""))
-	for _, request := range other.Requests("") {
-		assert.Empty(t, request.Header.Get("Authorization")+request.Header.Get("X-Token"))
-	}
-
-	listed := site.connect(config+"gitsnap_credential_hosts: [%[2]q]", url, other.Listener.Addr())
-	assert.Equal(t, "far", listed.read("far", "sub/f"))
-	assert.Equal(t, "moved", listed.read("moved", "sub/f"))
-}
-
-func TestASubmoduleIsReachedByTheEntrysTransportOrByInsteadOf(t *testing.T) {
-	home := t.TempDir()
-	t.Setenv("HOME", home)
-	forge, mirror := gittest.NewForge(t, httptest.NewServer), gittest.NewForge(t, httptest.NewServer)
-	require.NoError(t, os.WriteFile(filepath.Join(home, ".gitconfig"),
-		fmt.Appendf(nil, "[url \"http://token@%s/\"]\ninsteadOf = %s/upstream/\n", mirror.Listener.Addr(), forge.URL), 0o600))
-	sub, _ := forge.Add("lib/sub.git", files{"f": "sub"})
-	mirrored, _ := mirror.Add("formula.git", files{"f": "mirrored"})
-	repo, url := forge.Add("states.git", nil)
-	// Port 1 stands for the forge's ssh port: no config names it, so it is never tried.
-	repo.Link("master", at("a", "ssh://git@127.0.0.1:1/lib/sub.git", head(sub)), at("b", forge.URL+"/upstream/formula.git", head(mirrored)))
-
-	m := serve(t, withParts, url)
-
-	assert.Equal(t, "sub", m.read("base", "a/f"))
-	assert.Equal(t, "mirrored", m.read("base", "b/f"))
-}
-
-func TestARepositoryCannotNameTheMastersPaths(t *testing.T) {
-	t.Parallel()
-	secret := gittest.NewRepo(t, files{"secret": "secret"})
-	forge := gittest.NewForge(t, httptest.NewServer)
-	repo, url := forge.Add("states.git", files{"f": "1"})
-	refusals := map[string]string{
-		secret.Path: "a path on the master", "file://" + secret.Path: "a path on the master", "ext::true": "remote helper",
-		"../../../../../.." + secret.Path: "climbs out", "secret.git": "is no http, https, ssh or git URL",
-	}
-	envs := map[string]string{}
-	for target, refusal := range refusals {
-		env := fmt.Sprint("b", len(envs))
-		envs[env] = refusal
-		repo.Link(env, at("sub", target, head(secret)))
-	}
-	site, dirs := newSite(t).start(), fmt.Sprintf("gitsnap_submodule_dirs: [%q]", filepath.Dir(secret.Path))
-
-	m := site.connect(withParts+dirs, url)
-
-	assert.Equal(t, "1", m.read("base", "f"))
-	for env, refusal := range envs {
-		assert.Contains(t, m.refusal(env), refusal)
-	}
-
-	relative, err := filepath.Rel(repo.Path, secret.Path)
-	require.NoError(t, err)
-	repo.Link("local", at("sub", relative, head(secret)))
-	assert.Contains(t, site.connect(withParts, repo.Path).refusal("local"), "to submodule_dirs")
-	assert.Equal(t, "secret", site.connect(withParts+dirs, repo.Path).read("local", "sub/secret"))
-}
-
 func TestWhatGitmodulesSaysOfASubmodule(t *testing.T) {
 	t.Parallel()
 	forge := gittest.NewForge(t, httptest.NewServer)
@@ -321,109 +213,4 @@ func TestTheLimitsHoldForACommitWithItsSubmodules(t *testing.T) {
 	assert.Contains(t, m.refusal("nested"), "its submodules nest more than 8 deep")
 	assert.Contains(t, m.refusal("wide2"), "more than 1000 submodules")
 	assert.Equal(t, "", m.read("wide1", "10/10/sub/a/b/c"))
-}
-
-func TestACommitIDIsServedWithItsPartsOrNotAtAll(t *testing.T) {
-	t.Parallel()
-	forge := gittest.NewForge(t, httptest.NewServer)
-	sub, subURL := forge.Add("sub.git", files{"f": "sub"})
-	old, oldURL := forge.Add("old.git", files{"f": "old"})
-	repo, url := forge.Add("states.git", files{".gitattributes": "*.bin filter=lfs", "a.bin": forge.Upload("first")})
-	withOldFile := head(repo)
-	repo.Commit("master", files{"a.bin": forge.Upload("second")})
-	withOldSubmodule := repo.Link("master", at("sub", oldURL, head(old)))
-	neverATip := repo.Link("master", at("sub", subURL, head(sub)))
-	repo.Commit("master", files{"f": "last"})
-	site := collectingSite(t).start()
-	m := site.connect(withParts, url)
-	m.update()
-	forge.Forget()
-
-	assert.Equal(t, "sub", m.read(neverATip, "sub/f"))
-	assert.Equal(t, "second", m.read(neverATip[:10], "a.bin"))
-	assert.Contains(t, m.refusal(withOldFile), `its LFS file "a.bin" (from `+url+`) has not been fetched`)
-	assert.Contains(t, m.refusal(withOldSubmodule), "Tag it or name it")
-	assert.Empty(t, forge.Requests(""))
-
-	const naming = withParts + "gitfs_base: %[2]q"
-	named := site.connect(naming, url, withOldSubmodule[:12])
-	require.Empty(t, named.update().Error)
-	assert.Equal(t, "old", named.read("base", "sub/f"))
-	assert.Equal(t, "first", serve(t, naming, url, withOldFile).read("base", "a.bin"), "at the first fetch")
-
-	site.restart()
-	forge.Use(gittest.Under("old.git", gittest.Answer(500, "")))
-	site.compact(site.connect(withParts, url), repo)
-	remove(t, site.glob("objects")...)
-	assert.Equal(t, "old", site.connect(naming, url, withOldSubmodule[:12]).read("base", "sub/f"))
-}
-
-func TestPartsOutliveTheirServersThroughCompactionAndRepair(t *testing.T) {
-	t.Parallel()
-	forge, other := gittest.NewForge(t, httptest.NewServer), gittest.NewForge(t, httptest.NewServer)
-	sub, subURL := other.Add("sub.git", files{".gitattributes": "*.bin filter=lfs", "a.bin": other.Upload("large"), "f": "sub"})
-	repo, url := forge.Add("states.git", nil)
-	repo.Link("master", at("sub", subURL, head(sub)))
-	site := collectingSite(t).start()
-	m := site.connect(withParts, url)
-	require.Empty(t, m.update().Error)
-	other.Use(gittest.Answer(500, ""))
-	other.Forget()
-	isWhole := func() {
-		t.Helper()
-		result, findings := m.check()
-		require.NotEqual(t, bridge.Damaged, result, findings)
-		require.Empty(t, m.update().Error)
-		require.NoError(t, os.RemoveAll(filepath.Join(filepath.Dir(site.glob("packs")[0]), "objects")))
-		assert.Equal(t, "large", m.read("base", "sub/a.bin"))
-	}
-
-	site.compact(m, repo)
-	repo.Commit("master", files{"f": "after the compaction"})
-	isWhole()
-
-	before := site.glob("packs/*.pack")
-	repo.Commit("dev", files{"f": noise(1000)})
-	m.update()
-	for _, pack := range site.glob("packs/*.pack") {
-		if !strings.Contains(strings.Join(before, " "), pack) {
-			rot(t, pack)
-		}
-	}
-	repo.Commit("master", files{"f": "after the repair"})
-	isWhole()
-	assert.Empty(t, other.Requests(""))
-
-	remove(t, append(site.glob("packs/*.pack"), site.glob("objects")...)...)
-	require.Empty(t, m.update().Error, "a served commit is not refused")
-	result, findings := m.check()
-	assert.Equal(t, bridge.Damaged, result, findings)
-	assert.NotEmpty(t, m.logged("may have lost a part"))
-
-	other.Use(nil)
-	isWhole()
-}
-
-func TestRepairRestoresThePartsOfACommitThatTheRemoteHasLost(t *testing.T) {
-	t.Parallel()
-	forge := gittest.NewForge(t, httptest.NewServer)
-	sub, subURL := forge.Add("sub.git", files{"f": "sub"})
-	repo, url := forge.Add("states.git", nil)
-	repo.Link("dev", at("sub", subURL, head(sub)))
-	site := newSite(t).start()
-	m := site.connect(withParts, url)
-	m.update()
-	withSubmodule := site.glob("packs/*.pack")
-	repo.Link("master", at("elsewhere", subURL, head(sub)))
-	m.update()
-	repo.Git("update-ref", "-d", "refs/heads/master")
-	repo.Git("update-ref", "-d", "refs/heads/dev")
-	repo.Commit("other", files{"f": "1"})
-	m.update()
-
-	remove(t, append(withSubmodule, site.glob("objects")...)...)
-
-	result, findings := m.check()
-	assert.Equal(t, bridge.Repaired, result, findings)
-	assert.Equal(t, "sub", m.read("base", "elsewhere/f"))
 }

@@ -121,7 +121,7 @@ func (g *gatherer) copyPatiently(w io.Writer, content io.ReadCloser, pointer lfs
 // localFiles reads where git lfs push puts the files of a repository on the same machine.
 func localFiles(repository string) fileSource {
 	return func(pointer lfs.Pointer) (io.ReadCloser, error) {
-		for _, gitDir := range []string{filepath.Join(repository, ".git"), repository, repository + ".git"} {
+		for _, gitDir := range gitDirs(repository) {
 			path := filepath.Join(gitDir, "lfs", "objects", pointer.OID[:2], pointer.OID[2:4], pointer.OID)
 			if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 				continue

@@ -32,8 +32,11 @@ func connectLocal(path string) (session, error) {
 	return startPipe(cmd, func(stderr string) error { return &Failure{Transient, stderr, fixPath} })
 }
 
+// gitDirs lists where git looks for the repository at a path.
+func gitDirs(path string) []string { return []string{filepath.Join(path, ".git"), path, path + ".git"} }
+
 func connectInProcess(path string) (session, error) {
-	for _, gitDir := range []string{filepath.Join(path, ".git"), path, path + ".git"} {
+	for _, gitDir := range gitDirs(path) {
 		_, err := os.Stat(filepath.Join(gitDir, "objects"))
 		if errors.Is(err, fs.ErrPermission) {
 			return nil, &Failure{Transient, err.Error(), fixPath}
