@@ -38,7 +38,7 @@ class Client:
         self._idle: list[Connection] = []
         self._keeper: threading.Thread | None = None
 
-    def call(self, op: str, timeout: float | None = _TIMEOUT, **args: Any) -> Any:
+    def call(self, op: str, timeout: float | None = _TIMEOUT, /, **args: Any) -> Any:
         """Make one call, to a new daemon if the old one is gone. Raise only GitsnapError."""
         return self.call_while(None, op, args, timeout)
 
