@@ -235,6 +235,7 @@ func TestMetricsAndHealthFollowARemote(t *testing.T) {
 	scrape = get("/metrics")
 	assert.Contains(t, scrape, `gitsnap_served_commit_info{commit="`+commit+`",kind="fileserver",name="base",remote="states"} 1`)
 	assert.Equal(t, 20, strings.Count(scrape, "gitsnap_served_commit_info{"))
+	assert.Contains(t, scrape, "gitsnap_remote_poll_interval_seconds"+remote+"} 60\n")
 	assert.Contains(t, scrape, "gitsnap_remote_served_refs"+remote+"} 301\n")
 	assert.Contains(t, scrape, `gitsnap_request_duration_seconds_count{op="find"} 1`+"\n")
 	assert.Contains(t, scrape, "gitsnap_remote_last_success_timestamp_seconds"+remote)
@@ -249,6 +250,37 @@ func TestMetricsAndHealthFollowARemote(t *testing.T) {
 	assert.Contains(t, scrape, "gitsnap_remote_failing"+remote+"} 1\n")
 	assert.Contains(t, scrape, "gitsnap_remote_unavailable"+remote+"} 0\n")
 	assert.Regexp(t, "gitsnap_fetches_total"+remote+`,result="failure"} [1-9]`, scrape)
+}
+
+func TestMetricsShowPinsAndRefusedCommits(t *testing.T) {
+	t.Parallel()
+	repo, address := gittest.NewRepo(t, gittest.Files{"a": "1"}), freeAddress(t)
+	m := listeningSite(t).connect(`
+gitfs_remotes: [{'%s': [name: states, validate: '! grep broken a']}]
+gitfs_saltenv_blacklist: [draft]
+gitsnap_metrics_listen: %s`, repo.Path, address)
+	m.awaitListener("metrics", bridge.StateOK, "")
+	scrape := func() string {
+		m.update()
+		_, body := ask(http.MethodGet, "http://"+address+"/metrics", "", nil)
+		return body
+	}
+	const refused = `gitsnap_remote_refused_refs{kind="fileserver",remote="states"} `
+	assert.Contains(t, scrape(), refused+"0\n")
+
+	pinned := call[bridge.Report[bridge.Change]](m, bridge.OpPin, bridge.Pin{Env: "base"})
+	repo.Commit("master", gittest.Files{"a": "2"})
+	repo.Commit("master", gittest.Files{"a": "3"})
+	repo.Commit("dev", gittest.Files{"a": "broken"})
+	repo.Commit("draft", gittest.Files{"a": "broken, and never served"})
+	scraped := scrape()
+	assert.Contains(t, scraped, refused+"1\n")
+	assert.Contains(t, scraped, `gitsnap_pin_behind_commits{env="base",kind="fileserver",remote="states"} 2`+"\n")
+	assert.Contains(t, scraped, `gitsnap_pinned_since_timestamp_seconds{by="pin",env="base"} `)
+	assert.Contains(t, scraped, `gitsnap_generation_info{generation="`+pinned.Generation+`"} 1`)
+
+	call[bridge.Report[bridge.Change]](m, bridge.OpUnpin, bridge.Unpin{Env: "base"})
+	assert.NotContains(t, scrape(), "gitsnap_pin")
 }
 
 func TestAScrapeDoesNotWaitForAFirstFetch(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"gitsnap/bridge"
 	"gitsnap/internal/config"
 	"gitsnap/internal/metrics"
 	"gitsnap/internal/mirror"
@@ -21,10 +22,14 @@ func (s *session) newMeter() *meter {
 	options := metrics.Options{
 		Version: s.daemon.Identity.Version, Status: s.statusNow,
 		CacheSize: func() int64 { return store.DiskUsage(s.daemon.CacheDir) },
-		Remotes:   map[metrics.Remote]metrics.RemoteOptions{},
+		Remotes:   map[bridge.Entry]metrics.RemoteOptions{},
 	}
 	for i, remote := range s.remotes {
-		options.Remotes[s.metricName(i)] = metrics.RemoteOptions{Interval: remote.Interval, Named: s.namedInConfig(i)}
+		own := metrics.RemoteOptions{Named: s.namedInConfig(i), Refused: func() int { return s.countRefused(i) }}
+		if remote.Poll {
+			own.Interval = remote.Interval
+		}
+		options.Remotes[s.metricName(i)] = own
 	}
 	if s.config.Webhook.IsWanted() {
 		for _, result := range webhook.Results {
@@ -34,8 +39,8 @@ func (s *session) newMeter() *meter {
 	return &meter{metrics.New(options), s}
 }
 
-func (s *session) metricName(index int) metrics.Remote {
-	return metrics.Remote{Kind: s.half(index), Label: s.remotes[index].Label}
+func (s *session) metricName(index int) bridge.Entry {
+	return bridge.Entry{Kind: s.half(index), Label: s.remotes[index].Label}
 }
 
 // namedInConfig returns keys of Status.Commits.
@@ -44,6 +49,20 @@ func (s *session) namedInConfig(index int) []string {
 		return s.remotes[index].NamedRefs
 	}
 	return slices.Concat([]string{config.BaseEnv}, s.remotes[index].NamedRefs)
+}
+
+// countRefused leaves out a ref that is gone, and one that the entry would never serve.
+func (s *session) countRefused(index int) (count int) {
+	remote, manifest := s.remotes[index], s.mirrorAt[index].Manifest()
+	if manifest == nil {
+		return 0
+	}
+	for name, ref := range manifest.Served(remote.Policy, remote.KeptRefs) {
+		if ref.Problem != "" && !manifest.Refs[name].Commit.IsZero() && remote.MayServe(name) {
+			count++
+		}
+	}
+	return count
 }
 
 func (l *listeners) observeFetch(fetched *mirror.Mirror, took time.Duration, err error) {

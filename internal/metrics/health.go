@@ -19,7 +19,7 @@ func health(status func() bridge.Report[bridge.Status]) http.HandlerFunc {
 		if len(report.Errors) > 0 {
 			fatal = append(fatal, "the config has an error")
 		}
-		for remote, status := range remotes(report) {
+		for remote, status := range report.Entries() {
 			if isUnavailable(status) {
 				fatal = append(fatal, fmt.Sprintf("%s %s has nothing to serve", remote.Kind, remote.Label))
 			} else if status.State != bridge.StateOK {

@@ -13,11 +13,8 @@ import (
 	"gitsnap/bridge"
 )
 
-// Remote names an entry of the config, as status does.
-type Remote struct{ Kind, Label string }
-
-func (r Remote) labels(more ...string) []string {
-	return append([]string{r.Kind, validLabel(r.Label)}, more...)
+func labels(remote bridge.Entry, more ...string) []string {
+	return append([]string{remote.Kind, validLabel(remote.Label)}, more...)
 }
 
 // Options configures Metrics.
@@ -26,17 +23,19 @@ type Options struct {
 	// Status waits for no fetch.
 	Status    func() bridge.Report[bridge.Status]
 	CacheSize func() int64
-	Remotes   map[Remote]RemoteOptions
+	Remotes   map[bridge.Entry]RemoteOptions
 	// HookResults lists what CountHook may be given, so that each series starts at zero.
 	HookResults []string
 }
 
-// RemoteOptions is what the config says of a remote.
+// RemoteOptions is what a status lacks of a remote.
 type RemoteOptions struct {
 	// Interval is zero if it is not polled.
 	Interval time.Duration
 	// Named holds the environments or refs whose commits matter most.
 	Named []string
+	// Refused counts the refs whose newest commits failed a check.
+	Refused func() int
 }
 
 // Metrics is an http.Handler for /metrics and /healthz.
@@ -74,9 +73,9 @@ func New(options Options) *Metrics {
 	}
 	// A series that appears with its first count hides that count from increase().
 	for remote := range options.Remotes {
-		m.fetches.WithLabelValues(remote.labels(success)...)
-		m.fetches.WithLabelValues(remote.labels(failure)...)
-		m.fetchSeconds.WithLabelValues(remote.labels()...)
+		m.fetches.WithLabelValues(labels(remote, success)...)
+		m.fetches.WithLabelValues(labels(remote, failure)...)
+		m.fetchSeconds.WithLabelValues(labels(remote)...)
 	}
 	for _, result := range options.HookResults {
 		m.hooks.WithLabelValues(result)
@@ -99,13 +98,13 @@ func New(options Options) *Metrics {
 const success, failure = "success", "failure"
 
 // ObserveFetch records one fetch.
-func (m *Metrics) ObserveFetch(remote Remote, took time.Duration, err error) {
+func (m *Metrics) ObserveFetch(remote bridge.Entry, took time.Duration, err error) {
 	result := success
 	if err != nil {
 		result = failure
 	}
-	m.fetches.WithLabelValues(remote.labels(result)...).Inc()
-	m.fetchSeconds.WithLabelValues(remote.labels()...).Observe(took.Seconds())
+	m.fetches.WithLabelValues(labels(remote, result)...).Inc()
+	m.fetchSeconds.WithLabelValues(labels(remote)...).Observe(took.Seconds())
 }
 
 // ObserveRequest records a request that has just been answered, if it is one of a minion's.

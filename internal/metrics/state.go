@@ -1,7 +1,6 @@
 package metrics
 
 import (
-	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -29,18 +28,35 @@ func (s *state) Collect(out chan<- prometheus.Metric) {
 	g.set("build_info", "The version of the daemon.", 1, "version", s.Version)
 	g.set("config_errors", "Faults of the config that keep the fileserver or pillar from being served.", float64(len(report.Errors)))
 	g.set("runs_in_flight", "Minions that are held on the commits of a state run.", float64(len(report.Runs)))
+	g.set("generation_info", "The same on masters that serve the same commits.", 1, "generation", report.Generation)
 	if size, isKnown := s.cacheSize.get(); isKnown {
 		g.set("cache_size_bytes", "Disk space that the cache takes.", float64(size))
 	}
 	for name, listener := range report.Listeners {
 		g.set("listener_failing", "Whether a listener's port, secret or certificate is at fault.", oneIf(listener.State != bridge.StateOK), "listener", name)
 	}
-	for remote, status := range remotes(report) {
+	for remote, status := range report.Entries() {
 		g.remote(remote, status, s.Remotes[remote])
+	}
+	for env, pin := range report.Pins {
+		g.pin(env, pin)
 	}
 }
 
-func (g gauges) remote(remote Remote, status bridge.Status, options RemoteOptions) {
+func (g gauges) pin(env string, pin bridge.Pinned) {
+	if env != validLabel(env) {
+		return // as in foremost
+	}
+	if since, err := time.Parse(time.RFC3339, pin.Since); err == nil {
+		g.set("pinned_since_timestamp_seconds", "When the environment was pinned or rolled back.", float64(since.Unix()), "env", env, "by", pin.By)
+	}
+	for remote, held := range pin.Entries() {
+		g.set("pin_behind_commits", "Commits of the remote that a pin keeps from the environment.", float64(held.Behind),
+			"env", env, "kind", remote.Kind, "remote", remote.Label)
+	}
+}
+
+func (g gauges) remote(remote bridge.Entry, status bridge.Status, options RemoteOptions) {
 	set := func(name, help string, value float64, labels ...string) {
 		g.set(name, help, value, append(labels, "kind", remote.Kind, "remote", remote.Label)...)
 	}
@@ -48,6 +64,7 @@ func (g gauges) remote(remote Remote, status bridge.Status, options RemoteOption
 	set("remote_unavailable", "Whether a remote that is not optional has nothing to serve.", oneIf(isUnavailable(status)))
 	set("remote_locked", "Whether fileserver.lock holds the remote.", oneIf(status.LockedSince != ""))
 	set("remote_served_refs", "Environments, or for pillar refs, that the remote serves.", float64(len(status.Commits)))
+	set("remote_refused_refs", "Branches and tags whose newest commits failed a check, and are not served.", float64(options.Refused()))
 	if status.LastSuccess != nil {
 		if last, err := time.Parse(time.RFC3339, *status.LastSuccess); err == nil {
 			set("remote_last_success_timestamp_seconds", "When the remote was last fetched.", float64(last.Unix()))
@@ -73,21 +90,6 @@ func foremost(commits map[string]string, named []string) []string {
 		}
 	}
 	return chosen
-}
-
-func remotes(report bridge.Report[bridge.Status]) iter.Seq2[Remote, bridge.Status] {
-	return func(yield func(Remote, bridge.Status) bool) {
-		for _, half := range []struct {
-			kind    string
-			remotes map[string]bridge.Status
-		}{{"fileserver", report.Fileserver}, {"pillar", report.Pillar}} {
-			for _, label := range slices.Sorted(maps.Keys(half.remotes)) {
-				if !yield(Remote{half.kind, label}, half.remotes[label]) {
-					return
-				}
-			}
-		}
-	}
 }
 
 func isUnavailable(status bridge.Status) bool {

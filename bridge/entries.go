@@ -1,0 +1,34 @@
+package bridge
+
+import (
+	"iter"
+	"maps"
+	"slices"
+)
+
+// Entry names a remote of the config.
+type Entry struct {
+	// Kind is "fileserver" or "pillar", and Label the remote's key in that half of a Report.
+	Kind, Label string
+}
+
+// Entries yields the fileserver's remotes and then pillar's, each by the alphabet.
+func (r Report[T]) Entries() iter.Seq2[Entry, T] {
+	return func(yield func(Entry, T) bool) {
+		for _, half := range []struct {
+			kind    string
+			remotes map[string]T
+		}{{"fileserver", r.Fileserver}, {"pillar", r.Pillar}} {
+			for _, label := range slices.Sorted(maps.Keys(half.remotes)) {
+				if !yield(Entry{half.kind, label}, half.remotes[label]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Entries is in the order of a Report's.
+func (p Pinned) Entries() iter.Seq2[Entry, PinnedCommit] {
+	return Report[PinnedCommit]{Fileserver: p.Fileserver, Pillar: p.Pillar}.Entries()
+}
