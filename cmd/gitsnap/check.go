@@ -1,60 +1,91 @@
 package main
 
 import (
-	"encoding/json"
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
-	"maps"
-	"os"
-	"slices"
+	"strconv"
+
+	"github.com/vmihailenco/msgpack/v5"
 
 	"gitsnap/bridge"
 	"gitsnap/internal/launch"
 )
 
-func runCheck(args []string) error {
-	options := launch.Options{Version: version}
-	flags := flag.NewFlagSet("gitsnap check", flag.ExitOnError)
-	flags.StringVar(&options.CacheDir, "cachedir", "/var/cache/salt/master", "Salt's cachedir")
-	flags.StringVar(&options.SockDir, "sock-dir", "/var/run/salt/master", "Salt's sock_dir")
-	flags.StringVar(&options.ClusterMember, "cluster-member", "", `"HOSTNAME INTERFACE", if the master is in a cluster`)
-	asJSON := flags.Bool("json", false, "print what salt-run gitsnap.check returns")
-	_ = flags.Parse(args) // exits on an error
-	if flags.NArg() > 0 {
-		return fmt.Errorf("gitsnap check takes no argument %q. Give a cache as --cachedir", flags.Arg(0))
-	}
+var checkCommand = command{
+	name: "check", summary: "Verify the cache against its object ids, and repair it",
+	exitCode: "if damage is left",
+	examples: []string{"gitsnap check", "gitsnap check --cachedir /srv/salt/cache --sock-dir /run/salt/master"},
+	define: func(flags *flag.FlagSet) action {
+		var place launch.Options
+		flags.StringVar(&place.CacheDir, "cachedir", "", "read no config, and take this `DIR` for Salt's cachedir")
+		flags.StringVar(&place.SockDir, "sock-dir", "", "read no config, and take this `DIR` for Salt's sock_dir")
+		flags.StringVar(&place.ClusterMember, "cluster-member", "", "with those two, the `NAME` of a master in a cluster: \"HOSTNAME INTERFACE\"")
+		return func(i *invocation, _ []string) error {
+			if place != (launch.Options{}) && i.configDir != "" {
+				return i.misuse("give either the config as -c, or the cache as --cachedir and --sock-dir")
+			}
+			if place == (launch.Options{}) {
+				if err := ask(i, nil, printChecked); !errors.Is(err, errNoSalt) || i.configDir != "" {
+					return err
+				}
+			}
+			return checkWithoutSalt(i, place)
+		}
+	},
+}
 
-	client, err := launch.Connect(options)
+func checkWithoutSalt(i *invocation, place launch.Options) error {
+	place.CacheDir, place.SockDir = cmp.Or(place.CacheDir, "/var/cache/salt/master"), cmp.Or(place.SockDir, "/var/run/salt/master")
+	place.Version = version
+	client, err := launch.Connect(place)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	checked, err := bridge.Call[bridge.Checked](client, bridge.OpCheck, nil)
+	answer, err := bridge.Call[map[string]any](client, bridge.OpCheck, nil)
 	if err != nil {
 		return fmt.Errorf("the check did not finish: %w", err)
 	}
-	if *asJSON {
-		err = json.NewEncoder(os.Stdout).Encode(checked)
-	} else {
-		printChecked(checked)
+	if answer["retcode"] = 0; answer["result"] == bridge.Damaged {
+		answer["retcode"], answer["success"] = 1, false
 	}
-	if checked.Result == bridge.Damaged {
-		return errors.New("the cache has damage that could not be repaired")
+	encoded, err := msgpack.Marshal(answer)
+	if err != nil {
+		return err
 	}
-	return err
+	return show(i, encoded, printChecked)
 }
 
-func printChecked(checked bridge.Checked) {
-	for _, key := range slices.Sorted(maps.Keys(checked.Stores)) {
-		found := checked.Stores[key]
-		fmt.Printf("%s %s: %d objects in %d packs, %d extracted files\n", key, found.URL, found.Objects, found.Packs, found.Files)
+func printChecked(s *screen, checked bridge.Checked) {
+	if !s.isTerminal {
+		listChecked(s, checked)
+		return
+	}
+	var rows [][]cell
+	for key, found := range sorted(checked.Stores) {
+		rows = append(rows, plain(key, cmp.Or(found.URL, "-"), strconv.Itoa(found.Packs), strconv.Itoa(found.Objects), strconv.Itoa(found.Files)))
+	}
+	s.headedTable(rows, "STORE", "URL", "PACKS", "OBJECTS", "FILES")
+	for key, found := range sorted(checked.Stores) {
+		s.notes(yellow, key+" repaired", found.Repaired)
+		s.notes(red, key+" DAMAGED", found.Damaged)
+	}
+	s.gap()
+	s.emit(s.paint(verdict(checked.Result)))
+}
+
+// listChecked writes the lines that scripts read.
+func listChecked(s *screen, checked bridge.Checked) {
+	for key, found := range sorted(checked.Stores) {
+		s.line(fmt.Sprintf("%s %s: %d objects in %d packs, %d extracted files", key, found.URL, found.Objects, found.Packs, found.Files))
 		for _, what := range found.Repaired {
-			fmt.Println("  repaired:", what)
+			s.line("  repaired: " + what)
 		}
 		for _, what := range found.Damaged {
-			fmt.Println("  DAMAGED:", what)
+			s.line("  DAMAGED: " + what)
 		}
 	}
-	fmt.Println(checked.Result)
+	s.line(checked.Result)
 }

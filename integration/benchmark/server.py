@@ -16,6 +16,9 @@ class Server(http.server.ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.root, self.delay = root, delay
         self.url = f"http://127.0.0.1:{self.server_port}"
+        self.start()
+
+    def start(self):
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
 
     def close(self):

@@ -81,6 +81,9 @@ func (c *client) dispatch(request bridge.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	if request.Op == bridge.OpProgress {
+		return s.progress(), nil
+	}
 	return s.withTickets(request)
 }
 

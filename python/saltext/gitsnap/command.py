@@ -7,4 +7,6 @@ from saltext.gitsnap import launcher
 
 
 def main() -> None:
-    os.execv(launcher.BINARY, [str(launcher.BINARY), *sys.argv[1:]])
+    """Become the binary, and tell it which Python has Salt."""
+    env = {"GITSNAP_PYTHON": sys.executable, **os.environ}
+    os.execve(launcher.BINARY, [str(launcher.BINARY), *sys.argv[1:]], env)

@@ -1,0 +1,11 @@
+package bridge
+
+// OpProgress -> []Progress. It waits for nothing, and starts no fetch.
+const OpProgress = "progress"
+
+// Progress is a remote whose packs are being worked on.
+type Progress struct {
+	URL string `msgpack:"url"`
+	// Bytes have been written so far.
+	Bytes int64 `msgpack:"bytes"`
+}

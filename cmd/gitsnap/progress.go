@@ -1,0 +1,62 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"time"
+
+	"gitsnap/bridge"
+	"gitsnap/internal/config"
+)
+
+const (
+	// A quick command shows no progress.
+	progressDelay = 2 * time.Second
+	// progressLogInterval is for output that is no terminal, such as a CI job's.
+	progressLogInterval = 10 * time.Second
+	eraseLine           = "\r\x1b[K"
+)
+
+// progress tells of a long wait.
+type progress struct {
+	out io.Writer
+	// columns is 0 unless out is a terminal.
+	columns    int
+	began, due time.Time
+	isShown    bool
+}
+
+func newProgress(out *os.File) *progress {
+	return &progress{out: out, columns: terminalWidth(out), began: time.Now(), due: time.Now().Add(progressDelay)}
+}
+
+func (p *progress) show(busy []bridge.Progress) {
+	if time.Now().Before(p.due) {
+		return
+	}
+	text := "waiting"
+	if len(busy) > 0 {
+		largest := slices.MaxFunc(busy, func(a, b bridge.Progress) int { return int(a.Bytes - b.Bytes) })
+		text = fmt.Sprintf("%v so far from %s", config.Size(largest.Bytes), printable(largest.URL))
+	}
+	if len(busy) > 1 {
+		text += fmt.Sprintf(", and %d more", len(busy)-1)
+	}
+	line := []rune(fmt.Sprintf("[%v] %s", time.Since(p.began).Round(time.Second), text))
+	if p.columns == 0 {
+		p.due = time.Now().Add(progressLogInterval)
+		_, _ = fmt.Fprintln(p.out, string(line))
+		return
+	}
+	// A line that wraps could not be erased.
+	p.isShown = true
+	_, _ = fmt.Fprint(p.out, eraseLine, string(line[:min(len(line), p.columns-1)]))
+}
+
+func (p *progress) clear() {
+	if p.isShown {
+		_, _ = fmt.Fprint(p.out, eraseLine)
+	}
+}

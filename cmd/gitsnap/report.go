@@ -1,0 +1,81 @@
+package main
+
+import (
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+
+	"gitsnap/bridge"
+	"gitsnap/internal/config"
+)
+
+// maxRows is how many environments of one remote are listed without --all.
+const maxRows = 10
+
+const allUsage = "list every environment, however many a remote has"
+
+func sorted[T any](values map[string]T) iter.Seq2[string, T] {
+	return func(yield func(string, T) bool) {
+		for _, key := range slices.Sorted(maps.Keys(values)) {
+			if !yield(key, values[key]) {
+				return
+			}
+		}
+	}
+}
+
+// rowsOf gives a remote a row for each environment, with base first. Only the first starts with lead.
+func rowsOf[T any](lead []cell, byName map[string]T, all bool, describe func(T) []cell) (rows [][]cell) {
+	names := slices.Sorted(maps.Keys(byName))
+	if i := slices.Index(names, config.BaseEnv); i > 0 {
+		names = slices.Concat(names[i:i+1], names[:i], names[i+1:])
+	}
+	if len(names) == 0 {
+		return [][]cell{slices.Concat(lead, plain("-"))}
+	}
+	for n, name := range names {
+		if n == maxRows && len(names) > maxRows+1 && !all {
+			return append(rows, slices.Concat(lead, andMore(len(names)-n)))
+		}
+		rows, lead = append(rows, slices.Concat(lead, plain(name), describe(byName[name]))), make([]cell, len(lead))
+	}
+	return rows
+}
+
+func andMore(count int) []cell { return styled(dim, fmt.Sprintf("and %d more; see --all", count)) }
+
+var verdictStyles = map[string]style{
+	bridge.StateOK: green, bridge.StateFetching: yellow, bridge.StateClosed: yellow, bridge.StateFailing: red,
+	bridge.Changed: green, bridge.Failed: red,
+	bridge.Clean: green, bridge.Repaired: yellow, bridge.Damaged: red,
+}
+
+func verdict(word string) cell { return cell{word, verdictStyles[word]} }
+
+func short(commit string) string {
+	if commit == "" {
+		return "-"
+	}
+	return commit[:min(len(commit), 12)]
+}
+
+// notes writes each message once, since entries with one URL fail alike.
+func (s *screen) notes(colour style, label string, messages []string) {
+	for i, message := range messages {
+		if message != "" && slices.Index(messages, message) == i {
+			s.note(colour, label, message)
+		}
+	}
+}
+
+// validateOutput shows what the validate command printed for each ref that it refused.
+func (s *screen) validateOutput(remote string, outputs map[string]string) {
+	for ref, output := range sorted(outputs) {
+		s.section(fmt.Sprintf("validate on %s of %s:", ref, remote))
+		for line := range strings.Lines(strings.ReplaceAll(output, "\t", "    ")) {
+			s.line("  " + strings.TrimRight(line, "\r\n"))
+		}
+	}
+}
