@@ -1,10 +1,12 @@
 """Each way to install gives a working backend. This needs a Salt without gitsnap."""
 
+import json
 import os
 import shutil
 import subprocess
 import sys
 import sysconfig
+import tarfile
 import zipfile
 from pathlib import Path
 
@@ -32,10 +34,20 @@ def source(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def wheel(source, tmp_path_factory):
+def dist(source, tmp_path_factory):
+    """A release for this machine alone, since compiling for another takes a minute or more."""
+    path = tmp_path_factory.mktemp("dist")
+    for stray in ["notes.txt", "internal/core", "docs/.swp", "python/saltext/gitsnap/a.orig"]:
+        (source / stray).write_text("left in the working tree")
+    arch = subprocess.check_output(["go", "env", "GOARCH"], text=True).strip()
+    release = [source / "python" / "release.py", "--outdir", path, "--arch", arch]
+    subprocess.run([sys.executable, *release], check=True)
+    return path
+
+
+@pytest.fixture(scope="module")
+def wheel(dist):
     """Built from the sdist, which must therefore be complete."""
-    dist = tmp_path_factory.mktemp("dist")
-    subprocess.run([sys.executable, "-m", "build", "--outdir", dist, source], check=True)
     (path,) = dist.glob("*.whl")
     return path
 
@@ -97,7 +109,47 @@ def test_an_install_that_no_python_version_owns(root, wheel, serves_from):
     """Salt finds it by its config alone, as docs/installation.md says."""
     subprocess.run([*PIP, "install", "--target", root / "master" / "opt", wheel], check=True)
 
-    serves_from(root / "master" / "opt", on_path=False)
+    master = serves_from(root / "master" / "opt", on_path=False)
+
+    # The command, linked as docs/cli.md says, and a salt-run laid out as in Salt's packages.
+    for directory in ["bin", "onedir/bin"]:
+        (root / directory).mkdir(parents=True)
+    for name, line in {"salt-run": "", "bin/python3": f'exec {sys.executable} "$@"'}.items():
+        (root / "onedir" / name).write_text(f"#!/bin/sh\n{line}\n")
+        (root / "onedir" / name).chmod(0o755)
+    (root / "bin/salt-run").symlink_to(root / "onedir/salt-run")
+    (root / "bin/gitsnap").symlink_to(root / "master/opt/saltext/gitsnap/bin/gitsnap")
+    env = {"PATH": f"{root}/bin:/usr/bin:/bin", "SALT_CONFIG_DIR": master.config_dir}
+    status = json.loads(subprocess.check_output(["gitsnap", "status", "--json"], env=env))
+    assert [remote["state"] for remote in status["fileserver"].values()] == ["ok"]
+
+
+def test_a_release_holds_nothing_stray_and_has_its_checksums(dist, wheel):
+    (sdist,) = dist.glob("*.tar.gz")
+    with tarfile.open(sdist) as archive:
+        names = [Path(name) for name in archive.getnames()]
+
+    assert {name.suffix or name.name for name in names} == {
+        *(".go", ".mod", ".sum", ".py", ".toml", ".md", ".svg", ".yml"),
+        *("LICENSE", "PKG-INFO", ".gitignore"),
+    }
+    assert not [name for name in zipfile.ZipFile(wheel).namelist() if name.endswith(".orig")]
+    checked = subprocess.check_output(["sha256sum", "--check", "SHA256SUMS"], cwd=dist, text=True)
+    assert sorted(checked.splitlines()) == sorted([f"{sdist.name}: OK", f"{wheel.name}: OK"])
+
+
+def test_the_wheel_has_the_licence_of_each_module_in_its_binary(root, wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        binary = archive.extract("saltext/gitsnap/bin/gitsnap", root)
+        notices = archive.read("saltext/gitsnap/bin/THIRD_PARTY_NOTICES.txt").decode()
+    built = subprocess.check_output(["go", "version", "-m", binary], text=True)
+    linked = ["@".join(line.split()[1:3]) for line in built.splitlines() if "\tdep\t" in line]
+
+    texts = dict(part.split("\n", 1) for part in notices.split("\n" + "=" * 80 + "\n")[1:])
+    standard, *modules = texts
+    assert sorted(modules) == sorted(linked)
+    assert "The Go Authors" in texts[standard]
+    assert all(len(text) > 500 for text in texts.values())
 
 
 def test_the_wheel_suits_any_python_and_shares_its_namespace(wheel):

@@ -1,6 +1,7 @@
-"""Build hook: compiles the Go binary into the wheel."""
+"""Build hook: compiles the Go binary into the wheel, with the licences of its modules."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -10,6 +11,8 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 BINARY = "saltext/gitsnap/bin/gitsnap"
+NOTICES = "saltext/gitsnap/bin/THIRD_PARTY_NOTICES.txt"
+NOTICE_FILE = re.compile(r"(LICEN[CS]E|COPYING|NOTICE|PATENTS)([.-](?!go$).*)?", re.IGNORECASE)
 MACHINES = {"amd64": "x86_64", "arm64": "aarch64", "ppc64le": "ppc64le", "s390x": "s390x"}
 
 
@@ -37,10 +40,49 @@ class GoBuildHook(BuildHookInterface):  # type: ignore[type-arg]
         build_data["tag"] = f"py3-none-manylinux2014_{machine}.musllinux_1_1_{machine}"
         build_data["pure_python"] = False
         if not in_place:
-            build_data["force_include"][str(output)] = BINARY
+            notices = Path(self._scratch.name, NOTICES)
+            notices.write_text(self._notices(), encoding="utf-8")
+            build_data["force_include"] |= {str(output): BINARY, str(notices): NOTICES}
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:  # noqa: ARG002
         self._scratch.cleanup()
+
+    def _notices(self) -> str:
+        parts = [
+            "The program gitsnap holds the following Go modules, unchanged.\n"
+            "`go mod download MODULE@VERSION` gets the source of each.\n"
+        ]
+        for name, files in self._notice_files().items():
+            if not files:
+                raise SystemExit(f"saltext.gitsnap: {name} has no licence file, so it cannot ship.")
+            texts = dict.fromkeys(file.read_text("utf-8", "replace").strip() for file in files)
+            parts += [f"{'=' * 80}\n{name}\n", *(f"{text}\n" for text in texts)]
+        return "\n".join(parts)
+
+    def _notice_files(self) -> dict[str, list[Path]]:
+        """Return each linked module's notices, from its packages' directories up to its own."""
+        fields = "{{.Path}}@{{.Version}}\t{{.Dir}}\t{{$.Dir}}"
+        template = "{{with .Module}}{{if not .Main}}" + fields + "{{end}}{{end}}"
+        directories: dict[str, set[Path]] = {}
+        for line in self._go("list", "-deps", "-f", template, "./cmd/gitsnap").splitlines():
+            name, top, package = line.split("\t")
+            above = [Path(package), *Path(package).parents]
+            directories.setdefault(name, set()).update(d for d in above if d.is_relative_to(top))
+        root, version = self._go("env", "GOROOT", "GOVERSION").splitlines()
+        # Distributions move Go's own licence away. The module that Go vendors has the same.
+        standard = {Path(root), Path(root, "src/vendor/golang.org/x/net")}
+        return {
+            name: sorted(
+                file
+                for directory in found
+                for file in directory.glob("*")
+                if NOTICE_FILE.fullmatch(file.name) and file.is_file()
+            )
+            for name, found in [
+                (f"The standard library of {version}", standard),
+                *sorted(directories.items()),
+            ]
+        }
 
     def _go(self, *args: str) -> str:
         done = subprocess.run(
