@@ -14,8 +14,10 @@ import (
 )
 
 const (
-	// ServerPath follows a repository's URL, and BatchPath follows that.
-	ServerPath, BatchPath = "/info/lfs", "/objects/batch"
+	// ServerPath follows a repository's URL.
+	ServerPath = "/info/lfs"
+	// BatchPath follows a server's URL.
+	BatchPath = "/objects/batch"
 	// MaxBatch is the most objects that forges take in one request.
 	MaxBatch = 100
 
