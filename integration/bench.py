@@ -11,13 +11,24 @@ from pathlib import Path
 
 import salt.version
 
-from benchmark import chart, end_to_end, files, footprint, growth, load, pillar, results, updates
+from benchmark import (
+    chart,
+    end_to_end,
+    files,
+    footprint,
+    growth,
+    load,
+    pillar,
+    results,
+    updates,
+    webhook,
+)
 from benchmark.peers import Bench
 from harness.system import scratch
 
 PARTS = {
     part.__name__.rpartition(".")[2]: part
-    for part in [files, updates, pillar, footprint, growth, load, end_to_end]
+    for part in [files, updates, webhook, pillar, footprint, growth, load, end_to_end]
 }
 README_CHART = Path(__file__).parents[1] / "docs" / "performance.svg"
 

@@ -119,6 +119,18 @@ class Driver:
             download = self.download(path)
         return clock.ms, is_whole(download, data)
 
+    def hook_and_read(self, hook, path, data):
+        """Send a forge's hook, and ask for the file until it is the new one."""
+        wanted = hashlib.sha256(data).hexdigest()
+        with Clock() as clock:
+            status, _ = hook.send()
+            deadline = time.monotonic() + 30
+            while hash_of((download := self.download(path))[0]) != wanted:
+                if time.monotonic() > deadline:
+                    break
+                time.sleep(0.001)
+        return clock.ms, status == 202 and is_whole(download, data)
+
     def update_pillar(self):
         self.request["data"] = {}
         if any("git" in block for block in self.opts["ext_pillar"]):
