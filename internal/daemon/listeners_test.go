@@ -256,7 +256,7 @@ func TestMetricsShowPinsAndRefusedCommits(t *testing.T) {
 	t.Parallel()
 	repo, address := gittest.NewRepo(t, gittest.Files{"a": "1"}), freeAddress(t)
 	m := listeningSite(t).connect(`
-gitfs_remotes: [{'%s': [name: states, validate: '! grep broken a']}]
+gitfs_remotes: [{'%s': [name: states, max_entries: 2, validate: '! grep broken a']}]
 gitfs_saltenv_blacklist: [draft]
 gitsnap_metrics_listen: %s`, repo.Path, address)
 	m.awaitListener("metrics", bridge.StateOK, "")
@@ -272,7 +272,7 @@ gitsnap_metrics_listen: %s`, repo.Path, address)
 	repo.Commit("master", gittest.Files{"a": "2"})
 	repo.Commit("master", gittest.Files{"a": "3"})
 	repo.Commit("dev", gittest.Files{"a": "broken"})
-	repo.Commit("draft", gittest.Files{"a": "broken, and never served"})
+	repo.Commit("draft", gittest.Files{"a": "too many", "b": "files, but", "c": "never served"})
 	scraped := scrape()
 	assert.Contains(t, scraped, refused+"1\n")
 	assert.Contains(t, scraped, `gitsnap_pin_behind_commits{env="base",kind="fileserver",remote="states"} 2`+"\n")
