@@ -3,6 +3,7 @@ package config
 import (
 	"fmt"
 	"math"
+	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -155,6 +156,14 @@ func (s *settings) file(name, example string) string {
 	if path != "" && (strings.Contains(path, "\n") || !filepath.IsAbs(path) && !strings.HasPrefix(path, "~/")) {
 		_, setAs := s.lookup(name)
 		s.fail("%s must be the absolute path of a file, such as %s", setAs, example)
+	}
+	return path
+}
+
+// ExpandHome resolves the ~/ that the path of a file may begin with.
+func ExpandHome(path string) string {
+	if inHome, found := strings.CutPrefix(path, "~/"); found {
+		return filepath.Join(os.Getenv("HOME"), inHome)
 	}
 	return path
 }

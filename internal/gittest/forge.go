@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/cgi"
 	"net/http/httptest"
 	"os"
-	"os/exec"
 	"path"
 	"path/filepath"
 	"slices"
@@ -43,20 +41,9 @@ type Request struct {
 // NewForge serves until the test ends. start is httptest.NewServer or NewTLSServer.
 func NewForge(t testing.TB, start func(http.Handler) *httptest.Server) *Forge {
 	t.Helper()
-	git, err := exec.LookPath("git")
-	if err != nil {
-		t.Fatal(err)
-	}
 	f := &Forge{t: t, root: t.TempDir(), files: map[string]string{}}
-	f.backend = &cgi.Handler{
-		Path: git, Args: []string{"http-backend"}, Stderr: io.Discard,
-		Env: slices.Concat(gitEnv, []string{"GIT_PROJECT_ROOT=" + f.root, "GIT_HTTP_EXPORT_ALL=1"}),
-	}
-	f.storage, f.Server = f, start(http.HandlerFunc(f.serve))
-	t.Cleanup(func() {
-		f.CloseClientConnections()
-		f.Close()
-	})
+	f.storage, f.backend = f, httpBackend(t, f.root)
+	f.Server = listen(t, start, f.serve)
 	return f
 }
 

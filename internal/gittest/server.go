@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"testing"
 )
 
 // Middleware stands between a client and git, to misbehave or to watch.
@@ -29,16 +30,8 @@ type Server struct {
 // Serve serves the repository until the test ends. start is httptest.NewServer or NewTLSServer.
 func (r *Repo) Serve(start func(http.Handler) *httptest.Server) *Server {
 	r.t.Helper()
-	git, err := exec.LookPath("git")
-	if err != nil {
-		r.t.Fatal(err)
-	}
-	backend := &cgi.Handler{
-		Path: git, Args: []string{"http-backend"}, Stderr: io.Discard,
-		Env: slices.Concat(gitEnv, []string{"GIT_PROJECT_ROOT=" + filepath.Dir(r.Path), "GIT_HTTP_EXPORT_ALL=1"}),
-	}
-	server := &Server{}
-	listener := start(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+	server, backend := &Server{}, httpBackend(r.t, filepath.Dir(r.Path))
+	listener := listen(r.t, start, func(w http.ResponseWriter, request *http.Request) {
 		if strings.HasSuffix(request.URL.Path, "/info/refs") {
 			server.Listings.Add(1)
 		}
@@ -47,12 +40,29 @@ func (r *Repo) Serve(start func(http.Handler) *httptest.Server) *Server {
 		} else {
 			backend.ServeHTTP(w, request)
 		}
-	}))
-	r.t.Cleanup(func() {
-		listener.CloseClientConnections()
-		listener.Close()
 	})
 	server.URL = listener.URL + "/" + filepath.Base(r.Path)
+	return server
+}
+
+// httpBackend serves the repositories under root with git's own CGI program.
+func httpBackend(t testing.TB, root string) http.Handler {
+	git, err := exec.LookPath("git")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return &cgi.Handler{
+		Path: git, Args: []string{"http-backend"}, Stderr: io.Discard,
+		Env: slices.Concat(gitEnv, []string{"GIT_PROJECT_ROOT=" + root, "GIT_HTTP_EXPORT_ALL=1"}),
+	}
+}
+
+func listen(t testing.TB, start func(http.Handler) *httptest.Server, handler http.HandlerFunc) *httptest.Server {
+	server := start(handler)
+	t.Cleanup(func() {
+		server.CloseClientConnections()
+		server.Close()
+	})
 	return server
 }
 

@@ -13,8 +13,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
-	"strings"
 
 	"gitsnap/internal/config"
 )
@@ -34,10 +32,7 @@ func Load(signers config.Signers) Trust {
 		if path == "" {
 			return nil
 		}
-		if inHome, found := strings.CutPrefix(path, "~/"); found {
-			path = filepath.Join(os.Getenv("HOME"), inHome)
-		}
-		data, err := os.ReadFile(path)
+		data, err := os.ReadFile(config.ExpandHome(path))
 		if unreadable, ok := errors.AsType[*fs.PathError](err); ok {
 			trust.Fault = fmt.Sprintf("%s %s cannot be read (%v). Check the path, and that the master's user may read the file",
 				option, path, unreadable.Err)

@@ -5,22 +5,15 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
-	"strings"
 
 	"golang.org/x/sys/unix"
-)
 
-func expandHome(path string) string {
-	if inHome, found := strings.CutPrefix(path, "~/"); found {
-		return filepath.Join(os.Getenv("HOME"), inHome)
-	}
-	return path
-}
+	"gitsnap/internal/config"
+)
 
 // readOptionFile reads the file that an option names.
 func readOptionFile(option, path string) ([]byte, error) {
-	content, err := os.ReadFile(expandHome(path))
+	content, err := os.ReadFile(config.ExpandHome(path))
 	if unreadable, ok := errors.AsType[*fs.PathError](err); ok {
 		return nil, &Failure{Transient, fmt.Sprintf("cannot read %s %s (%v)", option, unreadable.Path, unreadable.Err),
 			"Check the path, and that the master's user may read the file."}

@@ -122,12 +122,12 @@ func usableKey(path string) (string, error) {
 		return "", err
 	}
 	clean := strings.TrimSpace(strings.ReplaceAll(string(key), "\r", "")) + "\n"
-	if info, err := os.Stat(expandHome(path)); err == nil && info.Mode().Perm()&0o077 != 0 || clean != string(key) {
-		if copied, err := memoryFile(clean); err == nil && !exists(expandHome(path)+"-cert.pub") {
+	if info, err := os.Stat(config.ExpandHome(path)); err == nil && info.Mode().Perm()&0o077 != 0 || clean != string(key) {
+		if copied, err := memoryFile(clean); err == nil && !exists(config.ExpandHome(path)+"-cert.pub") {
 			return copied, nil
 		}
 	}
-	return expandHome(path), nil
+	return config.ExpandHome(path), nil
 }
 
 var sshPathEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, `%`, `%%`)
