@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -42,9 +43,7 @@ func (s *session) awaitCommit(args bridge.Update, selected []int, failures map[i
 			return "", s.daemon.ctx.Err()
 		}
 		again := slices.DeleteFunc(slices.Clone(selected), func(i int) bool { return s.mirrorAt[i].Failure() != nil })
-		for i, failure := range s.fetch(again, bridge.Update{}) {
-			failures[i] = failure
-		}
+		maps.Copy(failures, s.fetch(again, bridge.Update{}))
 	}
 	return "", err
 }

@@ -56,7 +56,7 @@ func (s *session) dispatch(request bridge.Request) (any, error) {
 	case bridge.OpHistory:
 		return bridge.Dispatch(request, s.history)
 	case bridge.OpPurgeHistory:
-		return s.purgeHistory()
+		return s.purgeHistory(), nil
 	case bridge.OpDiff:
 		return bridge.Dispatch(request, s.diff)
 	case bridge.OpUpdateEvent:

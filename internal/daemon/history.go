@@ -120,10 +120,10 @@ func (s *session) history(args bridge.History) (bridge.Report[bridge.Timeline], 
 }
 
 // purgeHistory forgets first, so that a later compaction finishes the job if the remote is down now.
-func (s *session) purgeHistory() (purged bridge.Purged, err error) {
+func (s *session) purgeHistory() (purged bridge.Purged) {
 	d := s.daemon
 	if purged.Errors = newReport[bridge.Change](s.config, bothHalves).Errors; len(purged.Errors) > 0 {
-		return purged, nil
+		return purged
 	}
 	fail := func(err error) {
 		if err != nil {
@@ -138,7 +138,7 @@ func (s *session) purgeHistory() (purged bridge.Purged, err error) {
 	for _, other := range append(d.recorders(), s) {
 		inUse = append(inUse, other.entryIDs()...)
 	}
-	purged.Dropped, err = d.book.Purge(inUse)
+	dropped, err := d.book.Purge(inUse)
 	d.warnNoHistory(err)
 	fail(err)
 	if !d.awaitOlderRuns() {
@@ -152,8 +152,8 @@ func (s *session) purgeHistory() (purged bridge.Purged, err error) {
 		fail(stores[key].Purge())
 	}
 	fail(d.registry.Collect(d.Retention))
-	purged.Held = s.holdsOnOlder(s.current())
-	return purged, nil
+	purged.Dropped, purged.Held = dropped, s.holdsOnOlder(s.current())
+	return purged
 }
 
 // awaitOlderRuns reports whether the generations that are outdated now have left the shelf.

@@ -62,9 +62,9 @@ func (m *master) rollback() pinReport {
 	return call[pinReport](m, bridge.OpRollback, bridge.Rollback{Env: "base"})
 }
 
-func (m *master) pin(commits ...string) pinReport {
+func (m *master) pin(commits ...string) {
 	m.t.Helper()
-	return call[pinReport](m, bridge.OpPin, bridge.Pin{Env: "base", Commits: commits})
+	call[pinReport](m, bridge.OpPin, bridge.Pin{Env: "base", Commits: commits})
 }
 
 func (m *master) unpin() pinReport {
@@ -263,4 +263,24 @@ func TestMastersThatServeTheSameCommitsShowTheSameGeneration(t *testing.T) {
 	one.updateAll()
 	assert.Equal(t, other.report().Generation, one.report().Generation)
 	assert.Equal(t, first, one.rollback().Generation)
+}
+
+func TestDamagedPinsAreMendedOrNothingIsServed(t *testing.T) {
+	t.Parallel()
+	f := newFleet(newSite(t), "")
+	f.pin()
+	f.push("s2")
+	path := filepath.Join(f.site.CacheDir, "pins.json")
+
+	rot(t, path)
+	f.restart()
+	assert.Equal(t, "s1 p1", f.serves())
+
+	f.site.stop()
+	truncate(t, path, path+".spare")
+	f.site.start()
+	f.connect()
+	assert.Contains(t, f.refusal("base"), "cannot read which environments are pinned")
+	remove(t, path)
+	assert.Equal(t, "s2 p1", f.serves())
 }
