@@ -70,13 +70,21 @@ func Ensure(options Options) (Result, error) {
 		first, _, _ := strings.Cut(err.Error(), "\n")
 		return result, fmt.Errorf("%s. Check that cachedir belongs to the master's user", first)
 	}
-	lock, err := store.Lock(filepath.Join(options.cacheDir(), "launch.lock"), lockPatience)
+	self, lockPath := Identify(options.Version, result.MasterPID), filepath.Join(options.cacheDir(), "launch.lock")
+	lock, err := store.Lock(lockPath, 0)
 	if err != nil {
-		return result, err
+		// The holder may be a master on another machine, which tries in vain again and again.
+		socket := options.sockets()[0]
+		if running, err := greet(socket); err == nil && !shouldReplace(running, self) {
+			result.Socket = socket
+			return result, nil
+		}
+		if lock, err = store.Lock(lockPath, lockPatience); err != nil {
+			return result, err
+		}
 	}
 	defer lock.Close()
 
-	self := Identify(options.Version, result.MasterPID)
 	for _, socket := range options.sockets() {
 		running, err := greet(socket)
 		switch {
@@ -97,7 +105,9 @@ func Ensure(options Options) (Result, error) {
 			}
 		}
 	}
-	if evict(options) {
+	if wasEvicted, err := evict(options); err != nil {
+		return result, err
+	} else if wasEvicted {
 		result.Warning = "the daemon did not exit and was replaced"
 	}
 	result.Socket, err = spawn(options, self)
@@ -105,17 +115,27 @@ func Ensure(options Options) (Result, error) {
 }
 
 // evict kills a daemon that cannot be reached or was told to end, and yet keeps its lock. It reports whether there was one.
-func evict(options Options) bool {
+func evict(options Options) (bool, error) {
 	path := store.DaemonLock(options.cacheDir())
-	if lock, err := store.Lock(path, exitPatience); err == nil {
-		_ = lock.Close()
-		return false
+	isFree := func() bool {
+		lock, err := store.Lock(path, exitPatience)
+		if err == nil {
+			_ = lock.Close()
+		}
+		return !errors.Is(err, store.ErrLockHeld) // the daemon reports any other fault
+	}
+	if isFree() {
+		return false, nil
 	}
 	holders := process.Holders(path, "daemon")
 	for _, pid := range holders {
 		end(pid, syscall.SIGKILL)
 	}
-	return len(holders) > 0
+	if len(holders) == 0 && !isFree() {
+		return false, fmt.Errorf("a master on another machine or in another container is using %s. "+
+			"Give each master that shares a cachedir a sock_dir of its own", options.cacheDir())
+	}
+	return len(holders) > 0, nil
 }
 
 // greet returns the peer's PID even if it does not answer.

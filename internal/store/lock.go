@@ -9,6 +9,9 @@ import (
 	"time"
 )
 
+// ErrLockHeld is why Lock gives up.
+var ErrLockHeld = errors.New("another gitsnap process has held")
+
 // Lock takes an exclusive flock on path and waits at most patience for it.
 // Closing the file releases it, and so does the death of the process, so a
 // lock is never stale.
@@ -28,7 +31,7 @@ func Lock(path string, patience time.Duration) (*os.File, error) {
 		}
 		if time.Now().After(deadline) {
 			_ = file.Close()
-			return nil, fmt.Errorf("another gitsnap process has held %s for over %v", path, patience)
+			return nil, fmt.Errorf("%w %s for over %v", ErrLockHeld, path, patience)
 		}
 	}
 }
