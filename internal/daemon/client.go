@@ -1,13 +1,18 @@
 package daemon
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"net"
+	"os"
 	"slices"
+	"sync"
 	"time"
 
 	"gitsnap/bridge"
 	"gitsnap/internal/config"
+	"gitsnap/internal/process"
 )
 
 const runLinger = time.Minute
@@ -24,6 +29,40 @@ type client struct {
 	// ofMaster is set for the processes of the salt-master that the daemon lives beside.
 	ofMaster bool
 	session  *session
+}
+
+func (d *daemon) accept(listener *net.UnixListener, connections *sync.WaitGroup) {
+	for d.ctx.Err() == nil {
+		conn, err := listener.AcceptUnix()
+		if err != nil {
+			if !errors.Is(err, net.ErrClosed) {
+				d.warnOnce(fmt.Sprintf("cannot accept a connection: %v", err))
+				time.Sleep(watchInterval)
+			}
+			continue
+		}
+		connections.Go(func() { d.serve(conn) })
+	}
+}
+
+func (d *daemon) serve(conn *net.UnixConn) {
+	defer conn.Close()
+	peer, err := bridge.PeerOf(conn)
+	if err != nil || peer.UID != os.Geteuid() && peer.UID != 0 {
+		return
+	}
+	d.countClient(+1)
+	defer d.countClient(-1)
+	defer context.AfterFunc(d.ctx, func() { _ = conn.Close() })()
+
+	client := &client{daemon: d, ofMaster: d.Identity.MasterPID != 0 && process.Descends(peer.PID, d.Identity.MasterPID)}
+	defer client.leaveSession()
+	// A client that leaves in mid-call is no news.
+	if err := bridge.Serve(conn, client); err != nil {
+		if _, isNetwork := errors.AsType[*net.OpError](err); !isNetwork {
+			d.log.Warn(fmt.Sprintf("dropped a client: %v", err))
+		}
+	}
 }
 
 // Handle hangs up rather than report an error that only the daemon's own exit caused.

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
-	"net"
 	"os"
 	"path/filepath"
 	"sync"
@@ -23,7 +22,6 @@ import (
 	"gitsnap/internal/history"
 	"gitsnap/internal/mirror"
 	"gitsnap/internal/pin"
-	"gitsnap/internal/process"
 	"gitsnap/internal/store"
 	"gitsnap/internal/view"
 )
@@ -181,105 +179,9 @@ func (d *daemon) afterChange() {
 	nudge(d.unrecorded)
 }
 
-// watch returns when the daemon has no more reason or right to run.
-func (d *daemon) watch() {
-	master, _ := process.Find(d.Identity.MasterPID)
-	isNeeded := master.Running
-	if d.Identity.MasterPID == 0 {
-		isNeeded = d.recentlyUsed
-	}
-	ticker := time.NewTicker(watchInterval)
-	defer ticker.Stop()
-	sweeper := time.NewTicker(sweepInterval)
-	defer sweeper.Stop()
-	for isNeeded() && !d.isStopping() {
-		select {
-		case <-ticker.C:
-		case <-sweeper.C:
-			if !d.isStopping() {
-				d.sweepHolds()
-			}
-		case <-d.ctx.Done():
-			return
-		}
-	}
-}
-
-func (d *daemon) recentlyUsed() bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.clients > 0 || time.Since(d.idleSince) < d.IdleExit || d.registry.IsCompacting()
-}
-
-func (d *daemon) countClient(delta int) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.clients += delta
-	d.idleSince = time.Now()
-}
-
-// isStopping also stops a daemon whose cache or socket was deleted. Its successor
-// starts from what is on disk, and not from what this one remembers.
-func (d *daemon) isStopping() bool {
-	if !d.lock.intact() || !d.socket.intact() {
-		d.stop()
-	}
-	return d.ctx.Err() != nil
-}
-
-func (d *daemon) accept(listener *net.UnixListener, connections *sync.WaitGroup) {
-	for d.ctx.Err() == nil {
-		conn, err := listener.AcceptUnix()
-		if err != nil {
-			if !errors.Is(err, net.ErrClosed) {
-				d.warnOnce(fmt.Sprintf("cannot accept a connection: %v", err))
-				time.Sleep(watchInterval)
-			}
-			continue
-		}
-		connections.Go(func() { d.serve(conn) })
-	}
-}
-
-func (d *daemon) serve(conn *net.UnixConn) {
-	defer conn.Close()
-	peer, err := bridge.PeerOf(conn)
-	if err != nil || peer.UID != os.Geteuid() && peer.UID != 0 {
-		return
-	}
-	d.countClient(+1)
-	defer d.countClient(-1)
-	defer context.AfterFunc(d.ctx, func() { _ = conn.Close() })()
-
-	client := &client{daemon: d, ofMaster: d.Identity.MasterPID != 0 && process.Descends(peer.PID, d.Identity.MasterPID)}
-	defer client.leaveSession()
-	// A client that leaves in mid-call is no news.
-	if err := bridge.Serve(conn, client); err != nil {
-		if _, isNetwork := errors.AsType[*net.OpError](err); !isNetwork {
-			d.log.Warn(fmt.Sprintf("dropped a client: %v", err))
-		}
-	}
-}
-
 // warnOnce logs a warning unless it was logged lately.
 func (d *daemon) warnOnce(message string) {
 	if seen, _ := d.warned.ContainsOrAdd(message, struct{}{}); !seen {
 		d.log.Warn(message)
 	}
-}
-
-// ownedFile remembers which file a path led to.
-type ownedFile struct {
-	path string
-	info fs.FileInfo
-}
-
-func own(path string) ownedFile {
-	info, _ := os.Stat(path) // without it the file is never intact
-	return ownedFile{path, info}
-}
-
-func (f ownedFile) intact() bool {
-	now, err := os.Stat(f.path)
-	return err == nil && os.SameFile(f.info, now)
 }
