@@ -47,6 +47,7 @@ def state_of(directory):
     return {path: path.read_bytes() for path in directory.rglob("*") if path.is_file()}
 
 
+@pytest.mark.twice
 def test_no_difference_and_then_a_stale_stock(make_repo, on_stock):
     states = make_repo({"a": "1", "run": "x", "link": Link("a")})
     states.push({"a": "dev"}, "dev")
@@ -118,6 +119,7 @@ def test_what_gitsnap_does_on_purpose_and_what_would_fail_closed(make_repo, on_s
     assert "hunter2" not in result.stdout + result.stderr + master.log()
 
 
+@pytest.mark.once
 def test_when_stock_cannot_load_and_gitsnap_cannot_fetch(make_repo, on_stock):
     repo = make_repo({"top.sls": "base:\n  '*': [data]\n", "data.sls": "a: 1"})
     master = on_stock(

@@ -128,6 +128,7 @@ def test_git_pillar_update(make_repo, local_salt, https):
     [["gitsnap", "gitfs"], pytest.param(["gitfs", "gitsnap"], marks=pytest.mark.once)],
     ids="-".join,
 )
+@pytest.mark.twice
 def test_beside_stock_each_hook_reaches_both(make_repo, make_master, order):
     states = make_repo({"a": "1"})
     ours, theirs = (make_repo({"top.sls": TOP, "data.sls": f"{key}1: x"}) for key in "ab")

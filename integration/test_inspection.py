@@ -11,6 +11,7 @@ from harness import system
 from saltext.gitsnap import client
 
 
+@pytest.mark.twice
 def test_explain_names_the_origin_and_what_it_shadows_in_other_backends_too(
     root, make_repo, make_master
 ):

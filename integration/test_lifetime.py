@@ -5,6 +5,7 @@ import pytest
 from harness import system
 
 
+@pytest.mark.twice
 def test_life_beside_a_master(make_repo, make_master):
     repo = make_repo({"a": "1"})
     master = make_master(
@@ -35,6 +36,7 @@ def test_life_beside_a_master(make_repo, make_master):
     master.wait_until_gitsnap_is_gone()
 
 
+@pytest.mark.once
 def test_a_master_replaces_a_shells_daemon_and_takes_it_along_when_killed(
     make_repo, make_master, local_salt
 ):

@@ -105,6 +105,7 @@ def test_a_dead_daemon_is_replaced(worker):
     system.wait_for(lambda: worker.chunks() == b"old" and worker.salt.daemon(), "a new daemon", 20)
 
 
+@pytest.mark.once
 def test_a_stopped_daemon_whose_cache_is_gone_has_no_say(worker, repo):
     stopped = worker.salt.daemon()
     stopped.suspend()
