@@ -235,11 +235,10 @@ func FuzzPasswordInURL(f *testing.F) {
 		parsed := config.Parse(map[string]any{
 			"fileserver_backend": []any{"gitsnap"}, "gitfs_remotes": []any{url}, "ext_pillar": []any{[]any{"master " + url, url}},
 		})
-		shown := fmt.Sprint(parsed.FileserverErr, parsed.PillarErr, parsed.Warnings)
+		assert.NotContains(t, fmt.Sprint(parsed.FileserverErr, parsed.PillarErr, parsed.Warnings), "hunter2")
 		for _, remote := range parsed.Fileserver.Remotes {
-			shown += remote.Label
+			assert.NotContains(t, remote.Label, "hunter2")
 		}
-		assert.NotContains(t, shown, "hunter2")
 	})
 }
 

@@ -274,12 +274,12 @@ func TestEachRemoteKeepsItsOwnSchedule(t *testing.T) {
 	t.Parallel()
 	fast, slow := gittest.NewRepo(t, files{"fast": "1"}), gittest.NewRepo(t, files{"slow": "1"})
 	slowServer := slow.Serve(httptest.NewServer)
-	remotes := fmt.Sprintf("{%q: [update_interval: 0.1]}, {%q: [update_interval: 3600]}", fast.Path, slowServer.URL)
+	remotes := fmt.Appendf(nil, "{%q: [update_interval: 0.1]}, {%q: [update_interval: 3600]}", fast.Path, slowServer.URL)
 	// More remotes that hang than there are fetch slots.
 	hung := slow.Serve(httptest.NewServer)
 	hung.Use(gittest.Hang)
 	for i := range 9 {
-		remotes += fmt.Sprintf(", {'%s%d': [saltenv_whitelist: other]}", hung.URL, i)
+		remotes = fmt.Appendf(remotes, ", {'%s%d': [saltenv_whitelist: other]}", hung.URL, i)
 	}
 	m := serve(t, "gitfs_remotes: [%s]", remotes)
 	require.Equal(t, "1", m.read("base", "slow"))
