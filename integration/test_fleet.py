@@ -103,7 +103,6 @@ def test_killing_the_daemon_between_two_runs_goes_unnoticed(fleet):
     assert "the daemon had died and was restarted" in fleet.master.log()
 
 
-@pytest.mark.twice
 def test_salt_run_with_an_edited_config_leaves_the_master_alone(fleet):
     fleet.deploy("base", "the master's own")
     fleet.update()

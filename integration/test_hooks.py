@@ -128,7 +128,7 @@ def test_git_pillar_update(make_repo, local_salt, https):
     [["gitsnap", "gitfs"], pytest.param(["gitfs", "gitsnap"], marks=pytest.mark.once)],
     ids="-".join,
 )
-@pytest.mark.twice
+@pytest.mark.slow
 def test_beside_stock_each_hook_reaches_both(make_repo, make_master, order):
     states = make_repo({"a": "1"})
     ours, theirs = (make_repo({"top.sls": TOP, "data.sls": f"{key}1: x"}) for key in "ab")
@@ -152,6 +152,7 @@ def test_beside_stock_each_hook_reaches_both(make_repo, make_master, order):
     assert len(master.run("fileserver.lock", "backend=gitfs").data["locked"]) == 2
 
 
+@pytest.mark.slow
 def test_a_reactor_updates_and_the_event_tells_each_change_once(root, make_repo, make_master):
     react = "a: {runner.fileserver.update: [backend: gitfs]}\nb: {runner.git_pillar.update: []}\n"
     hooked, polled = make_repo({"react.sls": react}), make_repo({"b": "1"})
