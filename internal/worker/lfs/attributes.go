@@ -5,63 +5,70 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 )
 
 // Attributes is what the .gitattributes files on the way to a directory say of the filter attribute
 // (gitattributes(5)). go-git's matcher lacks character classes, by which git lfs track writes a space.
 type Attributes struct {
-	rules []rule
-	// macros holds what each one does to the filter.
-	macros map[string]effect
+	rules  []rule
+	macros map[string][]assignment
 	cost   int
 }
 
-type effect int
-
-const (
-	none effect = iota
-	setsLFS
-	setsOther
-)
+// assignment is a word such as "-text" or "filter=lfs".
+type assignment struct{ name, word string }
 
 type rule struct {
 	// dir is that of the rule's file, with its last slash, or empty.
 	dir string
 	// suffix stands in for pattern in the usual "*.ext".
-	suffix     string
-	pattern    *regexp.Regexp
-	isAnchored bool
-	effect     effect
+	suffix      string
+	pattern     *regexp.Regexp
+	isAnchored  bool
+	assignments []assignment
 }
 
 const (
 	// maxLine is where git stops reading a line too.
-	maxLine       = 2048
-	maxMacroDepth = 8
+	maxLine        = 2048
+	macroPrefix    = "[attr]"
+	assignmentCost = 4
 )
 
 // With adds the file of a directory, which is empty for the top and else ends in a slash.
 func (a Attributes) With(dir string, content []byte) Attributes {
-	var lines [][]string
-	for line := range strings.Lines(strings.TrimPrefix(string(content), "\ufeff")) {
-		if fields := splitLine(line); len(fields) > 1 {
-			lines = append(lines, fields)
+	if dir == "" {
+		a.macros = map[string][]assignment{}
+	}
+	var patterns []line
+	for text := range strings.Lines(strings.TrimPrefix(string(content), "\ufeff")) {
+		parsed, isValid := parseLine(text)
+		switch name, isMacro := strings.CutPrefix(parsed.pattern, macroPrefix); {
+		case !isValid:
+		case !isMacro || name == "":
+			patterns = append(patterns, parsed)
+		case dir == "":
+			a.macros[name], a.cost = parsed.assignments, a.cost+assignmentCost*len(parsed.assignments)
 		}
 	}
-	if dir == "" {
-		a.macros = readMacros(lines)
-	}
 	a.rules = slices.Clip(a.rules)
-	for _, fields := range lines {
-		r := rule{dir: dir, effect: effectOf(fields[1:], a.macros)}
-		if r.effect != none && r.compile(fields[0]) {
-			if a.rules, a.cost = append(a.rules, r), a.cost+1; r.pattern != nil {
-				a.cost += 8 + len(fields[0])
+	for _, parsed := range patterns {
+		r := rule{dir: dir, assignments: slices.DeleteFunc(parsed.assignments, a.hasNoSay)}
+		if len(r.assignments) > 0 && r.compile(parsed.pattern) {
+			// Only a rule that names the filter last is sure to end the search where it matches.
+			if a.rules, a.cost = append(a.rules, r), a.cost+1; r.assignments[len(r.assignments)-1].name != "filter" {
+				a.cost += assignmentCost * len(r.assignments)
+			}
+			if r.pattern != nil {
+				a.cost += 8 + len(parsed.pattern)
 			}
 		}
 	}
 	return a
+}
+
+func (a Attributes) hasNoSay(in assignment) bool {
+	return in.name != "filter" && len(a.macros[in.name]) == 0
 }
 
 // IsEmpty reports whether nothing here has a say in the directories below.
@@ -72,135 +79,78 @@ func (a Attributes) Cost() int { return a.cost }
 
 // Tracks reports whether a file, by its path from the top, has filter=lfs.
 func (a Attributes) Tracks(path string) bool {
-	name := path[strings.LastIndexByte(path, '/')+1:]
+	name, decided := path[strings.LastIndexByte(path, '/')+1:], map[string]bool{}
 	for _, r := range slices.Backward(a.rules) {
 		subject := name
 		if r.isAnchored {
 			subject = path[len(r.dir):]
 		}
 		if r.pattern == nil && strings.HasSuffix(subject, r.suffix) || r.pattern != nil && r.pattern.MatchString(bytewise(subject)) {
-			return r.effect == setsLFS
+			if word := a.filterIn(r.assignments, decided); word != "" {
+				return word == "filter=lfs"
+			}
 		}
 	}
 	return false
 }
 
-// splitLine returns a pattern and its attributes.
-func splitLine(line string) []string {
-	isSpace := func(r rune) bool { return strings.ContainsRune(" \t\r\n", r) }
-	if line = strings.TrimFunc(line, isSpace); len(line) >= maxLine || strings.HasPrefix(line, "#") {
-		return nil
-	}
-	if quoted, err := strconv.QuotedPrefix(line); err == nil && line[0] == '"' {
-		pattern, _ := strconv.Unquote(quoted)
-		return append([]string{pattern}, strings.FieldsFunc(line[len(quoted):], isSpace)...)
-	}
-	return strings.FieldsFunc(line, isSpace)
-}
-
-// readMacros takes several rounds, since one macro may use another that follows it.
-func readMacros(lines [][]string) map[string]effect {
-	macros := map[string]effect{}
-	for range maxMacroDepth {
-		for _, fields := range lines {
-			if name, isMacro := strings.CutPrefix(fields[0], "[attr]"); isMacro {
-				if macros[name] = effectOf(fields[1:], macros); macros[name] == none {
-					delete(macros, name)
-				}
+// filterIn returns the last word about the filter, or "". Of a macro too only the last word counts,
+// and only if that sets it does the macro stand for its own words.
+func (a Attributes) filterIn(assignments []assignment, decided map[string]bool) string {
+	for _, in := range slices.Backward(assignments) {
+		if in.name == "filter" {
+			return in.word
+		}
+		if decided[in.name] {
+			continue
+		}
+		if decided[in.name] = true; in.word == in.name {
+			if word := a.filterIn(a.macros[in.name], decided); word != "" {
+				return word
 			}
 		}
 	}
-	return macros
+	return ""
 }
 
-func effectOf(attributes []string, macros map[string]effect) effect {
-	for _, attribute := range slices.Backward(attributes) {
-		switch name, _, _ := strings.Cut(strings.TrimLeft(attribute, "-!"), "="); {
-		case attribute == "filter=lfs":
-			return setsLFS
-		case name == "filter":
-			return setsOther
-		case macros[attribute] != none:
-			return macros[attribute]
-		}
+type line struct {
+	pattern     string
+	assignments []assignment
+}
+
+var assignmentForm = regexp.MustCompile(`(?s)^[-!]?([\w.][-\w.]*)(?:=.*)?$`)
+
+// parseLine refuses the whole line for one bad name, as git does.
+func parseLine(text string) (parsed line, isValid bool) {
+	isSpace := func(r rune) bool { return strings.ContainsRune(" \t\r\n", r) }
+	if text = strings.TrimFunc(text, isSpace); text == "" || len(text) >= maxLine || text[0] == '#' {
+		return line{}, false
 	}
-	return none
+	words := strings.FieldsFunc(text, isSpace)
+	parsed.pattern, words = words[0], words[1:]
+	if quoted, err := strconv.QuotedPrefix(text); err == nil && text[0] == '"' {
+		parsed.pattern, _ = strconv.Unquote(quoted)
+		words = strings.FieldsFunc(text[len(quoted):], isSpace)
+	}
+	for _, word := range words {
+		match := assignmentForm.FindStringSubmatch(word)
+		if match == nil {
+			return line{}, false
+		}
+		parsed.assignments = append(parsed.assignments, assignment{match[1], word})
+	}
+	return parsed, true
 }
 
 // compile reports whether the pattern can match a file.
 func (r *rule) compile(pattern string) bool {
-	if strings.HasPrefix(pattern, "!") || strings.HasPrefix(pattern, "[attr]") || strings.HasSuffix(pattern, "/") {
+	if strings.HasPrefix(pattern, "!") || strings.HasSuffix(pattern, "/") {
 		return false
 	}
 	if suffix, hasStar := strings.CutPrefix(pattern, "*"); hasStar && !strings.ContainsAny(suffix, `*?[\/`) {
 		r.suffix = suffix
 		return true
 	}
-	r.isAnchored = strings.Contains(pattern, "/")
-	expression, isValid := translate(bytewise(strings.TrimPrefix(pattern, "/")))
-	var err error
-	r.pattern, err = regexp.Compile(`(?s)^` + expression + `$`)
-	return isValid && err == nil
-}
-
-// bytewise makes a character of each byte, since git matches bytes and regexp matches characters.
-func bytewise(text string) string {
-	if !strings.ContainsFunc(text, func(r rune) bool { return r > unicode.MaxASCII }) {
-		return text
-	}
-	runes := make([]rune, len(text))
-	for i := range runes {
-		runes[i] = rune(text[i])
-	}
-	return string(runes)
-}
-
-// globToken is an escaped character, stars, a bracket expression or any other character.
-var (
-	globToken    = regexp.MustCompile(`(?s)\\.|\*+/?|\[[!^]?\]?(?:\[:[a-z]+:\]|\\.|[^\]\\])*\]|.`)
-	bracketToken = regexp.MustCompile(`(?s)\[:[a-z]+:\]|\\.|.`)
-)
-
-// translate turns a pattern of gitignore(5) into a regular expression.
-func translate(pattern string) (expression string, isValid bool) {
-	var out strings.Builder
-	for _, span := range globToken.FindAllStringIndex(pattern, -1) {
-		token := pattern[span[0]:span[1]]
-		isWholeName := strings.HasPrefix(token, "**") && (span[0] == 0 || pattern[span[0]-1] == '/')
-		switch {
-		case token == `\` || token == "[":
-			return "", false
-		case isWholeName && strings.HasSuffix(token, "/"):
-			out.WriteString(`(?:.*/)?`)
-		case isWholeName && span[1] == len(pattern):
-			out.WriteString(`.*`)
-		case token[0] == '*':
-			out.WriteString(`[^/]*` + strings.TrimLeft(token, "*"))
-		case token == "?":
-			out.WriteString(`[^/]`)
-		case token[0] == '[':
-			out.WriteString(translateBracket(token[1 : len(token)-1]))
-		default:
-			out.WriteString(regexp.QuoteMeta(strings.TrimPrefix(token, `\`)))
-		}
-	}
-	return out.String(), true
-}
-
-func translateBracket(members string) string {
-	class := "["
-	if strings.HasPrefix(members, "!") || strings.HasPrefix(members, "^") {
-		class, members = "[^/", members[1:]
-	}
-	for i, token := range bracketToken.FindAllString(members, -1) {
-		switch {
-		case strings.HasPrefix(token, "[:") || token == "-" && i > 0:
-			class += token
-		case token == `\-` || token == "-":
-			class += `\-`
-		default:
-			class += regexp.QuoteMeta(strings.TrimPrefix(token, `\`))
-		}
-	}
-	return class + "]"
+	r.isAnchored, r.pattern = strings.Contains(pattern, "/"), compileGlob(strings.TrimPrefix(pattern, "/"))
+	return r.pattern != nil
 }

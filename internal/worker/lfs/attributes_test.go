@@ -1,8 +1,10 @@
 package lfs_test
 
 import (
+	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -42,36 +44,80 @@ var attributeFiles = [][2]string{
 	{"é.* LFS"},
 	{"[attr]large big -text\n[attr]big LFS\n*.bin large"},
 	{"[attr]big LFS\na.bin LFS\n*.bin -big"},
+	{"[attr]big LFS\n*.bin big\na.bin -big\nb.bin big=no", "a.bin !big"},
+	{"[attr]binary LFS\n[attr]big LFS\n[attr]big -text\na.bin binary\nb.bin big"},
+	{"/d[[:punct:]]a.bin LFS\n/e[+-9]a.bin LFS\n/d[/]a.txt LFS\n[b-a].bin LFS"},
+	{"a.bin LFS # a comment, which git takes for a bad name\nb.bin LFS"},
 	{"*.bin LFS", "*.bin -filter\n/e/a.bin LFS"},
 	{"[attr]big LFS", "[attr]own LFS\n*.txt own\na.bin big"},
 	{"", "/a.bin LFS\ne/** LFS\nd/a.txt LFS"},
 }
 
-func tracks(top, inD, path string) bool {
-	attributes := lfs.Attributes{}.With("", []byte(top))
-	if strings.HasPrefix(path, "d/") {
-		attributes = attributes.With("d/", []byte(inD))
+func tracker(top, inD string) func(path string) bool {
+	atTop := lfs.Attributes{}.With("", []byte(top))
+	below := atTop.With("d/", []byte(inD))
+	return func(path string) bool {
+		if strings.HasPrefix(path, "d/") {
+			return below.Tracks(path)
+		}
+		return atTop.Tracks(path)
 	}
-	return attributes.Tracks(path)
 }
 
 func spelledOut(files [2]string) (top, inD string) {
 	return strings.ReplaceAll(files[0], "LFS", "filter=lfs"), strings.ReplaceAll(files[1], "LFS", "filter=lfs")
 }
 
+// checkAgainstGit returns how many paths git tracks by these files.
+func checkAgainstGit(t *testing.T, repo *gittest.Repo, checkout string, files [2]string) int {
+	t.Helper()
+	top, inD := spelledOut(files)
+	require.NoError(t, os.MkdirAll(filepath.Join(checkout, "d"), 0o700))
+	require.NoError(t, os.WriteFile(filepath.Join(checkout, ".gitattributes"), []byte(top), 0o600))
+	require.NoError(t, os.WriteFile(filepath.Join(checkout, "d/.gitattributes"), []byte(inD), 0o600))
+	answer := "\x00" + repo.Pipe(strings.Join(paths, "\x00"), "-C", checkout, "--work-tree=.", "check-attr", "--stdin", "-z", "filter")
+	tracks := tracker(top, inD)
+	for _, path := range paths {
+		assert.Equal(t, strings.Contains(answer, "\x00"+path+"\x00filter\x00lfs\x00"), tracks(path), "%s by %q", path, files)
+	}
+	return strings.Count(answer, "\x00lfs\x00")
+}
+
 func TestAttributesMeanWhatTheyDoToGit(t *testing.T) {
 	repo, checkout := gittest.NewRepo(t, nil), t.TempDir()
-	require.NoError(t, os.Mkdir(filepath.Join(checkout, "d"), 0o700))
 	for _, files := range attributeFiles {
-		top, inD := spelledOut(files)
-		require.NoError(t, os.WriteFile(filepath.Join(checkout, ".gitattributes"), []byte(top), 0o600))
-		require.NoError(t, os.WriteFile(filepath.Join(checkout, "d/.gitattributes"), []byte(inD), 0o600))
-		answer := "\x00" + repo.Pipe(strings.Join(paths, "\x00"), "-C", checkout, "--work-tree=.", "check-attr", "--stdin", "-z", "filter")
-		require.Contains(t, answer, "\x00lfs\x00", "%q", files)
-		for _, path := range paths {
-			assert.Equal(t, strings.Contains(answer, "\x00"+path+"\x00filter\x00lfs\x00"), tracks(top, inD, path), "%s by %q", path, files)
-		}
+		assert.Positive(t, checkAgainstGit(t, repo, checkout, files), "%q", files)
 	}
+}
+
+// Some versions of git let two stars span directories after a plain prefix, against their own manual.
+var dependsOnTheVersion = regexp.MustCompile(`^[^*?[]*[^*?[/]\*\*`)
+
+func TestGeneratedAttributesMeanWhatTheyDoToGit(t *testing.T) {
+	repo, checkout, random := gittest.NewRepo(t, nil), t.TempDir(), rand.New(rand.NewPCG(1, 1))
+	some := func(most int, separator, choices string) string {
+		all, picked := strings.Fields(choices), make([]string, 1+random.IntN(most))
+		for i := range picked {
+			picked[i] = all[random.IntN(len(all))]
+		}
+		return strings.Join(picked, separator)
+	}
+	file := func() (content string) {
+		for range 8 {
+			bracket := "[" + some(4, "", `a b d . / ! ^ - - ] \] \- + 9 [:punct:] [:alpha:] [:nothing:] [`) + "]"
+			pattern := some(3, "", "* * * ** ? / / d d/ e/ a .bin a.bin "+bracket+" "+bracket)
+			if random.IntN(4) == 0 || dependsOnTheVersion.MatchString(pattern) {
+				pattern = "[attr]" + some(1, "", "big huge binary filter")
+			}
+			content += pattern + " " + some(2, " ", "LFS LFS LFS -filter filter big big -big big=1 huge !huge binary text no/name") + "\n"
+		}
+		return content
+	}
+	tracked := 0
+	for range 300 {
+		tracked += checkAgainstGit(t, repo, checkout, [2]string{file(), file()})
+	}
+	assert.Greater(t, tracked, 300)
 }
 
 func TestADirectorysAttributesDoNotReachItsSibling(t *testing.T) {
@@ -90,8 +136,8 @@ func FuzzAttributes(f *testing.F) {
 		f.Add(top, inD, paths[i%len(paths)])
 	}
 	f.Fuzz(func(t *testing.T, top, inD, path string) {
-		tracks(top, inD, path)
-		require.True(t, tracks(top, inD+"\n** filter=lfs", "d/"+path))
-		require.False(t, tracks(top, inD+"\n* -filter", "d/"+path))
+		tracker(top, inD)(path)
+		require.True(t, tracker(top, inD+"\n** filter=lfs")("d/"+path))
+		require.False(t, tracker(top, inD+"\n* -filter")("d/"+path))
 	})
 }
