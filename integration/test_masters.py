@@ -5,11 +5,16 @@ import json
 import shlex
 import shutil
 from collections import ChainMap
+from contextlib import suppress
+from functools import partial
 
 import pytest
+import salt.client
+import salt.config
+from salt.exceptions import SaltClientError
 
 from harness import manual, system
-from harness.daemons import Master, Minion
+from harness.daemons import Master, Minion, succeeded
 
 pytestmark = pytest.mark.once
 
@@ -22,6 +27,14 @@ def on_all(master, having, **words):
         args = [arg.replace(f"${name}", value) for arg in args]
     done = master.cli(program, "--out=json", "--out-indent=-1", "--timeout=120", *args)
     return done.code, dict(ChainMap(*map(json.loads, done.stdout.splitlines())))
+
+
+def takes_jobs(master):
+    opts = salt.config.master_config(str(master.config_dir / "master"))
+    with salt.client.get_local_client(mopts=opts) as client, suppress(SaltClientError):
+        client.run_job("nobody", "test.ping")
+        return True
+    return False
 
 
 def test_one_command_updates_pins_and_rolls_back_two_masters(root, make_repo, closing):
@@ -73,6 +86,59 @@ def test_one_command_updates_pins_and_rolls_back_two_masters(root, make_repo, cl
     assert code != 0
     assert all("is pinned" in str(answer) for answer in answers.values())
     assert minions[1].call("cp.get_file_str", "salt://a") == "2"
+
+
+def test_a_cluster_shares_its_cachedir_and_one_command_rolls_it_back(root, make_repo, closing):
+    repo = make_repo({"a": "1", "top.sls": "base: {'*': [it]}", "it.sls": "it: test.nop"})
+    hosts = ["127.0.0.1", "127.0.0.2"]
+    config = {
+        "fileserver_backend": ["gitsnap"],
+        "gitfs_remotes": [repo.url],
+        "gitsnap_poll": False,
+        "engines": ["gitsnap"],
+        "cluster_id": "cluster",
+        "cluster_pki_dir": str(root / "keys"),
+        "cluster_pool_port": system.free_port(),
+    }
+    for name in "shared", "keys":
+        (root / name).mkdir()
+    masters = []
+    for host, peer in zip(hosts, reversed(hosts), strict=True):
+        own = {"id": host, "interface": host, "cluster_peers": [peer]}
+        masters.append(closing(Master(root / host, config | own)))
+        (root / host / "cache").symlink_to(root / "shared")
+        masters[-1].start()
+    for master in masters:
+        master.wait_for(partial(takes_jobs, master), "the cluster to form")
+    first = masters[0]
+    for name, master in zip(["master1", "master2"], masters, strict=True):
+        minion = closing(Minion(root / name, first, name))
+        shutil.copy(master.config_dir / "master", minion.config_dir)
+        minion.start()
+
+    def agreed(command, **words):
+        code, answers = on_all(first, f"gitsnap.{command}", **words)
+        assert (code, sorted(answers)) == (0, ["master1", "master2"]), answers
+        return list(answers.values())
+
+    before = agreed("generation")
+    assert before[0] == before[1]
+    assert len(list((root / "shared/gitsnap").iterdir())) == 2
+    commit = repo.push({"a": "2"})
+    assert [answer["served"] for answer in agreed("update", COMMIT=commit)] == [commit] * 2
+    assert minion.call("cp.get_file_str", "salt://a") == "2"
+    assert [answer["generation"] for answer in agreed("rollback")] == before
+    assert minion.call("cp.get_file_str", "salt://a") == "1"
+    assert succeeded(minion.call("state.apply"))
+
+
+def test_members_of_a_cluster_may_have_the_same_sock_dir(root, make_repo, serve):
+    url, cluster = make_repo({"a": "1"}).url, {"cluster_id": "c", "cluster_pki_dir": str(root)}
+    for interface in "127.0.0.1", "127.0.0.2":
+        member = serve(url, interface=interface, **cluster)
+        assert member.read("a") == b"1"
+
+    assert len(list(member.cache.iterdir())) == 2
 
 
 def test_another_machines_master_is_told_to_take_its_own_sock_dir(make_repo, serve):

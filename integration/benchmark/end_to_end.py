@@ -65,7 +65,7 @@ def measure(bench, case, site, stack):
 class Pair:
     def __init__(self, bench, config, stack):
         self.master = stack.enter_context(bench.master(config))
-        self.minion = Minion(stack.enter_context(bench.directory()), self.master)
+        self.minion = Minion(stack.enter_context(bench.directory()), self.master, keysize=2048)
         stack.callback(self.minion.close)
         # Or it would ask every environment for a top file, which costs stock far more than roots.
         self.minion.config["saltenv"] = "base"

@@ -152,7 +152,8 @@ class Master(_Node):
 
     def start(self):
         self.launch()
-        self.wait_for(lambda: system.is_listening(self.config["ret_port"]), "the master")
+        port, host = self.config["ret_port"], self.config["interface"]
+        self.wait_for(lambda: system.is_listening(port, host), "the master")
 
     def run(self, *args, config_dir=None):
         # salt-run counts on a master to have made this.
@@ -183,7 +184,7 @@ class Master(_Node):
 class Minion(_Node):
     role = "minion"
 
-    def __init__(self, root, master, name="minion"):
+    def __init__(self, root, master, name="minion", keysize=1024):
         config = {
             "pillar_mask_output": False,
             "id": name,
@@ -191,6 +192,8 @@ class Minion(_Node):
             "master_port": master.config["ret_port"],
             "acceptance_wait_time": 1,
             "random_reauth_delay": 0,
+            # Salt 3008 checks its key anew for each connection, which is slow at 2048 bits.
+            "keysize": keysize,
         }
         super().__init__(root, config, None)
         self.master = master
