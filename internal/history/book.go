@@ -43,6 +43,9 @@ type series struct {
 // seen is no environment's name. Its one record says when the entry was last in a config.
 const seen = ""
 
+// journalSlack is small because each update writes a whole series again.
+const journalSlack = 256 << 10
+
 // Book is the history of one daemon's cache. It reads its file when it is first needed.
 type Book struct {
 	dir       store.Dir
@@ -66,7 +69,8 @@ func (b *Book) lock() (unlock func()) {
 	if b.journal == nil {
 		var all map[string]*series
 		b.journal, all = store.OpenJournal[series](b.dir, "history.jsonl")
-		b.journal.Durability, b.entries = store.Durable, map[string]map[string]*series{}
+		b.journal.Durability, b.journal.Slack = store.Durable, journalSlack
+		b.entries = map[string]map[string]*series{}
 		for key, s := range all {
 			if entry, env, _ := strings.Cut(key, "\n"); len(s.Records) > 0 {
 				b.envsOf(entry)[env], b.update = s, max(b.update, s.last().Update)

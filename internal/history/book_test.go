@@ -1,6 +1,8 @@
 package history_test
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -61,4 +63,22 @@ func TestGoingBackPassesOverARefusal(t *testing.T) {
 
 	require.NoError(t, err)
 	assert.Equal(t, commit(1), past.Serving["states"])
+}
+
+func TestTheFileStaysSmallAndWholeOverManyUpdates(t *testing.T) {
+	dir, owned := t.TempDir(), func() bool { return true }
+	book := history.Open(store.Dir(dir), owned)
+	t.Cleanup(book.Close)
+
+	var largest int64
+	for i := range 1000 {
+		serving := map[string]map[string]history.Served{"states": {"base": commit(byte(1 + i%200))}}
+		require.NoError(t, book.Note(serving, limit, start))
+		info, err := os.Stat(filepath.Join(dir, "history.jsonl"))
+		require.NoError(t, err)
+		largest = max(largest, info.Size())
+	}
+
+	assert.Less(t, largest, int64(300<<10))
+	assert.Equal(t, book.Records("states"), history.Open(store.Dir(dir), owned).Records("states"))
 }

@@ -8,8 +8,12 @@ import (
 	"time"
 )
 
-// compactAbove is how many outdated lines a journal may hold beyond its live ones.
-const compactAbove = 10_000
+const (
+	// compactAbove is how many outdated lines a journal may hold beyond its live ones.
+	compactAbove = 10_000
+	// defaultSlack is more than that many lines of a usual length.
+	defaultSlack = 8 << 20
+)
 
 // Journal keeps a map that changes with every request across a kill of the
 // daemon, at the cost of one unsynced write for each change. It is not safe
@@ -17,12 +21,16 @@ const compactAbove = 10_000
 type Journal[V any] struct {
 	// Durability says whether a compaction is synced. A Durable journal is also kept when one fails.
 	Durability Durability
+	// Slack is how many bytes it may grow beyond twice its compacted size, since lines can be long.
+	Slack int
 
 	dir  Dir
 	path string
 	// file is nil until the first Compact, and after a write has failed.
 	file  *os.File
 	lines int
+	// size is that of the file, and compactedSize what it was after the last Compact.
+	size, compactedSize int
 }
 
 type journalLine[V any] struct {
@@ -33,7 +41,7 @@ type journalLine[V any] struct {
 
 // OpenJournal returns what a journal holds, less any line that a crash has torn. Call Compact next.
 func OpenJournal[V any](dir Dir, name string) (*Journal[V], map[string]*V) {
-	j := &Journal[V]{dir: dir, path: dir.join(name)}
+	j := &Journal[V]{Slack: defaultSlack, dir: dir, path: dir.join(name)}
 	values := map[string]*V{}
 	data, _ := os.ReadFile(j.path) // without it, nothing was held
 	for text := range bytes.Lines(data) {
@@ -52,9 +60,17 @@ func OpenJournal[V any](dir Dir, name string) (*Journal[V], map[string]*V) {
 // Put records a key's value, or with nil that it is gone. The next Compact makes up for a failure.
 func (j *Journal[V]) Put(key string, value *V) {
 	j.lines++
-	if j.file != nil && json.NewEncoder(j.file).Encode(journalLine[V]{Format, key, value}) != nil {
+	if j.file != nil && json.NewEncoder((*appender[V])(j)).Encode(journalLine[V]{Format, key, value}) != nil {
 		j.Close()
 	}
+}
+
+// appender writes to a journal's file and counts the bytes.
+type appender[V any] Journal[V]
+
+func (a *appender[V]) Write(line []byte) (int, error) {
+	a.size += len(line)
+	return a.file.Write(line)
 }
 
 // Touch notes that what the journal holds was still true at this time.
@@ -73,7 +89,7 @@ func (j *Journal[V]) IsEmpty() bool { return j.lines == 0 && j.Touched().IsZero(
 
 // Compact replaces the journal with the live values, if it is mostly outdated or has missed a write.
 func (j *Journal[V]) Compact(count int, live iter.Seq2[string, *V]) error {
-	if j.file != nil && j.lines < 2*count+compactAbove {
+	if j.file != nil && j.lines < 2*count+compactAbove && j.size < 2*j.compactedSize+j.Slack {
 		return nil
 	}
 	var content bytes.Buffer
@@ -94,7 +110,7 @@ func (j *Journal[V]) Compact(count int, live iter.Seq2[string, *V]) error {
 		// What it holds is out of date, and a successor must not act on it.
 		_ = os.Remove(j.path)
 	}
-	j.lines = count
+	j.lines, j.size, j.compactedSize = count, content.Len(), content.Len()
 	return err
 }
 
