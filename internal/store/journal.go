@@ -60,17 +60,17 @@ func OpenJournal[V any](dir Dir, name string) (*Journal[V], map[string]*V) {
 // Put records a key's value, or with nil that it is gone. The next Compact makes up for a failure.
 func (j *Journal[V]) Put(key string, value *V) {
 	j.lines++
-	if j.file != nil && json.NewEncoder((*appender[V])(j)).Encode(journalLine[V]{Format, key, value}) != nil {
+	if j.file == nil {
+		return
+	}
+	line, err := json.Marshal(journalLine[V]{Format, key, value})
+	if err == nil {
+		j.size += len(line) + 1
+		_, err = j.file.Write(append(line, '\n'))
+	}
+	if err != nil {
 		j.Close()
 	}
-}
-
-// appender writes to a journal's file and counts the bytes.
-type appender[V any] Journal[V]
-
-func (a *appender[V]) Write(line []byte) (int, error) {
-	a.size += len(line)
-	return a.file.Write(line)
 }
 
 // Touch notes that what the journal holds was still true at this time.
