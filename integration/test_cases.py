@@ -48,6 +48,7 @@ def test_only_the_new_config_shows(make_repo, serve):
     assert (removed.envs(), removed.files(), removed.files("dev")) == (["base"], ["new"], [])
 
 
+@pytest.mark.internals
 def test_each_top_file_finds_its_own_repositorys_sls(make_repo, local_salt):
     flat = make_repo({"top.sls": TOP, "data.sls": "flat: 1", "shared.sls": "shared: 1"})
     nested = make_repo(

@@ -47,7 +47,6 @@ def state_of(directory):
     return {path: path.read_bytes() for path in directory.rglob("*") if path.is_file()}
 
 
-@pytest.mark.slow
 def test_no_difference_and_then_a_stale_stock(make_repo, on_stock):
     states = make_repo({"a": "1", "run": "x", "link": Link("a")})
     states.push({"a": "dev"}, "dev")

@@ -64,6 +64,7 @@ def site():
         yield outages.Site(path, stack)
 
 
+@pytest.mark.internals
 def test_a_highstate_that_missed_the_environments_does_not_go_on_with_base_alone(site):
     site.binary.chmod(0o644)
     (site.root / "soon-back").touch()
@@ -77,7 +78,17 @@ def test_a_highstate_that_missed_the_environments_does_not_go_on_with_base_alone
     assert "could not be given the list of environments" in site.master.log()
 
 
-@pytest.fixture(scope="module", params=outages.ALL, ids=lambda outage: outage.__name__)
+# To Salt, the others look like the first of these.
+PINNED = (outages.NeverFetched, outages.BetweenChunks)
+
+
+@pytest.fixture(
+    scope="module",
+    params=[
+        pytest.param(o, id=o.__name__, marks=[pytest.mark.internals] if o in PINNED else [])
+        for o in outages.ALL
+    ],
+)
 def outage(site, request):
     with contextlib.closing(request.param(site)) as outage:
         yield outage

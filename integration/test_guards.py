@@ -30,7 +30,6 @@ def gpg(root):
     run("gpgconf", "--homedir", home, "--kill", "all")
 
 
-@pytest.mark.slow
 def test_the_recipe_keeps_a_syntax_error_from_the_fleet(root, make_repo, local_salt):
     script = root / "check-pillar"
     script.write_text(manual.example("validate.md", "#!/bin/sh"))

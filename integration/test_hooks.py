@@ -43,6 +43,7 @@ def test_fileserver_update(make_repo, serve, arguments):
     assert master.read("a") == b"2"
 
 
+@pytest.mark.internals
 def test_gitfs_means_gitsnap_to_every_caller(make_repo, serve):
     repo = make_repo({"a": "1"})
     master = serve(repo.url, fileserver_backend=["roots", "gitsnap"])
@@ -58,6 +59,7 @@ def test_gitfs_means_gitsnap_to_every_caller(make_repo, serve):
 
 
 @pytest.mark.parametrize("module", [salt.runners.cache, salt.runners.fileserver])
+@pytest.mark.internals
 def test_a_replaced_runner_keeps_every_function_and_its_manual(local_salt, module):
     name, aliases = module.__name__.rpartition(".")[2], getattr(module, "__func_alias__", {})
     loaded = salt.loader.runner(local_salt().opts)
@@ -128,7 +130,6 @@ def test_git_pillar_update(make_repo, local_salt, https):
     [["gitsnap", "gitfs"], pytest.param(["gitfs", "gitsnap"], marks=pytest.mark.once)],
     ids="-".join,
 )
-@pytest.mark.slow
 def test_beside_stock_each_hook_reaches_both(make_repo, make_master, order):
     states = make_repo({"a": "1"})
     ours, theirs = (make_repo({"top.sls": TOP, "data.sls": f"{key}1: x"}) for key in "ab")
@@ -152,7 +153,6 @@ def test_beside_stock_each_hook_reaches_both(make_repo, make_master, order):
     assert len(master.run("fileserver.lock", "backend=gitfs").data["locked"]) == 2
 
 
-@pytest.mark.slow
 def test_a_reactor_updates_and_the_event_tells_each_change_once(root, make_repo, make_master):
     react = "a: {runner.fileserver.update: [backend: gitfs]}\nb: {runner.git_pillar.update: []}\n"
     hooked, polled = make_repo({"react.sls": react}), make_repo({"b": "1"})

@@ -11,7 +11,6 @@ from harness import system
 from saltext.gitsnap import client
 
 
-@pytest.mark.slow
 def test_explain_names_the_origin_and_what_it_shadows_in_other_backends_too(
     root, make_repo, make_master
 ):
@@ -40,7 +39,6 @@ def test_explain_names_the_origin_and_what_it_shadows_in_other_backends_too(
     assert 'no branch or tag "2024"' in unpushed["others"][0]["reason"]
 
 
-@pytest.mark.slow
 def test_doctor_shows_how_to_call_each_synced_runner_or_why_it_does_not_load(
     root, make_repo, make_master
 ):

@@ -5,7 +5,6 @@ import pytest
 from harness import system
 
 
-@pytest.mark.slow
 def test_life_beside_a_master(make_repo, make_master):
     repo = make_repo({"a": "1"})
     master = make_master(
@@ -58,7 +57,6 @@ def test_a_master_replaces_a_shells_daemon_and_takes_it_along_when_killed(
     master.wait_until_gitsnap_is_gone()
 
 
-@pytest.mark.slow
 def test_a_master_with_only_pillar_polls_and_logs(make_repo, make_master, make_minion):
     repo = make_repo({"top.sls": "base:\n  '*': [a]\n", "a.sls": "first: 1"})
     master = make_master(
@@ -95,7 +93,6 @@ def test_a_master_with_only_pillar_polls_and_logs(make_repo, make_master, make_m
         ),
     ],
 )
-@pytest.mark.slow
 def test_a_bad_entry_stops_the_master_with_one_clear_error(make_master, config, error):
     master = make_master(fileserver_backend=["gitsnap"], **config)
 

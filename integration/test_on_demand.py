@@ -28,6 +28,7 @@ def refusal(master, *entries):
     return str(pillar["_errors"])
 
 
+@pytest.mark.internals
 def test_only_where_it_is_allowed_and_fetched_for_each_call(https, make_repo, master):
     https.password = None
     repo = make_repo({"top.sls": TOP, "data.sls": "v: 1"})
@@ -79,6 +80,7 @@ def test_any_other_gets_no_credential_of_the_master(root, home, https, make_repo
     assert "authentication failed" in refusal(allowing, {url: guess})
 
 
+@pytest.mark.internals
 def test_any_other_runs_nothing_and_reads_nothing_on_the_master(root, https, make_repo, master):
     https.password = None
     ran = root / "ran"
@@ -112,6 +114,7 @@ def test_no_path_file_or_key_of_the_master_can_be_named(https, make_repo, master
     assert https.logins == []
 
 
+@pytest.mark.internals
 def test_another_source_that_changes_the_request_does_not_make_it_trusted(root, make_repo, master):
     (root / "more" / "pillar").mkdir(parents=True)
     (root / "more" / "pillar" / "eater.py").write_text("def ext_pillar(_, __, x): x.clear()")

@@ -1,5 +1,6 @@
 """Salt's options, by the names that the installed Salt has."""
 
+import pytest
 import salt.config
 import salt.utils.gitfs
 from salt.fileserver import gitfs
@@ -13,6 +14,7 @@ def config_findings(master):
     return [f["problem"] for f in doctor["faults"] + doctor["warnings"] if f["check"] == "config"]
 
 
+@pytest.mark.internals
 def test_every_global_option_of_stock_is_known(make_repo, serve):
     # The providers have no default, and so are in none of Salt's tables.
     names = {*DEFAULTS, *salt.config.VALID_OPTS, "gitfs_provider", "git_pillar_provider"}
@@ -25,6 +27,7 @@ def test_every_global_option_of_stock_is_known(make_repo, serve):
     assert "gitfs_next_year" in config_findings(serve(**config, gitfs_next_year=1))[0]
 
 
+@pytest.mark.internals
 def test_every_option_of_an_entry_is_known(make_repo, serve):
     def entry(module, prefix, heading):
         names = (

@@ -53,11 +53,13 @@ def expected(os_name):
     return {name: {"os": os_name, "calls": 1, "sees": [], "own": {"is": name}} for name in remotes}
 
 
+@pytest.mark.internals
 def test_nothing_passes_between_minions_or_remotes(site):
     assert compile_for(site, "Haiku") == {**expected("Haiku"), "haiku": True}
     assert compile_for(site, "Plan9") == expected("Plan9")
 
 
+@pytest.mark.internals
 def test_a_module_that_is_synced_between_two_compiles_replaces_salts_own(site, modules):
     compile_for(site, "Plan9")
     (modules / "grains.py").write_text("def get(key):\n    return 'synced'\n")

@@ -50,7 +50,6 @@ def site(root, https, make_repo):
     return Site(https, make_repo, root / "node" / "target")
 
 
-@pytest.mark.slow
 def test_masterless_as_an_ordinary_user(root, site, stranger, closing):
     # Any poll would show, and the nested calls each compile pillar or make a file client.
     config = {**site.config, "gitfs_update_interval": 0.1, "git_pillar_update_interval": 0.1}
@@ -77,7 +76,6 @@ def test_masterless_as_an_ordinary_user(root, site, stranger, closing):
     solo.wait_until_gitsnap_is_gone()
 
 
-@pytest.mark.slow
 def test_salt_ssh_as_an_ordinary_user(root, site, ssh, stranger, make_master):
     site.target.parent.mkdir()
     master = make_master(**site.config, ssh_log_file="ssh.log")

@@ -38,6 +38,7 @@ def check_one_commit(live, run):
     return version
 
 
+@pytest.mark.internals
 def test_the_engine_stays_on_a_quiet_bus(live):
     """Salt 3007 reconnects after each wait in vain, and what is fired meanwhile is lost."""
     assert live.master.run("gitsnap.doctor").data["faults"] == [], "the engine runs"
@@ -80,6 +81,7 @@ def scheduled(live):
 
 
 @pytest.mark.parametrize("start", [salt_call, batch, scheduled])
+@pytest.mark.internals
 def test_every_way_to_start_a_run_reads_one_commit(live, start):
     live.served_pillar()  # only salt-call may build on a pillar compiled moments ago
     live.deploy()
@@ -94,6 +96,7 @@ def test_every_way_to_start_a_run_reads_one_commit(live, start):
     assert (event["fun"], event["ended"]) == ("state.apply", "returned")
 
 
+@pytest.mark.internals
 def test_state_single_which_never_asks_for_the_masters_options_reads_one_commit(live):
     with live.pushes():
         result = live.bus.call(
@@ -104,6 +107,7 @@ def test_state_single_which_never_asks_for_the_masters_options_reads_one_commit(
     assert len(set(live.take_delivered().values())) == 1
 
 
+@pytest.mark.internals
 def test_other_jobs_and_a_dead_daemon_do_not_end_a_run(live):
     version, commit, since = live.deploy(), live.repo.tip(), live.bus.now()
     jid = live.bus.publish("state.apply", "gated")
@@ -152,6 +156,7 @@ def test_a_salt_call_outlasts_other_jobs_and_a_silence_longer_than_the_timeout(l
     assert live.take_delivered() == {"file0": version, "file1": version}
 
 
+@pytest.mark.internals
 def test_a_queued_run_gets_what_was_pushed_before_it(live):
     first = live.bus.publish("state.apply", "gated")
     live.reach_gate()
@@ -168,6 +173,7 @@ def test_a_queued_run_gets_what_was_pushed_before_it(live):
     assert f"pillar {version}\n" in (live.target / "parts").read_text()
 
 
+@pytest.mark.internals
 def test_scheduled_runs_that_never_return_each_begin_on_the_newest(live):
     job = {"function": "state.apply", "job_args": ["gated"], "return_job": False}
     live.bus.call("schedule.add", "quiet", once=NEVER, persist=False, **job)
@@ -184,6 +190,7 @@ def test_scheduled_runs_that_never_return_each_begin_on_the_newest(live):
     live.bus.call("schedule.delete", "quiet", persist=False)
 
 
+@pytest.mark.internals
 def test_a_run_that_is_killed_does_not_hold_the_next_one_back(live):
     since = live.bus.now()
     jid = live.bus.publish("state.apply", "gated")

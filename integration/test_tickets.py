@@ -56,6 +56,7 @@ def worker(repo, local_salt):
     return worker
 
 
+@pytest.mark.internals
 def test_any_minion_is_answered_without_a_call_until_the_next_push(worker, repo, calls):
     calls.clear()
     assert worker.read("web 2\n\u00e9") == (["motd"], b"old")

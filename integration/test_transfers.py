@@ -52,7 +52,9 @@ def fetch(pipe):
     assert bool(fleet_bus.call("cp.hash_file", "salt://big")) == (newer is not None)
 
 
-@pytest.mark.parametrize("older", ["short", "much longer than one chunk"])
+@pytest.mark.parametrize(
+    "older", ["short", pytest.param("much longer than one chunk", marks=pytest.mark.internals)]
+)
 @pytest.mark.parametrize("newer", ["THE NEXT VERSION, WHICH IS LONGER STILL", None])
 def test_a_file_client_on_the_master_gets_one_version(make_repo, local_salt, older, newer):
     repo = make_repo({"motd": older, "other": ""})
@@ -73,6 +75,7 @@ def test_a_file_client_on_the_master_gets_one_version(make_repo, local_salt, old
     assert [salt.read("motd")] == other_thread == [newer and newer.encode()]
 
 
+@pytest.mark.internals
 def test_minions_too_old_to_name_themselves_do_not_share_a_download(make_repo, local_salt, caplog):
     def ask(function, cmd, **load):
         load |= {"cmd": cmd, "path": "motd", "saltenv": "base"}
