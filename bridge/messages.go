@@ -2,9 +2,8 @@ package bridge
 
 import "github.com/vmihailenco/msgpack/v5"
 
-// Protocol is the newest protocol version. A server also speaks every older
-// one, because a running master keeps its shims across an upgrade.
-const Protocol = 1
+// Protocol is the version of the wire. Both sides must have the same.
+const Protocol = 2
 
 // The operations, each with its argument and result type.
 const (
@@ -21,8 +20,8 @@ const (
 	OpStatus    = "status"    // -> Report[Status]
 	OpExplain   = "explain"   // Explain -> Explanation
 	OpDoctor    = "doctor"    // Doctor -> []Finding
-	OpNews      = "news"      // News
-	OpWatch     = "watch"     // -> Work; waits a moment for some
+	OpNews      = "news"      // Batch
+	OpWatch     = "watch"     // Watch -> Work; waits a moment for some
 	OpModules   = "modules"   // Synced -> Modules; waits a moment for a difference
 
 	OpUpdatePillar = "update_pillar" // UpdatePillar -> map[string]Outcome, by entry as it is written
@@ -93,6 +92,9 @@ type Caller struct {
 	Clock int64 `msgpack:"clock"`
 }
 
+// From returns the Caller of a request.
+func (c Caller) From() Caller { return c }
+
 // The values of Caller.Step.
 const (
 	// StepStart is Salt's _master_opts, with which a state run or a sync begins.
@@ -102,29 +104,24 @@ const (
 	StepFiles  = "files"
 )
 
-// RefusedEnv is an environment that is always refused, and that no ref can name. A shim that gets no
-// answer to Envs lists it, so that a run fails and does not go on with only some environments.
-const RefusedEnv = "gitsnap~refused"
-
 // Envs asks for the names of all environments.
 type Envs struct {
-	Caller Caller `msgpack:"caller,omitempty"`
+	Caller `msgpack:"caller,omitempty,noinline"`
 }
 
 // Find asks for one file of an environment.
 type Find struct {
 	Env    string `msgpack:"env"`
 	Path   string `msgpack:"path"`
-	Caller Caller `msgpack:"caller,omitempty"`
+	Caller `msgpack:"caller,omitempty,noinline"`
 	// Reader names whoever downloads the file, and gets one version from its hash to its last chunk.
 	Reader string `msgpack:"reader,omitempty"`
 	// Offset is where the Reader's next chunk starts. It is nil when the Reader asks for the hash.
 	Offset *int64 `msgpack:"offset,omitempty"`
 	// InlineUpTo asks for the chunk at Offset too, if the file is no larger than this.
 	InlineUpTo int64 `msgpack:"inline_up_to,omitempty"`
-	// WantsTicket asks for a Ticket too. Again says that this request may have counted before: as a Repeat, or in a call that broke off.
+	// WantsTicket asks for a Ticket too.
 	WantsTicket bool `msgpack:"wants_ticket,omitempty"`
-	Again       bool `msgpack:"again,omitempty"`
 }
 
 // File names immutable content. Minions may see all of it.
@@ -140,7 +137,9 @@ type File struct {
 
 // FileWithChunk saves a Read. Without a Chunk, that call is still needed.
 type FileWithChunk struct {
-	File   `msgpack:",inline"`
+	File `msgpack:",inline"`
+	// Length is how much of what is read at Find.Offset is to be sent. The offset that follows tells the version.
+	Length int64   `msgpack:"length,omitempty"`
 	Chunk  []byte  `msgpack:"chunk,omitempty"`
 	Ticket *Ticket `msgpack:"ticket,omitempty"`
 }
@@ -150,6 +149,7 @@ type Read struct {
 	Store  string `msgpack:"store"`
 	Blob   string `msgpack:"blob"`
 	Offset int64  `msgpack:"offset"`
+	Caller `msgpack:"caller,omitempty,noinline"`
 }
 
 // Location is a file in the cache that holds a File's content, for as long as it has this inode, size and time.
@@ -167,8 +167,8 @@ type List struct {
 	Env string `msgpack:"env"`
 	// Have is the Tag of a Listing that the client still holds.
 	Have        string `msgpack:"have"`
-	Caller      Caller `msgpack:"caller,omitempty"`
-	WantsTicket bool   `msgpack:"wants_ticket,omitempty"`
+	Caller      `msgpack:"caller,omitempty,noinline"`
+	WantsTicket bool `msgpack:"wants_ticket,omitempty"`
 }
 
 // Listing holds an environment's paths. If Tag equals List.Have, it holds none.
@@ -186,8 +186,8 @@ type Pillar struct {
 	PillarEnv string `msgpack:"pillarenv"`
 	SaltEnv   string `msgpack:"saltenv"`
 	// EnvFromSaltEnv is Salt's pillarenv_from_saltenv.
-	EnvFromSaltEnv bool   `msgpack:"pillarenv_from_saltenv"`
-	Caller         Caller `msgpack:"caller,omitempty"`
+	EnvFromSaltEnv bool `msgpack:"pillarenv_from_saltenv"`
+	Caller         `msgpack:"caller,omitempty,noinline"`
 	// Generation comes from a Render of an earlier block of the same compile.
 	Generation string `msgpack:"generation,omitempty"`
 }

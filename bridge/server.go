@@ -98,8 +98,8 @@ func checkHello(request Request) error {
 		return fmt.Errorf("a connection starts with %q, not %q", OpHello, request.Op)
 	}
 	_, err := Dispatch(request, func(hello Hello) (any, error) {
-		if hello.Protocol < 1 || hello.Protocol > Protocol {
-			return nil, fmt.Errorf("the client speaks protocol %d and the gitsnap daemon at most %d. "+
+		if hello.Protocol != Protocol {
+			return nil, fmt.Errorf("the client speaks protocol %d and the gitsnap daemon %d. "+
 				"Restart the salt-master so that both come from one install", hello.Protocol, Protocol)
 		}
 		return hello, nil

@@ -15,6 +15,8 @@ type Ticket struct {
 	// Whole says that Content is all of the file. The ticket then covers its only chunk and its end, and else just its hash.
 	Whole   bool   `msgpack:"whole"`
 	Content []byte `msgpack:"content"`
+	// Exempt lists the minions that no ticket of this Log covers.
+	Exempt []string `msgpack:"exempt,omitempty"`
 }
 
 // Repeat tells of a request that a client has answered from a Ticket. One write holds a newline,

@@ -60,7 +60,6 @@ def demo(root, stack):
         "fileserver_backend": ["gitsnap"],
         "gitfs_remotes": [{repo.url: [{"root": "states"}]}],
         "ext_pillar": [{"gitsnap": [{f"master {repo.url}": [{"root": "pillar"}]}]}],
-        "engines": ["gitsnap"],
     }
     show("Starting a minion, and a master with", yaml.safe_dump(config, sort_keys=False))
     master = stack.enter_context(contextlib.closing(Master(root / "master", config)))

@@ -23,14 +23,14 @@ def show(title, figures):
 def try_kills(root, args):
     figures = kills.run(root, args.kills - args.kills // 50, args.kills // 50, args.seed)
     show("kills", figures)
-    faults = figures["wrong"] + figures["runs on two commits"] + figures["manual repairs"]
-    return faults == 0 and figures["check"] == "clean"
+    faults = ("wrong", "runs on two commits", "runs that failed", "manual repairs")
+    return not any(figures.get(name) for name in faults) and figures["check"] == "clean"
 
 
 def try_tickets(root, args):
     figures = tickets.run(root, pushes=1000, seed=args.seed)
     show("tickets", figures)
-    return figures["wrong"] == 0 and figures["requests repeated"] > 0
+    return figures["wrong"] + figures["refused"] == 0 and figures["requests repeated"] > 0
 
 
 def try_remotes(root, _args):

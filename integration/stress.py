@@ -107,7 +107,6 @@ def stress_modules(root, subject, rounds):
     config = {
         "fileserver_backend": [subject["backend"]],
         "gitfs_remotes": [repo.url],
-        "engines": ["gitsnap"] if subject["backend"] == "gitsnap" else [],
     }
     with contextlib.ExitStack() as stack:
         master = stack.enter_context(contextlib.closing(Master(root / "master", config)))

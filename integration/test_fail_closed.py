@@ -2,11 +2,12 @@
 
 import contextlib
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness import outages, system
-from harness.daemons import succeeded
+from harness.daemons import Masterless, succeeded
 from saltext.gitsnap import launcher
 
 
@@ -66,16 +67,70 @@ def site():
 
 @pytest.mark.internals
 def test_a_highstate_that_missed_the_environments_does_not_go_on_with_base_alone(site):
-    site.binary.chmod(0o644)
-    (site.root / "soon-back").touch()
-    site.kill_daemon()
+    site.refuse_once()
 
     run = site.bus.call("state.apply")
 
-    assert not (site.root / "soon-back").exists()
-    assert not succeeded(run)
+    assert "gitsnap: cannot run" in run
     assert site.on_minion() == site.deployed
-    assert "could not be given the list of environments" in site.master.log()
+    assert "conf/a.conf" in site.bus.call("cp.list_master"), "it recovers"
+
+
+@pytest.mark.internals
+def test_a_highstate_fails_if_its_sync_has_swallowed_a_refusal(site):
+    since = site.bus.now()
+    with site.second_chunk_held(lambda: site.bus.publish("state.apply")) as jid:
+        site.refuse_once()
+
+    run = site.bus.result(jid)
+
+    assert not succeeded(run)
+    assert "gitsnap: the state run on this minion has failed" in run
+    assert "Permission denied" in run
+    assert site.on_minion() == site.deployed
+    event = site.bus.wait_for("salt/gitsnap/refused", since, id="minion", saltenv="base")
+    assert "Permission denied" in event["error"]
+    assert "conf/a.conf" in site.bus.call("cp.list_master"), "the next job is served"
+
+
+@pytest.fixture
+def solo(site, closing):
+    solo = closing(Masterless(site.root / "solo", site.config))
+    solo.env |= site.master.env
+    yield solo
+    solo.close()
+    shutil.rmtree(solo.root)
+
+
+@pytest.mark.internals
+def test_a_masterless_highstate_fails_if_its_sync_has_swallowed_a_refusal(site, solo):
+    highstate = (solo.cli, "salt-call", "--local", "--retcode-passthrough", "state.apply")
+    with (
+        ThreadPoolExecutor(1) as pool,
+        site.second_chunk_held(lambda: pool.submit(*highstate)) as run,
+    ):
+        site.refuse_once()
+
+    assert run.result().code != 0
+    assert "gitsnap: cannot run" in run.result().stdout + run.result().stderr
+    assert site.on_minion() == site.deployed
+
+
+@pytest.mark.internals
+def test_a_masterless_minion_fails_and_keeps_its_files(site, solo):
+    solo.write_config(solo.config_dir, gitfs_remotes=[f"file://{site.root}/gone.git"])
+    conf, motd = str(site.target / "conf"), str(site.target / "motd")
+
+    for job in [
+        ["cp.get_file", "salt://motd", motd],
+        ["cp.get_dir", "salt://conf", conf],
+        ["state.single", "file.recurse", conf, "source=salt://conf", "clean=True"],
+    ]:
+        done = solo.cli("salt-call", "--local", "--log-level=quiet", *job)
+
+        assert done.code != 0, job
+        assert "gitsnap: remote file://" in done.stdout + done.stderr, job
+        assert site.on_minion() == site.deployed, job
 
 
 # To Salt, the others look like the first of these.
@@ -129,10 +184,30 @@ def test_sync_all_keeps_the_modules(site, outage, saltenv):
     assert outage.is_logged()
 
 
-def test_the_minion_can_see_the_cause(site, outage):
+def test_a_copy_fails_with_the_cause_and_leaves_its_destination_alone(site, outage):
+    motd = str(site.target / "motd")
     with outage.in_force():
-        assert outage.cause in str(site.bus.call("cp.list_master"))
-        assert not isinstance(site.bus.call("cp.list_master_symlinks"), dict)
+        for job in [
+            ["cp.get_file", "salt://motd", motd],
+            ["cp.get_url", "salt://nowhere", motd],
+            ["cp.get_dir", "salt://conf", str(site.target)],
+            ["cp.list_master"],
+        ]:
+            returned = site.bus.wait_for(f"salt/job/{site.bus.publish(*job)}/ret/")
+
+            assert site.on_minion() == site.deployed, job
+            assert returned["retcode"] != 0, job
+            assert "gitsnap: " in returned["return"], job
+            assert outage.cause in returned["return"], job
+
+
+def test_a_list_of_sources_does_not_move_on_to_another_backends_file(site, outage):
+    motd, sources = str(site.target / "motd"), ["salt://motd", "salt://early"]
+
+    run = outage.call("state.single", "file.managed", motd, source=sources)
+
+    assert not succeeded(run)
+    assert site.on_minion() == site.deployed
 
 
 def test_salt_run_exits_non_zero(root, make_master):

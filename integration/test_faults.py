@@ -13,13 +13,14 @@ def test_kills(root):
     assert (figures["wrong"], figures["runs on two commits"]) == (0, 0), figures
     assert (figures["manual repairs"], figures["check"]) == (0, "clean"), figures
     assert figures["right"] > 0
-    assert figures["runs"] > figures["runs that failed"]
+    assert figures["runs"] > figures.get("runs that failed without a master", 0)
+    assert "runs that failed" not in figures
 
 
 def test_tickets_under_pushes_and_kills(root):
     figures = tickets.run(root, pushes=30, seed=1)
 
-    assert figures["wrong"] == 0, figures
+    assert (figures["wrong"], figures["refused"]) == (0, 0), figures
     assert min(figures["right"], figures["kills"], figures["requests repeated"]) > 0
 
 

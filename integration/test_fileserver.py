@@ -10,6 +10,7 @@ import pytest
 from salt.exceptions import FileserverConfigError
 
 from harness import system
+from harness.local import MasterWorker, RefusedError
 from harness.repo import Executable, Link
 from saltext.gitsnap import launcher
 from saltext.gitsnap.errors import GitsnapError
@@ -73,11 +74,8 @@ def test_odd_names_leave_the_other_files_served(make_repo, serve):
 def test_a_malformed_offset_is_refused_and_never_reads_as_the_end(make_repo, serve, loc):
     salt = serve(make_repo({"f": "content"}).url)
 
-    reply = salt.fileserver.serve_file({"path": "f", "saltenv": "base", "loc": loc})
-
-    assert reply["gzip"] == 1
-    with pytest.raises(gzip.BadGzipFile):
-        gzip.decompress(reply["data"])
+    with pytest.raises(RefusedError, match="gitsnap: "):
+        MasterWorker(salt.fileserver).send("serve_file", path="f", loc=loc)
 
 
 def test_a_cached_list_never_outlives_an_update(make_repo, serve):
@@ -119,7 +117,11 @@ def test_a_bad_config_is_refused_and_not_served_as_empty(make_repo, serve):
 
     with pytest.raises(FileserverConfigError, match="Put the value in quotes"):
         salt.fileserver.init()
-    assert salt.envs() == ["base", "gitsnap~refused"]
+    with pytest.raises(GitsnapError, match="gitfs_remotes entry 1"):
+        salt.envs()
+    for method in ("file_envs", "file_list", "dir_list", "symlink_list", "file_find", "file_hash"):
+        with pytest.raises(RefusedError, match="gitsnap: gitfs_remotes entry 1"):
+            MasterWorker(salt.fileserver).send(method, None, path="a", prefix="x")
     assert "gitfs_remotes entry 1" in salt.refusal()
 
 

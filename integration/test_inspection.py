@@ -63,10 +63,10 @@ def test_doctor_shows_how_to_call_each_synced_runner_or_why_it_does_not_load(
     after = master.run("gitsnap.doctor")
 
     warnings = {warning["check"]: warning for warning in before.data["warnings"]}
-    assert (before.code, sorted(warnings)) == (0, ["engine", "modules", "top"])
+    assert (before.code, sorted(warnings)) == (0, ["modules", "top"])
     assert "salt://_runners/plain.py" in warnings["modules"]["items"]
     assert warnings["top"]["problem"].endswith(f"shadows {root}/roots/top.sls of roots")
-    assert [warning["check"] for warning in after.data["warnings"]] == ["engine", "top"]
+    assert [warning["check"] for warning in after.data["warnings"]] == ["top"]
     assert after.data["runners"] == {"file_name.py": ["alias.go"], "plain.py": ["plain.go"]}
     (fault,) = after.data["faults"]
     assert after.code == 1
@@ -126,7 +126,7 @@ def test_one_event_for_a_change_a_failure_and_a_recovery_and_none_otherwise(live
     assert "error" not in recovered
 
 
-def test_doctor_sees_the_running_engine(live):
+def test_doctor_sees_the_running_relay(live):
     report = live.master.run("gitsnap.doctor")
 
     assert (report.code, report.data["summary"]) == (0, "0 fault(s), 0 warning(s)"), report

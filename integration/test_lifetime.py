@@ -1,5 +1,9 @@
 """Nobody manages the daemon: it comes and goes with Salt."""
 
+import fcntl
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
 import pytest
 
 from harness import system
@@ -50,11 +54,13 @@ def test_a_master_replaces_a_shells_daemon_and_takes_it_along_when_killed(
     master.wait_for(lambda: system.is_gone(shells_daemon), "the replacement")
     assert master.daemon().cmdline()[-1] == str(master.process.pid)
     assert shell.read("a") == b"1"
-    assert master.run("gitsnap.doctor").data["faults"] == [], "the engine runs"
+    assert master.run("gitsnap.doctor").data["faults"] == [], "the relay runs"
+    assert len(master.relays()) == 1, "with the engine too"
 
     master.process.kill()
     master.process.wait()
     master.wait_until_gitsnap_is_gone()
+    system.wait_for(lambda: not master.relays(), "the relay to exit")
 
 
 def test_a_master_with_only_pillar_polls_and_logs(make_repo, make_master, make_minion):
@@ -104,3 +110,20 @@ def test_a_bad_entry_stops_the_master_with_one_clear_error(make_master, config, 
     update = master.run("gitsnap.update")
     assert update.code == 1
     assert update.data["errors"][0].startswith(error)
+
+
+def test_a_start_that_is_killed_is_tried_again(make_repo, serve):
+    salt = serve(make_repo({"a": "1"}).url)
+    assert salt.read("a") == b"1"
+    (path,) = salt.cache.glob("*/launch.lock")
+
+    def starters():
+        return [p for p in psutil.Process().children() if p.cmdline()[1:2] == ["start"]]
+
+    with ThreadPoolExecutor(1) as pool, path.open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        system.kill(salt.daemon())
+        read = pool.submit(salt.read, "a")
+        system.kill(*system.wait_for(starters, "gitsnap start"))
+
+    assert read.result() == b"1"

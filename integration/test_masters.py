@@ -95,7 +95,6 @@ def test_a_cluster_shares_its_cachedir_and_one_command_rolls_it_back(root, make_
         "fileserver_backend": ["gitsnap"],
         "gitfs_remotes": [repo.url],
         "gitsnap_poll": False,
-        "engines": ["gitsnap"],
         "cluster_id": "cluster",
         "cluster_pki_dir": str(root / "keys"),
         "cluster_pool_port": system.free_port(),

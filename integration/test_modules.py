@@ -38,7 +38,7 @@ def test_the_reactor_renders_the_newest_sls(fleet, fleet_bus):
         assert fleet_bus.trigger("test/react", echoes)[0]["return"] == text
 
 
-def test_with_the_engine_each_sync_on_a_minion_gets_the_newest(live):
+def test_each_sync_on_a_minion_gets_the_newest_after_a_run(live):
     synced = next(live.minion.root.glob("**/extmods"), live.minion.root / "cache" / "extmods")
     for _ in range(3):
         version = live.deploy()

@@ -135,7 +135,6 @@ def test_from_a_real_minion(https, make_repo, make_master, make_minion):
         env={"SSL_CERT_FILE": https.ca_file},
         on_demand_ext_pillar=["gitsnap"],
         ext_pillar=[{"gitsnap": [own.url]}],
-        engines=["gitsnap"],
     )
     minion = make_minion(master)
     master.start()

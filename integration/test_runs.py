@@ -1,4 +1,4 @@
-"""One run, one commit: a real master with the engine, and an unmodified minion."""
+"""One run, one commit: a real master with the two words alone, and an unmodified minion."""
 
 import json
 import shutil
@@ -39,18 +39,34 @@ def check_one_commit(live, run):
 
 
 @pytest.mark.internals
-def test_the_engine_stays_on_a_quiet_bus(live):
+def test_one_relay_runs_and_stays_on_a_quiet_bus(live):
     """Salt 3007 reconnects after each wait in vain, and what is fired meanwhile is lost."""
-    assert live.master.run("gitsnap.doctor").data["faults"] == [], "the engine runs"
-    (engine,) = [p for p in live.master.process.children() if "gitsnap)" in " ".join(p.cmdline())]
-    before, quiet_since = system.sockets(engine), time.monotonic()
+    assert live.master.run("gitsnap.doctor").data["faults"] == [], "the relay runs"
+    (relay,) = live.master.relays()
+    before, quiet_since = system.sockets(relay), time.monotonic()
 
     system.wait_for(
-        lambda: time.monotonic() - quiet_since > 3 or not before <= system.sockets(engine),
+        lambda: time.monotonic() - quiet_since > 3 or not before <= system.sockets(relay),
         "some seconds without an event",
     )
 
-    assert before <= system.sockets(engine)
+    assert before <= system.sockets(relay)
+
+
+def test_a_relay_that_is_killed_is_replaced_and_the_run_keeps_its_commit(live):
+    version, since = live.deploy(), live.bus.now()
+    jid = live.bus.publish("state.apply", "gated")
+    live.reach_gate()
+
+    system.kill(*live.master.relays())
+    live.deploy()
+    live.open_gate()
+
+    assert succeeded(live.bus.result(jid))
+    assert live.take_delivered() == {"file0": version, "file1": version}
+    assert live.served_file() == live.version
+    live.bus.wait_for(RUN, since, jid=jid)
+    assert len(live.master.relays()) == 1
 
 
 def test_ten_highstates_under_pushes_each_read_one_commit_and_the_next_job_the_newest(live):
@@ -204,6 +220,31 @@ def test_a_run_that_is_killed_does_not_hold_the_next_one_back(live):
     assert succeeded(live.bus.call("state.apply", "gated"))
     assert live.take_delivered() == {"file0": version, "file1": version}
     assert live.bus.wait_for(RUN, since, jid=jid)["ended"] == "gone"
+
+
+def test_no_job_gets_the_commits_of_a_run_that_was_killed(live):
+    jid = live.bus.publish("state.apply", "gated")
+    live.reach_gate()
+    job = psutil.Process(live.bus.call("saltutil.find_job", jid)["pid"])
+    version = live.deploy()
+
+    system.kill(job, *job.children(recursive=True))
+
+    assert live.served_file() == version
+
+
+@pytest.mark.internals
+def test_a_job_id_from_a_clock_that_is_ahead_keeps_its_commit(live):
+    version, since = live.deploy(), live.bus.now()
+    jid = live.bus.publish("state.apply", "gated", jid="29990101000000000000")
+    live.reach_gate()
+    live.deploy()
+    live.bus.wait_for("salt/job/", since, fun="saltutil.running", id="minion")
+
+    live.open_gate()
+
+    assert succeeded(live.bus.result(jid))
+    assert live.take_delivered() == {"file0": version, "file1": version}
 
 
 def test_a_minion_that_dies_holds_nothing_for_long(live):

@@ -136,7 +136,6 @@ def test_no_secret_shows_anywhere(root, https, ssh, make_repo, make_master, make
     master = make_master(
         **remotes.config,
         fileserver_backend=["gitsnap"],
-        engines=["gitsnap"],
         fileserver_events=True,
         log_level="debug",
         log_level_logfile="debug",

@@ -21,8 +21,7 @@ class Worker(MasterWorker):
 
     def chunks(self, minion="web1"):
         content = b""
-        while (chunk := self.ask("serve_file", minion, path="motd", loc=len(content)))["data"]:
-            assert "gzip" not in chunk, "refused"
+        while (chunk := self.send("serve_file", minion, path="motd", loc=len(content)))["data"]:
             content += chunk["data"]
         return content
 

@@ -1,12 +1,17 @@
-"""A download is one version of its file, on a master without the engine."""
+"""A download is one version of its file, and is never refused for the sake of another."""
 
+import contextlib
 import os
 import threading
 
+import psutil
 import pytest
+import salt.payload
 from salt.utils import ctx
 
-from harness import system
+from harness import outages, system
+from harness.daemons import succeeded
+from harness.local import MasterWorker
 
 CHUNK = 65536
 
@@ -92,3 +97,41 @@ def test_minions_too_old_to_name_themselves_do_not_share_a_download(make_repo, l
     # Another minion, whose hash came from another worker.
     assert ask(salt.fileserver.serve_file, "_serve_file", loc=0)["data"] == b"new"
     assert "does not name itself" in caplog.text
+
+
+@pytest.mark.parametrize("older", [b"old", b"o" * 3 * CHUNK], ids=["small", "large"])
+def test_an_unfinished_download_does_not_hold_up_the_next_version(make_repo, serve, older):
+    def chunk_at(offset):
+        return worker.ask("serve_file", path="motd", loc=offset)["data"]
+
+    def rest(received):
+        while len(received) <= len(newer) and (chunk := chunk_at(len(received))):
+            received += chunk
+        return received
+
+    repo, newer = make_repo({"motd": older}), b"n" * 3 * CHUNK
+    salt = serve(repo.url, file_buffer_size=CHUNK)
+    worker = MasterWorker(salt.fileserver)
+    for _ in range(2):  # as after a lost reply
+        begun = chunk_at(0)
+    repo.push({"motd": newer})
+    salt.runner("gitsnap.update")
+
+    assert rest(b"") == newer
+    assert rest(begun) == older
+
+
+@pytest.mark.internals
+def test_a_highstate_that_is_killed_in_a_download_leaves_the_next_one_the_new_module(root):
+    with contextlib.ExitStack() as stack:
+        site = outages.Site(root, stack)
+        with site.second_chunk_held(lambda: site.bus.publish("state.apply")) as jid:
+            (mark,) = site.minion.root.glob(f"cache/proc/{jid}")
+            system.kill(psutil.Process(salt.payload.loads(mark.read_bytes())["pid"]))
+        site.push("newest")
+        site.bus.update()
+
+        run = site.bus.call("state.apply")
+
+        assert succeeded(run), run
+        assert {text.split()[1] for text in site.on_minion().values()} == {"newest"}

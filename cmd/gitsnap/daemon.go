@@ -19,6 +19,7 @@ import (
 func runDaemon(args []string) error {
 	options := daemon.Options{
 		WorkerSocketDir: ".", IdleExit: 10 * time.Second, ColdWait: 20 * time.Second, CollectEvery: 20 * time.Second,
+		RelayWait: 15 * time.Second, AnswerWait: 20 * time.Second,
 		// A shim waits 50 s for an answer.
 		Retention: mirror.Retention{Export: time.Minute, Store: 7 * 24 * time.Hour, GuestStore: time.Hour},
 	}

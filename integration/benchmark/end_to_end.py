@@ -34,7 +34,7 @@ def measure(bench, case, site, stack):
     data.push(pillar.files_of(range(pillar.FILES)))
     entries = [f"master {data.url}"]
     configs = {
-        OURS: pillar.config(OURS, entries) | {"engines": [OURS]},
+        OURS: pillar.config(OURS, entries),
         "roots": {"pillar_roots": {"base": [data.check_out()]}},
         "pygit2": pillar.config("pygit2", entries),
     }

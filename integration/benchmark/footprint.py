@@ -63,13 +63,11 @@ def megabytes_in(directory):
 
 
 def idle(bench, site):
-    """Under a real master with the engine. The server's own work is not counted."""
+    """Under a real master. The server's own work is not counted."""
     interval, polls = (5, 1) if bench.is_quick else (60, 2)
     with contextlib.closing(Server(site.root)) as server:
         config = file_config(OURS, site, server.url)
-        with bench.master(
-            config | {"gitfs_update_interval": interval, "engines": [OURS]}
-        ) as master:
+        with bench.master(config | {"gitfs_update_interval": interval}) as master:
             master.start()
             bench.check(OURS, master.run("gitsnap.update").code == 0)
             time.sleep(interval / 6)  # so that the window holds whole rounds of polls

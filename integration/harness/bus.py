@@ -66,8 +66,8 @@ class Bus:
         assert found, f"waited 120 s for {prefix} {having}"
         return found[0]
 
-    def publish(self, fun, *args, to="minion", **kwargs):
-        return self._salt.run_job(to, fun, args, kwarg=kwargs)["jid"]
+    def publish(self, fun, *args, to="minion", jid="", **kwargs):
+        return self._salt.run_job(to, fun, args, jid=jid, kwarg=kwargs)["jid"]
 
     def result(self, jid):
         return self.wait_for(f"salt/job/{jid}/ret/")["return"]

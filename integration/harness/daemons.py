@@ -180,6 +180,14 @@ class Master(_Node):
     def daemon(self):
         return system.gitsnap_daemon(self.root)
 
+    def relays(self):
+        return [
+            process
+            for process in psutil.process_iter(["cmdline", "cwd"])
+            if "relay.main" in " ".join(process.info["cmdline"] or ())
+            and process.info["cwd"] == str(self.root / "sock")
+        ]
+
 
 class Minion(_Node):
     role = "minion"

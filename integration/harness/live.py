@@ -1,4 +1,4 @@
-"""A master with the engine, and states that show which commit each part of a run came from."""
+"""A master and a minion, and states that show which commit each part of a run came from."""
 
 import contextlib
 import shutil
@@ -55,7 +55,7 @@ TARGET/after:
 class Live:
     """States, modules and pillar are in one repository, so that their versions compare."""
 
-    def __init__(self, root, stack):
+    def __init__(self, root, stack, **changes):
         self.root = root
         self.target = root / "target"
         self.repo = Repo(root / "site.git")
@@ -75,8 +75,9 @@ class Live:
             "gitfs_update_interval": 3600,
             "git_pillar_update_interval": 3600,
             "gitsnap_hold_timeout": HOLD_TIMEOUT,
-            "engines": ["gitsnap"],
+            **changes,
         }
+        self._names = ["site" if "gitsnap" in config["fileserver_backend"] else "data"]
         self.master = stack.enter_context(contextlib.closing(Master(root / "master", config)))
         self.minion = stack.enter_context(contextlib.closing(Minion(root / "minion", self.master)))
         self.master.start()
@@ -107,7 +108,7 @@ class Live:
     def deploy(self):
         with self._deploying:
             self._commit(self.version + 1)
-            self.bus.gitsnap("update", fileserver=True, names=["site"])
+            self.bus.gitsnap("update", fileserver=True, pillar=True, names=self._names)
             self.version += 1
             return self.version
 

@@ -4,6 +4,7 @@ import copy
 
 import salt._logging
 import salt.config
+import salt.exceptions
 import salt.fileserver
 import salt.payload
 import salt.pillar
@@ -15,6 +16,10 @@ from harness.daemons import Master
 
 # Salt would hold all log lines back and print them at exit, after pytest has closed the stream.
 salt._logging.shutdown_temp_handler()
+
+
+class RefusedError(Exception):
+    """A minion could not decode its reply."""
 
 
 class LocalSalt(Master):
@@ -35,15 +40,17 @@ class LocalSalt(Master):
         content = b""
         while True:
             reply = self.fileserver.serve_file({"path": path, "saltenv": env, "loc": len(content)})
-            assert "gzip" not in reply, "refused"
             if not reply["data"]:
                 return content if reply["dest"] else None
             content += to_bytes(reply["data"])  # stock gitfs sends text as text
 
     def refusal(self, env="base"):
         """Return why an environment is refused, as a minion would receive it."""
-        ((reason,),) = salt.payload.loads(salt.payload.dumps(self.files(env)))
-        return reason
+        try:
+            files = MasterWorker(self.fileserver).send("file_list", None, saltenv=env)
+        except RefusedError as error:
+            return str(error)
+        raise AssertionError(f"not refused: {files}")
 
     def pillar(self, pillarenv=None, saltenv=None, ext=None):
         compiler = salt.pillar.Pillar(
@@ -63,7 +70,15 @@ class MasterWorker:
         self.fileserver = fileserver
 
     def ask(self, method, minion="web1", **load):
-        load |= {"cmd": f"_{method}", "id": minion, "saltenv": "base"}
+        load = {"cmd": f"_{method}", "saltenv": "base", **load} | ({"id": minion} if minion else {})
         enter = getattr(ctx, "request_context", None) or ctx.RequestContext
         with enter({"data": load, "opts": self.fileserver.opts}):
             return getattr(self.fileserver, method)(load)
+
+    def send(self, method, minion="web1", **load):
+        """Return the reply as the minion decodes it."""
+        reply = self.ask(method, minion, **load)
+        try:
+            return salt.payload.loads(salt.payload.dumps(reply, use_bin_type=True), "utf-8")
+        except salt.exceptions.SaltDeserializationError as error:
+            raise RefusedError(error.__cause__) from None

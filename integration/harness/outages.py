@@ -17,10 +17,10 @@ TARGET/motd:
 TARGET/conf:
   file.recurse: [source: 'salt://conf', clean: True]
 """
-# A backend that has no files. Salt asks it before gitsnap for each chunk, so it can hold one up,
-# and it can make the binary executable again at a job's first request for a file or a list.
+# A backend with one file. Salt asks it before gitsnap for each chunk, so it can hold one up,
+# and it can make the binary executable again at the next request for a list.
 GATE = """
-import os, time
+import hashlib, os, time
 from saltext.gitsnap import request
 
 def envs():
@@ -30,14 +30,19 @@ def file_list(load):
     if os.path.exists("ROOT/soon-back"):
         os.remove("ROOT/soon-back")
         os.chmod("ROOT/install/saltext/gitsnap/bin/gitsnap", 0o755)
-    return []
+    return ["early"]
 
 def find_file(path, saltenv, **query):
-    file_list({})
     while request.download().get("offset") and os.path.exists("ROOT/hold") and path not in SMALL:
         open("ROOT/held", "w").close()
         time.sleep(0.05)
-    return {"path": "", "rel": ""}
+    return dict.fromkeys(["path", "rel"], path if path == "early" else "")
+
+def file_hash(load, fnd):
+    return {"hsum": hashlib.sha256(b"early").hexdigest(), "hash_type": "sha256"}
+
+def serve_file(load, fnd):
+    return {"data": b"early"[load["loc"]:], "dest": "early"}
 
 SMALL = ("top.sls", "app.sls")
 """
@@ -53,7 +58,7 @@ class Site:
         self.root = root
         self.target = root / "target"
         self.repo = Repo(root / "states.git")
-        self._push("old")
+        self.push("old")
         # Were gitsnap to fall silent, roots would supply a highstate, a motd and an empty conf.
         (root / "roots" / "conf").mkdir(parents=True)
         (root / "roots" / "motd").write_text("from roots\n")
@@ -65,7 +70,7 @@ class Site:
         shutil.copytree(launcher.BINARY.parents[2], root / "install" / "saltext")
         self.binary = root / "install" / "saltext" / "gitsnap" / "bin" / "gitsnap"
 
-        config = {
+        self.config = {
             "fileserver_backend": ["gate", "gitsnap", "roots"],
             "module_dirs": [str(root / "more")],
             "file_roots": {"base": [str(root / "roots")]},
@@ -75,17 +80,18 @@ class Site:
             "worker_threads": 1,
         }
         env = {"PYTHONPATH": root / "install"}
-        self.master = stack.enter_context(contextlib.closing(Master(root / "master", config, env)))
+        master = Master(root / "master", self.config, env)
+        self.master = stack.enter_context(contextlib.closing(master))
         self.minion = stack.enter_context(contextlib.closing(Minion(root / "minion", self.master)))
         self._running = stack.enter_context(contextlib.ExitStack())
         self.start()
         assert succeeded(self.bus.call("state.apply"))
         self.deployed = self.on_minion()
         assert sorted(self.deployed) == ["a.conf", "b.conf", "greeter.py", "motd", "other.py"]
-        self._push("new")
+        self.push("new")
         self.bus.update()
 
-    def _push(self, version):
+    def push(self, version):
         names = [
             "motd",
             "conf/a.conf",
@@ -115,7 +121,26 @@ class Site:
         return {path.name: path.read_text() for path in paths if path.is_file()}
 
     def kill_daemon(self):
-        system.kill(*system.gitsnap_processes(self.master.root))
+        system.kill(*system.gitsnap_processes(self.root))
+
+    @contextlib.contextmanager
+    def second_chunk_held(self, begin):
+        """Yield what begin returns, once its job waits for the second chunk of a file."""
+        hold, held = self.root / "hold", self.root / "held"
+        held.unlink(missing_ok=True)
+        hold.touch()
+        try:
+            job = begin()
+            system.wait_for(held.exists, "the request for a second chunk")
+            yield job
+        finally:
+            hold.unlink()
+
+    def refuse_once(self):
+        """Leave gitsnap unable to answer, until the next request for a list."""
+        self.binary.chmod(0o644)
+        (self.root / "soon-back").touch()
+        self.kill_daemon()
 
 
 class Outage:
@@ -205,17 +230,11 @@ class BetweenChunks(Outage):
         return contextlib.closing(BinaryMissing(self.site))
 
     def call(self, *args, **kwargs):
-        bus, hold, held = self.site.bus, self.site.root / "hold", self.site.root / "held"
-        held.unlink(missing_ok=True)
-        hold.touch()
-        try:
-            jid = bus.publish(*args, **kwargs)
-            system.wait_for(held.exists, "the request for a second chunk")
-            with self.in_force():
-                hold.unlink()
-                return bus.result(jid)
-        finally:
-            hold.unlink(missing_ok=True)
+        bus = self.site.bus
+        with contextlib.ExitStack() as stack:
+            with self.site.second_chunk_held(lambda: bus.publish(*args, **kwargs)) as jid:
+                stack.enter_context(self.in_force())
+            return bus.result(jid)
 
 
 class BadConfig(Outage):

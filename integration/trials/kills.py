@@ -21,7 +21,7 @@ import salt.pillar
 
 from harness import churn, system
 from harness.daemons import Master, Minion, succeeded
-from saltext.gitsnap import client
+from saltext.gitsnap import client, connection
 from saltext.gitsnap.errors import GitsnapError
 from trials.source import Source
 
@@ -71,11 +71,7 @@ def wrong(answer, oldest):
 def judge_download(fileserver, oldest):
     load, data = {"path": "files/0", "saltenv": "base"}, b""
     promised = fileserver.file_hash(dict(load))
-    if promised and "cannot serve" in promised["hsum"]:
-        return "refused"
     while (chunk := fileserver.serve_file({**load, "loc": len(data)}))["data"]:
-        if "gzip" in chunk:
-            return "refused"
         data += chunk["data"]
     version = version_of(data)
     is_whole = data == content(version, 0) and promised["hsum"] == hashlib.sha256(data).hexdigest()
@@ -86,8 +82,6 @@ def judge_download(fileserver, oldest):
 
 def judge_list(fileserver, oldest):
     names = fileserver.file_list({"saltenv": "base"})
-    if names and not isinstance(names[0], str):
-        return "refused"
     versions = [int(name[8:-4]) for name in names if name.startswith("only_in_")]
     if len(names) == FILES + 2 and len(versions) == 1 and versions[0] >= oldest:
         return "right"
@@ -112,7 +106,11 @@ def read_until(stopped, config_file, deployed, results):
     judges = [(judge_download, fileserver), (judge_list, fileserver)] * 10 + [(judge_pillar, opts)]
     while not stopped.is_set():
         for judge, subject in judges:
-            verdicts[judge(subject, deployed.value)] += 1
+            try:
+                verdicts[judge(subject, deployed.value)] += 1
+            except GitsnapError as error:
+                print(f"refused: {error}", flush=True)
+                verdicts["refused"] += 1
             stopped.wait(0.02)  # leaves Salt some of the CPU
     results.put(verdicts)
 
@@ -127,7 +125,6 @@ class _Trial:
             "fileserver_backend": ["gitsnap"],
             "gitfs_remotes": [{self.repo.url: [{"root": "states"}]}],
             "ext_pillar": [{"gitsnap": [{self.repo.url: [{"root": "pillar"}]}]}],
-            "engines": ["gitsnap"],
             "file_buffer_size": CHUNK,
         }
         self.master = stack.enter_context(contextlib.closing(Master(root / "master", config)))
@@ -147,6 +144,8 @@ class _Trial:
         self.spawn = multiprocessing.get_context("spawn")
         self.deployed = self.spawn.Value("i", 0)
         self.runs = {}
+        #: The runs that were in flight when the master was killed.
+        self.cut_off = set()
 
     def deploy(self):
         self.pushed += 1
@@ -165,7 +164,7 @@ class _Trial:
         return None
 
     def running(self):
-        """Return the ids of the highstates in flight. The engine publishes jobs too."""
+        """Return the ids of the highstates in flight. The relay publishes jobs too."""
         marks = {mark.name for mark in (self.minion.root / "cache/proc").iterdir()}
         return {jid for jid in marks & set(self.runs.values()) if not self.return_of(jid)}
 
@@ -197,7 +196,10 @@ class _Trial:
             result = self.result_of(jid)
             is_success = succeeded(result)
             self.figures["runs"] += bool(files) or result is not None
-            self.figures["runs that failed"] += result is not None and not is_success
+            if result is not None and not is_success:
+                name = "runs that failed" + " without a master" * (jid in self.cut_off)
+                self.figures[name] += 1
+                print(f"{name}: {str(result)[-1500:]}", flush=True)
             self.figures["runs on two commits"] += len(set(map(version_of, files.values()))) > 1
             self.figures["wrong"] += is_success and len(files) != FILES + 2
             self.figures["wrong"] += sum(
@@ -208,7 +210,7 @@ class _Trial:
 
     def find_daemon(self):
         with contextlib.suppress(GitsnapError, psutil.Error):
-            return psutil.Process(self.daemon.call("hello", protocol=1)["pid"])
+            return psutil.Process(self.daemon.call("hello", protocol=connection.PROTOCOL)["pid"])
 
     def kill_daemon(self):
         with contextlib.suppress(psutil.Error):
@@ -242,6 +244,7 @@ class _Trial:
         process, self.master.process = self.master.process, None
         os.killpg(process.pid, signal.SIGKILL)
         process.wait()
+        self.cut_off |= self.running()
         system.wait_for(lambda: not system.is_listening(self.master.config["ret_port"]), "the port")
         self.master.start()
         return True

@@ -13,7 +13,7 @@ import salt.config
 import salt.fileserver
 
 from harness import system
-from harness.local import LocalSalt, MasterWorker
+from harness.local import LocalSalt, MasterWorker, RefusedError
 from saltext.gitsnap import tickets
 from trials.kills import version_of, wrong
 from trials.source import Source
@@ -31,17 +31,14 @@ def content(version, number):
 def judge(worker, minion, number, oldest):
     """Yield after each request, and return the verdict."""
     path, data = f"file{number}", b""
-    promised = worker.ask("file_hash", minion, path=path)
-    if promised and "cannot serve" in promised["hsum"]:
-        return "refused"
-    yield
-    while (chunk := worker.ask("serve_file", minion, path=path, loc=len(data)))["data"]:
-        if "gzip" in chunk:
-            return "refused"
-        data += chunk["data"]
+    try:
+        promised = worker.send("file_hash", minion, path=path)
         yield
-    names, version = worker.ask("file_list", minion), version_of(data)
-    if names and not isinstance(names[0], str):
+        while chunk := worker.send("serve_file", minion, path=path, loc=len(data))["data"]:
+            data += chunk
+            yield
+        names, version = worker.send("file_list", minion), version_of(data)
+    except RefusedError:
         return "refused"
     is_whole = (
         data == content(version, number) and promised["hsum"] == hashlib.sha256(data).hexdigest()

@@ -28,8 +28,10 @@ type Config struct {
 	// Pillar has one element for each gitsnap block of ext_pillar.
 	Pillar    []PillarBlock
 	PillarErr error
-	// Engine says that engines names gitsnap.
+	// Engine says that engines names gitsnap, which starts it on a master without its fileserver.
 	Engine bool
+	// HidesCompiles says that some pillar compiles neither come to gitsnap nor fire an event.
+	HidesCompiles bool
 	// OneRun says that the config serves a single run, for which each remote is fetched once and never polled.
 	OneRun bool
 	// HoldTimeout is how long a run keeps its commits while its minion gives no sign of life.
@@ -52,7 +54,7 @@ type Fileserver struct {
 	HashType  string
 	NewHash   func() hash.Hash
 	ChunkSize int64
-	// AutoSync holds the environments from which the engine syncs the master's modules.
+	// AutoSync holds the environments from which the relay syncs the master's modules.
 	AutoSync []string
 }
 
@@ -129,6 +131,7 @@ func Parse(options map[string]any) *Config {
 		config.Pillar, config.PillarErr = p.onDemand(onDemand, configured)
 		guardOnDemand(config.Pillar, configured)
 	}
+	config.HidesCompiles = options["compile_events"] != true && (len(config.Pillar) == 0 || options["pillar_cache"] == true)
 	shareDepths(config.Remotes())
 	config.Warnings = p.warnings
 	return config

@@ -33,17 +33,17 @@ type announced struct {
 }
 
 func (d *daemon) announce(tag string, data map[string]any) {
-	if d.engine.isRunning() {
-		d.engine.mu.Lock()
-		defer d.engine.mu.Unlock()
-		d.engine.events = append(d.engine.events, bridge.Event{Tag: tag, Data: data})
+	d.relay.mu.Lock()
+	defer d.relay.mu.Unlock()
+	if len(d.relay.events) < maxEvents {
+		d.relay.events = append(d.relay.events, bridge.Event{Tag: tag, Data: data})
 	}
 }
 
 func (d *daemon) announceRuns() {
 	for _, run := range d.holds.runs.TakeEnded(time.Now()) {
 		if run.How == lease.Lost {
-			d.log.Warn(fmt.Sprintf("lost track of the state run that began on %q at %s. If it goes on, it now reads the newest commits",
+			d.log.Warn(fmt.Sprintf("lost track of the state run that began on %q at %s: the minion has given no sign of life for gitsnap_hold_timeout",
 				run.Minion, run.Started))
 		}
 		d.announce("run/"+run.Minion, map[string]any{

@@ -18,13 +18,13 @@ import (
 
 const syncPatience = time.Minute
 
-// autoSync tells the engine which of the master's modules are out of date, and lets an update wait for their sync.
+// autoSync tells the relay which of the master's modules are out of date, and lets an update wait for their sync.
 type autoSync struct {
 	mu sync.Mutex
 	// wanted holds the fingerprints of generation.
 	generation *generation
 	wanted     map[string]string
-	// checked is when the engine last had nothing left to sync, or else the failure.
+	// checked is when the relay last had nothing left to sync, or else the failure.
 	checked time.Time
 	failure string
 }
@@ -104,9 +104,7 @@ func (s *session) fingerprints() (map[string]string, error) {
 // awaitAutoSync returns once the master has the modules of the commits that are served now.
 func (s *session) awaitAutoSync() error {
 	d, start := s.daemon, time.Now()
-	// The engine of a master that has just started may not have called yet.
-	hasEngine := d.engine.isAttached() || d.Identity.MasterPID != 0 && d.engine.isRunning()
-	if len(s.config.Fileserver.AutoSync) == 0 || !s.config.Engine || !hasEngine {
+	if len(s.config.Fileserver.AutoSync) == 0 || !s.tracksRuns() || !d.syncsModules() {
 		return nil
 	}
 	d.changed.raise()
@@ -117,10 +115,17 @@ func (s *session) awaitAutoSync() error {
 		failure = d.autoSync.failure
 		return d.autoSync.checked.After(start)
 	}) {
-		failure = fmt.Sprintf("the engine has not finished within %v. Look for its error in the master's log", syncPatience)
+		failure = fmt.Sprintf("the relay has not finished within %v. Look for its error in the master's log", syncPatience)
 	}
 	if failure != "" {
 		return errors.New("the master's modules are not synced: " + printable(failure))
 	}
 	return nil
+}
+
+// syncsModules is false if only a shell's config asks for auto-sync, and the running master's does not.
+func (d *daemon) syncsModules() bool {
+	return slices.ContainsFunc(d.sessions.list(), func(s *session) bool {
+		return s.ofMaster.Load() && len(s.config.Fileserver.AutoSync) > 0
+	})
 }

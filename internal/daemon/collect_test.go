@@ -129,21 +129,12 @@ func TestCompactionDropsWhatWasForcePushedAwayUnlessItIsHeld(t *testing.T) {
 func TestARunAndADownloadKeepTheirFilesThroughACompaction(t *testing.T) {
 	t.Parallel()
 	repo := gittest.NewRepo(t, files{"download": "began before"})
-	site := collectingSite(t).start()
-	m := site.connect(withEngine, repo.Path)
+	site := collectingSite(t).besideMaster().start()
+	m := site.connect(justFiles, repo.Path)
 	download := call[bridge.File](m, bridge.OpFind, bridge.Find{Env: "base", Path: "download", Reader: "reader", Offset: new(int64)})
 	forcePush(repo, "master", files{"dir/f": "the run's"})
 	m.update()
-	engine := site.connect(withEngine, repo.Path)
-	go func() {
-		for {
-			work, err := bridge.Call[bridge.Work](engine.Client, bridge.OpWatch, nil)
-			if err != nil {
-				return
-			}
-			_, _ = bridge.Call[bool](engine.Client, bridge.OpNews, bridge.News{Kind: bridge.NewsMark, Mark: work.Mark})
-		}
-	}()
+	site.relay(bridge.Watch{CannotAsk: true}, justFiles, repo.Path)
 	m.begin()
 	forcePush(repo, "master", files{"dir/f": "newest"})
 	m.update()

@@ -18,7 +18,6 @@ import (
 
 	"gitsnap/bridge"
 	"gitsnap/internal/bounded"
-	"gitsnap/internal/config"
 	"gitsnap/internal/history"
 	"gitsnap/internal/mirror"
 	"gitsnap/internal/pin"
@@ -48,6 +47,8 @@ type Options struct {
 	IdleExit time.Duration
 	// ColdWait bounds how long readers wait for a remote's first fetch.
 	ColdWait time.Duration
+	// RelayWait and AnswerWait bound how long a request waits for the event bus and for its minion, if it must know who is asking.
+	RelayWait, AnswerWait time.Duration
 	// CollectEvery is how often what Retention lets go is removed.
 	CollectEvery time.Duration
 	Retention    mirror.Retention
@@ -71,19 +72,19 @@ type daemon struct {
 	pins         *pin.Board
 	book         *history.Book
 	holds        *holds
-	engine       engineLink
+	relay        relayLink
 	announcer    announcer
 	autoSync     autoSync
 	updateEvents updateEvents
 	listeners    listeners
-	// changed is raised by a fetch, by news from the engine and by work for it.
+	// changed is raised by a fetch, by news from the relay and by work for it.
 	changed signal
 	// fetched wakes warmAfterFetches.
 	fetched chan struct{}
 	// unrecorded wakes recordAfterChanges, and recording keeps the history in order.
 	unrecorded chan struct{}
 	recording  sync.Mutex
-	// synced is raised when the engine reports on the master's modules.
+	// synced is raised when the relay reports on the master's modules.
 	synced signal
 
 	mu        sync.Mutex
@@ -121,8 +122,7 @@ func Run(ctx context.Context, options Options) error {
 	d.stateDir = store.Dir(filepath.Join(options.CacheDir, "state"))
 	_ = os.RemoveAll(d.stateDir.Temp())
 	store.RecordFormat(options.CacheDir, d.stateDir)
-	d.holds, d.engine.heard, d.engine.timeout = openHolds(d.stateDir), time.Now(), config.DefaultHoldTimeout
-	d.engine.wasAttached = len(d.holds.runs.InFlight()) > 0
+	d.holds = openHolds(d.stateDir)
 	defer d.holds.close()
 	defer d.openDeployments()()
 	d.registry = mirror.NewRegistry(mirror.Options{

@@ -21,20 +21,17 @@ func (s *session) dispatch(request bridge.Request) (any, error) {
 		s.current()
 		return true, nil
 	case bridge.OpEnvs:
-		if len(request.Args) == 0 { // its arguments are optional
-			return s.envs(bridge.Envs{})
-		}
-		return bridge.Dispatch(request, s.envs)
+		return bridge.Dispatch(request, failingRun(s, s.envs))
 	case bridge.OpFind:
-		return bridge.Dispatch(request, s.findWithChunk)
+		return bridge.Dispatch(request, failingRun(s, s.findWithChunk))
 	case bridge.OpRead:
-		return bridge.Dispatch(request, s.read)
+		return bridge.Dispatch(request, failingRun(s, s.read))
 	case bridge.OpLocate:
 		return bridge.Dispatch(request, s.locate)
 	case bridge.OpList:
-		return bridge.Dispatch(request, s.list)
+		return bridge.Dispatch(request, failingRun(s, s.list))
 	case bridge.OpPillar:
-		return bridge.Dispatch(request, s.pillar)
+		return bridge.Dispatch(request, failingRun(s, s.pillar))
 	case bridge.OpStatus:
 		return s.status(), nil
 	case bridge.OpExplain:
@@ -44,7 +41,7 @@ func (s *session) dispatch(request bridge.Request) (any, error) {
 	case bridge.OpNews:
 		return bridge.Dispatch(request, s.news)
 	case bridge.OpWatch:
-		return s.watch(), nil
+		return bridge.Dispatch(request, s.watch)
 	case bridge.OpLock:
 		return bridge.Dispatch(request, s.lock)
 	case bridge.OpPin:

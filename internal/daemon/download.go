@@ -1,6 +1,8 @@
 package daemon
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"time"
 
@@ -9,14 +11,15 @@ import (
 )
 
 func (s *session) findWithChunk(args bridge.Find) (*bridge.FileWithChunk, error) {
-	file, err := s.find(args)
+	chunk, err := s.find(args)
+	file := chunk.File
 	if file == nil || err != nil {
 		return nil, err
 	}
-	found := &bridge.FileWithChunk{File: *file}
+	found := &bridge.FileWithChunk{File: *file, Length: chunk.Length}
 	if args.Offset != nil && *args.Offset < file.Size && file.Size <= args.InlineUpTo {
-		if chunk, err := s.read(bridge.Read{Store: file.Store, Blob: file.Blob, Offset: *args.Offset}); err == nil {
-			found.Chunk = chunk // the client's own read reports an error
+		if content, err := s.read(bridge.Read{Store: file.Store, Blob: file.Blob, Offset: *args.Offset}); err == nil {
+			found.Chunk = content // the client's own read reports an error
 		}
 	}
 	if args.WantsTicket {
@@ -26,49 +29,50 @@ func (s *session) findWithChunk(args bridge.Find) (*bridge.FileWithChunk, error)
 }
 
 // find keeps a download on one version of its file.
-func (s *session) find(args bridge.Find) (*bridge.File, error) {
-	download := lease.Download{Reader: args.Reader, Env: args.Env, Path: args.Path}
+func (s *session) find(args bridge.Find) (chunk lease.Chunk, err error) {
+	download := lease.Download{Reader: args.Reader, Env: args.Env, Path: args.Path, IsShared: args.Caller.Minion != ""}
+	transfers, chunkSize := s.daemon.holds.transfers, s.config.Fileserver.ChunkSize
 	switch {
 	case args.Reader == "" || s.config.FileserverErr != nil:
-		return s.lookUp(args)
+		chunk.File, err = s.lookUp(args)
+		chunk.Length = chunkSize
 	case args.Offset == nil:
-		file, err := s.lookUp(args)
-		s.daemon.holds.transfers.Hashed(download, file, time.Now())
-		return file, err
+		chunk.File, err = s.lookUp(args)
+		err = cmp.Or(err, transfers.Hashed(download, chunk.File, chunkSize, time.Now()))
+	case *args.Offset == 0:
+		chunk, err = s.firstChunk(args, download)
+	default:
+		chunk, err = s.laterChunk(args, download)
 	}
-	s.daemon.holds.runs.Touch(args.Caller.Minion, time.Now())
-	if *args.Offset == 0 {
-		return s.firstChunk(args, download)
+	if errors.Is(err, lease.ErrClash) {
+		err = fmt.Errorf("%q: %w", args.Path, err)
 	}
-	return s.laterChunk(args, download)
+	return chunk, err
 }
 
-func (s *session) firstChunk(args bridge.Find, download lease.Download) (file *bridge.File, err error) {
-	transfers := s.daemon.holds.transfers
-	if file = transfers.Promised(download); file == nil {
-		if file, err = s.lookUp(args); err != nil {
-			return nil, err
-		}
+func (s *session) firstChunk(args bridge.Find, download lease.Download) (chunk lease.Chunk, err error) {
+	holds := s.daemon.holds
+	holds.runs.Touch(args.Caller.Minion, time.Now())
+	chunk.File = holds.transfers.Promised(download)
+	if chunk.File == nil {
+		chunk.File, err = s.lookUp(args)
 	}
-	if isShared := args.Caller.Minion != ""; isShared && args.Again {
-		err = transfers.BeginAgain(download, file, s.config.Fileserver.ChunkSize, time.Now())
-	} else {
-		err = transfers.Begin(download, file, isShared, time.Now())
+	if err == nil {
+		chunk.Length, err = holds.transfers.Begin(download, chunk.File, s.config.Fileserver.ChunkSize, time.Now())
 	}
-	if err != nil {
-		return nil, fmt.Errorf("%q: %w", args.Path, err)
-	}
-	return file, nil
+	return chunk, err
 }
 
-func (s *session) laterChunk(args bridge.Find, download lease.Download) (*bridge.File, error) {
-	if file := s.daemon.holds.transfers.Continue(download, *args.Offset, s.config.Fileserver.ChunkSize, time.Now()); file != nil {
-		return file, nil
+func (s *session) laterChunk(args bridge.Find, download lease.Download) (lease.Chunk, error) {
+	holds := s.daemon.holds
+	holds.runs.Touch(args.Caller.Minion, time.Now())
+	if chunk, isKnown := holds.transfers.Continue(download, *args.Offset, time.Now()); isKnown {
+		return chunk, nil
 	}
 	// A program on the master may read from any offset, but a minion always begins at the top.
 	file, err := s.lookUp(args)
-	if file != nil && args.Caller.Minion != "" {
-		return nil, fmt.Errorf("%q: it is not known which version the earlier chunks came from. Run the job again", args.Path)
+	if file != nil && download.IsShared {
+		return lease.Chunk{}, fmt.Errorf("%q: it is not known which version the earlier chunks came from. Run the job again", args.Path)
 	}
-	return file, err
+	return lease.Chunk{File: file, Length: s.config.Fileserver.ChunkSize}, err
 }

@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -20,51 +19,49 @@ func (s *session) envs(args bridge.Envs) ([]string, error) {
 		return nil, err
 	}
 	s.awaitWarm(s.isFileRemote)
-	g, pending, err := s.generationFor(args.Caller, func(held, newest *generation) bool {
-		return args.Caller.Step == bridge.StepStart || !slices.Equal(held.fileserver.Envs(), newest.fileserver.Envs())
+	generations, err := s.generationsFor(args.Caller, func(a, b *generation) bool {
+		return args.Caller.Step == bridge.StepStart || !slices.Equal(a.fileserver.Envs(), b.fileserver.Envs())
 	})
 	if err != nil {
 		return nil, err
 	}
-	envs := append([]string{}, g.fileserver.Envs()...)
-	if pending {
-		// The minion keeps this list for its run. One that the run's commits lack is merely empty.
-		envs = slices.Compact(slices.Sorted(slices.Values(append(envs, s.current().fileserver.Envs()...))))
+	if args.Caller.Step == bridge.StepStart {
+		generations = append(generations, s.current()) // its pillar may yet move the run there
+	}
+	// The minion keeps this list for its run. One that the run's commits lack is merely empty.
+	envs := append([]string{}, generations[0].fileserver.Envs()...)
+	for _, g := range generations[1:] {
+		if g != generations[0] {
+			envs = slices.Compact(slices.Sorted(slices.Values(append(envs, g.fileserver.Envs()...))))
+		}
 	}
 	return envs, nil
 }
 
 func (s *session) awaitEnv(name string) error {
-	if name == bridge.RefusedEnv {
-		return cmp.Or(s.config.FileserverErr, errors.New("this job could not be given the list of environments, as logged above. Run it again"))
-	}
 	s.awaitWarm(func(i int) bool { return s.isFileRemote(i) && s.config.Fileserver.Remotes[i].Filter.Allows(name) })
 	return s.config.FileserverErr
 }
 
-// envFor returns an environment as the caller is to see it. answer is what the request makes of one.
-func envFor[T any](s *session, caller bridge.Caller, name string, answer func(*view.Catalog) (T, error)) (*view.Catalog, error) {
+// generationsOf is generationsFor, for a request that makes its answer of one environment.
+func generationsOf[T any](s *session, caller bridge.Caller, name string, answer func(*view.Catalog) (T, error)) ([]*generation, error) {
 	if err := s.awaitEnv(name); err != nil {
 		return nil, err
 	}
-	g, _, err := s.generationFor(caller, func(held, newest *generation) bool {
-		heldEnv, heldErr := held.fileserver.Catalog(name)
-		newestEnv, newestErr := newest.fileserver.Catalog(name)
-		if heldErr != nil || newestErr != nil || heldEnv.ID() == newestEnv.ID() {
-			return heldErr != nil || newestErr != nil
+	return s.generationsFor(caller, func(a, b *generation) bool {
+		envA, errA := a.fileserver.Catalog(name)
+		envB, errB := b.fileserver.Catalog(name)
+		if errA != nil || errB != nil || envA.ID() == envB.ID() {
+			return errA != nil || errB != nil
 		}
-		heldAnswer, heldErr := answer(heldEnv)
-		newestAnswer, newestErr := answer(newestEnv)
-		return heldErr != nil || newestErr != nil || !reflect.DeepEqual(heldAnswer, newestAnswer)
+		answerA, errA := answer(envA)
+		answerB, errB := answer(envB)
+		return errA != nil || errB != nil || !reflect.DeepEqual(answerA, answerB)
 	})
-	if err != nil {
-		return nil, err
-	}
-	return g.fileserver.Catalog(name)
 }
 
 func (s *session) lookUp(args bridge.Find) (*bridge.File, error) {
-	env, err := envFor(s, args.Caller, args.Env, func(env *view.Catalog) (snapshot.File, error) {
+	generations, err := generationsOf(s, args.Caller, args.Env, func(env *view.Catalog) (snapshot.File, error) {
 		hit, err := env.Find(args.Path)
 		if hit == nil {
 			return snapshot.File{}, err
@@ -74,11 +71,17 @@ func (s *session) lookUp(args bridge.Find) (*bridge.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	hit, err := env.Find(args.Path)
-	if hit == nil {
-		return nil, err
+	var hit *view.Hit
+	for _, g := range generations {
+		env, err := g.fileserver.Catalog(args.Env)
+		if err == nil {
+			hit, err = env.Find(args.Path)
+		}
+		if err != nil || hit == nil {
+			return nil, err
+		}
+		s.noteUse(args.Caller, g, lease.Fileserver, args.Env, hit.Layer)
 	}
-	s.noteUse(args.Caller, lease.Fileserver, args.Env, hit.Layer)
 	objects, err := s.fileObjects(hit.Layer.Store())
 	if err != nil {
 		return nil, err
@@ -135,7 +138,11 @@ func (s *session) fileObjects(key string) (*snapshot.Objects, error) {
 }
 
 func (s *session) list(args bridge.List) (bridge.Listing, error) {
-	env, err := envFor(s, args.Caller, args.Env, s.listing)
+	generations, err := generationsOf(s, args.Caller, args.Env, s.listing)
+	if err != nil {
+		return bridge.Listing{}, err
+	}
+	env, err := generations[0].fileserver.Catalog(args.Env)
 	if err != nil {
 		return bridge.Listing{}, err
 	}

@@ -46,7 +46,7 @@ func TestMain(m *testing.M) {
 func optionsIn(dir string) daemon.Options {
 	return daemon.Options{
 		CacheDir: filepath.Join(dir, "cache"), Socket: filepath.Join(dir, "socket"), WorkerSocketDir: dir,
-		IdleExit: time.Hour, ColdWait: time.Minute, CollectEvery: time.Hour,
+		IdleExit: time.Hour, ColdWait: time.Minute, CollectEvery: time.Hour, RelayWait: time.Minute, AnswerWait: time.Minute,
 	}
 }
 
@@ -162,7 +162,7 @@ func (m *master) refusal(env string) string {
 	return refused.Message
 }
 
-func (m *master) envs() []string { return call[[]string](m, bridge.OpEnvs, nil) }
+func (m *master) envs() []string { return call[[]string](m, bridge.OpEnvs, bridge.Envs{}) }
 
 func (m *master) updateAll() bridge.Report[bridge.Outcome] {
 	m.t.Helper()

@@ -75,8 +75,8 @@ func (s *session) doctor(args bridge.Doctor) ([]bridge.Finding, error) {
 	patient.FindPointers = func(remote *config.Remote, trees []store.ID) (map[store.ID]bool, error) {
 		return s.mirrors[remote].FindPointers(trees)
 	}
-	if patient.MasterRuns && s.config.Engine {
-		patient.EngineRuns = s.daemon.changed.await(s.daemon.ctx, markPatience, s.daemon.engine.isAttached)
+	if patient.MasterRuns {
+		patient.RelayRuns = s.daemon.catchUp()
 	}
 	for i, remote := range s.remotes {
 		m := s.mirrors[remote]

@@ -5,6 +5,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -13,15 +14,21 @@ import (
 	"gitsnap/internal/gittest"
 )
 
-// findings returns one line for each, without the warning that these daemons have no engine.
+// findings returns one line for each.
 func (m *master) findings(args bridge.Doctor) (all []string) {
 	for _, f := range call[[]bridge.Finding](m, bridge.OpDoctor, args) {
 		assert.NotEmpty(m.t, f.Fix, f.Problem)
-		if f.Check != "engine" || f.Level == bridge.LevelFault {
-			all = append(all, fmt.Sprintf("%s %s: %s %v %s", f.Level, f.Check, f.Problem, f.Items, f.Fix))
-		}
+		all = append(all, fmt.Sprintf("%s %s: %s %v %s", f.Level, f.Check, f.Problem, f.Items, f.Fix))
 	}
 	return all
+}
+
+func TestDoctorMissesTheRelayOfARunningMaster(t *testing.T) {
+	site := newSite(t).besideMaster()
+	site.RelayWait = time.Millisecond
+	m := site.start().connect(justFiles, gittest.NewRepo(t, gittest.Files{"top.sls": ""}).Path)
+
+	assert.Contains(t, strings.Join(m.findings(bridge.Doctor{}), "\n"), "fault engine: the relay to Salt's event bus is not running")
 }
 
 func TestDoctor(t *testing.T) {
@@ -38,7 +45,7 @@ func TestDoctor(t *testing.T) {
 	}{
 		{config: "gitfs_remotes: [$a]"},
 		{config: "gitfs_remotes: [$a]\ngitfs_bsae: x", want: []string{`warning config: ignoring unknown option "gitfs_bsae" [] Did you mean`}},
-		{config: "gitfs_remotes: [$a]\ngitsnap_auto_sync: true", want: []string{"fault engine: gitsnap_auto_sync is set"}},
+		{config: "gitfs_remotes: [$a]\ngitsnap_auto_sync: true"},
 		{config: "gitfs_remotes: [$a, /no/such]", want: []string{"fault remote: remote /no/such: "}},
 		{config: "gitfs_remotes: [$a: [base: main]]", want: []string{`warning refs: remote $a: it has no branch or tag "main"`, "warning top: each"}},
 		{config: "gitfs_remotes: [$a, $b]", want: []string{

@@ -13,9 +13,10 @@ import (
 func TestARunKeepsItsCommitsWhenALockIsCleared(t *testing.T) {
 	t.Parallel()
 	repo := gittest.NewRepo(t, files{"f": "1"})
-	site := newSite(t).start()
-	const config = "{gitfs_remotes: [%q], ext_pillar: [[%[1]q]], engines: [gitsnap]}"
+	site := newSite(t).besideMaster().start()
+	const config = "{gitfs_remotes: [%q], ext_pillar: [[%[1]q]]}"
 	m := site.connect(config, repo.Path)
+	site.relay(bridge.Watch{CannotAsk: true}, config, repo.Path)
 	require.Len(t, call[bridge.Locks](m, bridge.OpLock, bridge.Lock{}).Done, 1)
 	repo.Commit("master", files{"f": "2"})
 	require.True(t, m.update().Locked)

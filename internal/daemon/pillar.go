@@ -3,6 +3,7 @@ package daemon
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"gitsnap/bridge"
 	"gitsnap/internal/lease"
@@ -29,10 +30,11 @@ func (s *session) pillar(args bridge.Pillar) ([]bridge.Render, error) {
 		}
 	}
 	s.awaitWarm(func(i int) bool { return needed[i] })
-	g, err := s.pillarGeneration(args)
+	generations, err := s.pillarGenerations(args, request)
 	if err != nil {
 		return nil, err
 	}
+	g := generations[len(generations)-1]
 	plan, err := view.PlanPillar(block, g.pillar[args.Block], request)
 	if err != nil {
 		return nil, err
@@ -46,7 +48,9 @@ func (s *session) pillar(args bridge.Pillar) ([]bridge.Render, error) {
 			renders[i].Generation = s.nameOf(g)
 		}
 		for _, layer := range render.Roots {
-			s.noteUse(args.Caller, lease.Pillar, layer.Ref(), layer)
+			for _, alike := range generations {
+				s.noteUse(args.Caller, alike, lease.Pillar, layer.Ref(), layer)
+			}
 			id := layer.ID()
 			if _, done := exported[id]; !done {
 				if exported[id], err = s.export(layer, objects[layer.Store()]); err != nil {
@@ -59,13 +63,28 @@ func (s *session) pillar(args bridge.Pillar) ([]bridge.Render, error) {
 	return renders, nil
 }
 
-func (s *session) pillarGeneration(args bridge.Pillar) (*generation, error) {
+// pillarCommits names what all blocks render, since the later ones keep to the first one's generation.
+func (s *session) pillarCommits(g *generation, request view.PillarRequest) (names []string) {
+	for i, block := range s.config.Pillar {
+		plan, err := view.PlanPillar(block, g.pillar[i], request)
+		names = append(names, errorText(err))
+		for _, render := range plan {
+			for _, layer := range render.Roots {
+				names = append(names, render.Env, layer.Commit().String(), layer.ID())
+			}
+		}
+	}
+	return names
+}
+
+func (s *session) pillarGenerations(args bridge.Pillar, request view.PillarRequest) ([]*generation, error) {
 	if args.Generation == "" {
-		g, _, err := s.generationFor(args.Caller, func(_, _ *generation) bool { return true })
-		return g, err
+		return s.generationsFor(args.Caller, func(a, b *generation) bool {
+			return !slices.Equal(s.pillarCommits(a, request), s.pillarCommits(b, request))
+		})
 	}
 	if g := s.named(args.Generation); g != nil {
-		return g, nil
+		return []*generation{g}, nil
 	}
 	return nil, errors.New("the commits of an earlier block of ext_pillar are lost from the cache. Run the job again")
 }

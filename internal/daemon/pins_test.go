@@ -216,8 +216,9 @@ func TestAPinDoesNotLetARenamedRemoteRunAhead(t *testing.T) {
 func TestARunInFlightKeepsItsCommitThroughARollback(t *testing.T) {
 	t.Parallel()
 	repo := gittest.NewRepo(t, files{"f": "1"})
-	site := newSite(t).start()
-	m, engine := site.connect(withEngine, repo.Path), site.connect(withEngine, repo.Path)
+	site := newSite(t).besideMaster().start()
+	m := site.connect(justFiles, repo.Path)
+	site.relay(bridge.Watch{CannotAsk: true}, justFiles, repo.Path)
 	m.update()
 	repo.Commit("master", files{"f": "22"})
 	m.update()
@@ -225,10 +226,7 @@ func TestARunInFlightKeepsItsCommitThroughARollback(t *testing.T) {
 
 	m.rollback()
 
-	size := make(chan int64)
-	go func() { size <- m.size("f") }()
-	call[bool](engine, bridge.OpNews, bridge.News{Kind: bridge.NewsMark, Mark: engine.awaitWork("a mark", hasMark).Mark})
-	assert.EqualValues(t, 2, <-size)
+	assert.EqualValues(t, 2, m.size("f"))
 	assert.Equal(t, "1", m.read("base", "f"))
 }
 

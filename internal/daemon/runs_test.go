@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -15,7 +16,40 @@ import (
 	"gitsnap/internal/gittest"
 )
 
-const withEngine = "engines: [gitsnap]\ngitfs_remotes: [%q]"
+const justFiles = "gitfs_remotes: [%q]\ncompile_events: true"
+
+// besideMaster makes the daemon one that follows runs.
+func (s *site) besideMaster() *site {
+	s.Identity.MasterPID = os.Getpid()
+	return s
+}
+
+func (m *master) watch() bridge.Work { return call[bridge.Work](m, bridge.OpWatch, bridge.Watch{}) }
+
+func (m *master) tell(news bridge.News) {
+	if news.At == 0 {
+		news.At = float64(time.Now().UnixMicro()) / 1e6
+	}
+	call[bool](m, bridge.OpNews, bridge.Batch{News: []bridge.News{news}})
+}
+
+func (m *master) publish(jid, fun string, minions ...string) {
+	m.tell(bridge.News{Kind: bridge.NewsPublished, Minions: minions, Job: bridge.Job{JID: jid, Funs: []string{fun}}})
+}
+
+// relay sends each mark back, and publishes no question.
+func (s *site) relay(watch bridge.Watch, config string, args ...any) {
+	relay := s.connect(config, args...)
+	go func() {
+		for {
+			work, err := bridge.Call[bridge.Work](relay.Client, bridge.OpWatch, watch)
+			if err != nil {
+				return
+			}
+			_, _ = bridge.Call[bool](relay.Client, bridge.OpNews, bridge.Batch{News: []bridge.News{{Kind: bridge.NewsMark, Mark: work.Mark}}})
+		}
+	}()
+}
 
 func as(step string) bridge.Caller { return bridge.Caller{Minion: "web1", Step: step} }
 
@@ -30,7 +64,7 @@ func (m *master) size(path string) int64 {
 
 func (m *master) awaitWork(what string, isIt func(bridge.Work) bool) (work bridge.Work) {
 	gittest.Eventually(m.t, what, func() bool {
-		work = call[bridge.Work](m, bridge.OpWatch, nil)
+		work = m.watch()
 		return isIt(work)
 	})
 	return work
@@ -38,58 +72,129 @@ func (m *master) awaitWork(what string, isIt func(bridge.Work) bool) (work bridg
 
 func hasMark(work bridge.Work) bool { return work.Mark != 0 }
 
-func TestAnOutdatedAnswerWaitsUntilTheEngineHasCaughtUp(t *testing.T) {
+func TestAnOutdatedAnswerWaitsUntilTheRelayHasCaughtUp(t *testing.T) {
 	repo := gittest.NewRepo(t, gittest.Files{"a": "1", "same": "same"})
-	site := newSite(t).start()
-	worker := site.connect(withEngine, repo.Path)
+	site := newSite(t).besideMaster().start()
+	worker := site.connect(justFiles, repo.Path)
 	worker.begin()
 	repo.Commit("master", gittest.Files{"a": "22"})
 	worker.update()
-	site.restart()
-	worker, engine := site.connect(withEngine, repo.Path), site.connect(withEngine, repo.Path)
+	relay := site.connect(justFiles, repo.Path)
 
 	worker.size("same")
 	call[bridge.Listing](worker, bridge.OpList, bridge.List{Env: "base", Caller: as(bridge.StepFiles)})
-	assert.Zero(t, call[bridge.Work](engine, bridge.OpWatch, nil).Mark, "equal answers put nothing on the bus")
+	assert.Zero(t, relay.watch().Mark, "equal answers put nothing on the bus")
 
 	for _, hasReturned := range []bool{false, true} {
 		answer := make(chan int64)
 		go func() { answer <- worker.size("a") }()
-		mark := engine.awaitWork("a mark", hasMark).Mark
+		mark := relay.awaitWork("a mark", hasMark).Mark
 		if hasReturned {
-			call[bool](engine, bridge.OpNews, bridge.News{
-				Kind: bridge.NewsReturned, Minions: []string{"web1"}, At: float64(time.Now().Unix() + 1),
+			relay.tell(bridge.News{
+				Kind: bridge.NewsReturned, Minion: "web1",
 				Job: bridge.Job{Funs: []string{"state.apply"}},
 			})
 		}
-		call[bool](engine, bridge.OpNews, bridge.News{Kind: bridge.NewsMark, Mark: mark})
+		relay.tell(bridge.News{Kind: bridge.NewsMark, Mark: mark})
 		assert.Equal(t, map[bool]int64{false: 1, true: 2}[hasReturned], <-answer)
 	}
 }
 
-func TestANewRunGetsTheNewestEvenIfItsStartHoldsUpTheMinionsAnswer(t *testing.T) {
-	repo := gittest.NewRepo(t, gittest.Files{"a": "1"})
-	site := newSite(t).start()
-	worker, engine := site.connect(withEngine, repo.Path), site.connect(withEngine, repo.Path)
-	worker.begin()
-	worker.size("a")
-	repo.Commit("master", gittest.Files{"a": "22"})
-	repo.Commit("new", gittest.Files{"a": ""})
-	worker.update()
-	envs := make(chan []string)
+// No mark ever comes back here, so a request that waited would time out.
+func TestANestedCallWaitsForNothingUnlessACommitHasLanded(t *testing.T) {
+	m := newSite(t).besideMaster().start().connect(justFiles, gittest.NewRepo(t, gittest.Files{"a": "1"}).Path)
+	m.begin()
+	m.size("a")
 
-	go func() { envs <- call[[]string](worker, bridge.OpEnvs, bridge.Envs{Caller: as(bridge.StepStart)}) }()
-	call[bool](engine, bridge.OpNews, bridge.News{Kind: bridge.NewsMark, Mark: engine.awaitWork("a mark", hasMark).Mark})
-	engine.awaitWork("a question", func(work bridge.Work) bool { return len(work.Ask) > 0 })
-	jid := strings.Replace(time.Now().UTC().Format("20060102150405.000000"), ".", "", 1)
-	assert.Equal(t, []string{"base", "new"}, <-envs)
-	call[bool](engine, bridge.OpNews, bridge.News{Kind: bridge.NewsRunning, Minions: []string{"web1"}, Job: bridge.Job{JID: jid}})
+	m.begin()
+	m.size("a")
 
-	assert.EqualValues(t, 2, worker.size("a"))
-	assert.Contains(t, call[bridge.Report[bridge.Status]](worker, bridge.OpStatus, nil).Runs, "web1", "on a lease of its own")
+	assert.Zero(t, m.watch().Mark)
 }
 
-func TestWithoutTheEngineNoRunIsHeld(t *testing.T) {
+// outdatedRun leaves web1 in a published run on "1", with "22" as the newest.
+func outdatedRun(t *testing.T, site *site) (m *master, repo *gittest.Repo) {
+	repo = gittest.NewRepo(t, gittest.Files{"a": "1", "same": ""})
+	m = site.besideMaster().start().connect(justFiles, repo.Path)
+	m.publish("first", "state.apply", "web1")
+	m.begin()
+	m.size("a")
+	repo.Commit("master", gittest.Files{"a": "22"})
+	repo.Commit("new", gittest.Files{"a": ""})
+	m.update()
+	return m, repo
+}
+
+func (m *master) find(path string) error {
+	_, err := bridge.Call[*bridge.File](m.Client, bridge.OpFind, bridge.Find{Env: "base", Path: path, Caller: as(bridge.StepFiles)})
+	return err
+}
+
+func TestANewRunGetsTheNewestEvenIfItsStartHoldsUpTheMinionsAnswer(t *testing.T) {
+	t.Parallel()
+	site := newSite(t)
+	m, repo := outdatedRun(t, site)
+	site.relay(bridge.Watch{}, justFiles, repo.Path)
+	m.publish("second", "state.apply", "web1")
+	m.publish("question", bridge.Question, "web1")
+
+	assert.Equal(t, []string{"base", "new"}, call[[]string](m, bridge.OpEnvs, bridge.Envs{Caller: as(bridge.StepStart)}))
+	m.size("same")
+	m.tell(bridge.News{Kind: bridge.NewsRunning, Minion: "web1", Job: bridge.Job{JID: "question"}})
+
+	assert.EqualValues(t, 2, m.size("a"))
+	assert.Equal(t, "second", call[bridge.Report[bridge.Status]](m, bridge.OpStatus, nil).Runs["web1"].JID)
+}
+
+func TestARunFailsIfItsMinionDoesNotTellItFromTheLast(t *testing.T) {
+	t.Parallel()
+	for _, watch := range []bridge.Watch{{}, {CannotAsk: true}} {
+		site := newSite(t)
+		site.AnswerWait = time.Millisecond
+		m, repo := outdatedRun(t, site)
+		site.relay(watch, justFiles, repo.Path)
+		m.publish("second", "state.single", "web1")
+		m.tell(bridge.News{Kind: bridge.NewsCompiled, Minion: "web1"})
+
+		assert.ErrorContains(t, m.find("a"), "the minion has not said")
+		assert.ErrorContains(t, m.find("same"), "has failed, and gets no more files")
+	}
+}
+
+func TestARunFailsIfNoRelayTellsWhetherItIsOver(t *testing.T) {
+	t.Parallel()
+	site := newSite(t)
+	site.RelayWait = time.Millisecond
+	m, _ := outdatedRun(t, site)
+
+	require.NoError(t, m.find("same"))
+	assert.ErrorContains(t, m.find("a"), "without the relay's events")
+}
+
+func TestEachRunOfAFleetThatIsSyncingGetsTheNewestWithoutAnAnswer(t *testing.T) {
+	t.Parallel()
+	repo, site := gittest.NewRepo(t, gittest.Files{"a": "1"}), newSite(t).besideMaster().start()
+	m := site.connect(justFiles, repo.Path)
+	site.relay(bridge.Watch{}, justFiles, repo.Path)
+	fleet := strings.Fields("a b c d e f g h")
+	sizes := func() (all []int64) {
+		for _, minion := range fleet {
+			call[[]string](m, bridge.OpEnvs, bridge.Envs{Caller: bridge.Caller{Minion: minion, Step: bridge.StepStart}})
+			all = append(all, m.ask(minion, "a", hashOnly).Size)
+		}
+		return slices.Compact(all)
+	}
+	m.publish("sync", "saltutil.sync_all", fleet...)
+	sizes()
+	repo.Commit("master", gittest.Files{"a": "22"})
+	m.update()
+
+	m.publish("run", "state.apply", fleet...)
+
+	assert.Equal(t, []int64{2}, sizes())
+}
+
+func TestWithoutAMasterNoRunIsHeld(t *testing.T) {
 	repo := gittest.NewRepo(t, gittest.Files{"a": "1"})
 	m := serve(t, "gitfs_remotes: [%q]", repo.Path)
 	m.begin()
@@ -101,24 +206,18 @@ func TestWithoutTheEngineNoRunIsHeld(t *testing.T) {
 
 func TestARunWhoseCommitsAreLostIsRefusedAndNotMixed(t *testing.T) {
 	repo := gittest.NewRepo(t, gittest.Files{"a": "1"})
-	site := newSite(t).start()
-	m := site.connect(withEngine, repo.Path)
+	site := newSite(t).besideMaster().start()
+	m := site.connect(justFiles, repo.Path)
 	m.begin()
 	repo.Commit("master", gittest.Files{"a": "22"})
 	m.update()
 	site.stop()
 	require.NoError(t, os.RemoveAll(filepath.Join(site.CacheDir, "state", "manifests")))
-	m = site.start().connect(withEngine, repo.Path)
-	engine := site.connect(withEngine, repo.Path)
-	answer := make(chan error)
+	m = site.start().connect(justFiles, repo.Path)
+	site.relay(bridge.Watch{CannotAsk: true}, justFiles, repo.Path)
 
-	go func() {
-		_, err := bridge.Call[*bridge.File](m.Client, bridge.OpFind, bridge.Find{Env: "base", Path: "a", Caller: as(bridge.StepFiles)})
-		answer <- err
-	}()
-
-	call[bool](engine, bridge.OpNews, bridge.News{Kind: bridge.NewsMark, Mark: engine.awaitWork("a mark", hasMark).Mark})
-	assert.ErrorContains(t, <-answer, "are lost from the cache")
+	assert.ErrorContains(t, m.find("a"), "are lost from the cache")
+	m.tell(bridge.News{Kind: bridge.NewsReturned, Minion: "web1", Job: bridge.Job{Funs: []string{"state.apply"}}})
 	assert.EqualValues(t, 2, m.size("a"))
 }
 
@@ -136,7 +235,7 @@ func TestAMinionIsRefusedAChunkOfAnUnknownDownload(t *testing.T) {
 func TestTheBlocksOfOneCompileReadOneCommit(t *testing.T) {
 	const config = "ext_pillar: [[%[1]q], [{%[1]q: [name: again]}]]"
 	repo := gittest.NewRepo(t, gittest.Files{"top.sls": "1"})
-	site := newSite(t).start()
+	site := newSite(t).besideMaster().start()
 	m := site.connect(config, repo.Path)
 	first := call[[]bridge.Render](m, bridge.OpPillar, bridge.Pillar{})[0]
 	repo.Commit("master", gittest.Files{"top.sls": "2"})
@@ -151,10 +250,10 @@ func TestTheBlocksOfOneCompileReadOneCommit(t *testing.T) {
 func TestEventsTellEachChangeOnceAcrossARestart(t *testing.T) {
 	repo := gittest.NewRepo(t, gittest.Files{"a": "1"})
 	gone := repo.Commit("gone", gittest.Files{"a": "gone"})
-	site := newSite(t).start()
-	m := site.connect(withEngine, repo.Path)
+	site := newSite(t).besideMaster().start()
+	m := site.connect(justFiles, repo.Path)
 	events := func() (all []string) {
-		for _, event := range call[bridge.Work](m, bridge.OpWatch, nil).Events {
+		for _, event := range m.watch().Events {
 			all = append(all, fmt.Sprint(event.Tag, " ", event.Data["ref"], " ", event.Data["old"], " ", event.Data["new"]))
 		}
 		return all
@@ -166,21 +265,21 @@ func TestEventsTellEachChangeOnceAcrossARestart(t *testing.T) {
 	repo.Git("update-ref", "-d", "refs/heads/gone")
 	m.update()
 	site.restart()
-	m = site.connect(withEngine, repo.Path)
+	m = site.connect(justFiles, repo.Path)
 
 	assert.Equal(t, []string{"changed gone " + gone + " <nil>", "changed new <nil> " + added}, events())
 	site.restart()
-	m = site.connect(withEngine, repo.Path)
+	m = site.connect(justFiles, repo.Path)
 	assert.Empty(t, events())
 }
 
 func TestAnUpdateWaitsForTheMastersSyncAndReportsItsFailure(t *testing.T) {
-	const config = withEngine + "\ngitsnap_auto_sync: true"
+	const config = justFiles + "\ngitsnap_auto_sync: true"
 	repo := gittest.NewRepo(t, gittest.Files{"_runners/a.py": "1", "_modules/a.py": "1", "_beacons/a.py": ""})
-	site := newSite(t).start()
-	m, engine := site.connect(config, repo.Path), site.connect(config, repo.Path)
-	call[bridge.Work](engine, bridge.OpWatch, nil)
-	synced := call[bridge.Modules](engine, bridge.OpModules, bridge.Synced{}).Types
+	site := newSite(t).besideMaster().start()
+	m, relay := site.connect(config, repo.Path), site.connect(config, repo.Path)
+	relay.watch()
+	synced := call[bridge.Modules](relay, bridge.OpModules, bridge.Synced{}).Types
 	require.Len(t, synced, 2)
 	repo.Commit("master", gittest.Files{"_runners/a.py": "2", "_modules/README": "no module"})
 	report := make(chan bridge.Report[bridge.Outcome], 1)
@@ -189,13 +288,13 @@ func TestAnUpdateWaitsForTheMastersSyncAndReportsItsFailure(t *testing.T) {
 
 	var wanted bridge.Modules
 	gittest.Eventually(t, "a change", func() bool {
-		wanted = call[bridge.Modules](engine, bridge.OpModules, bridge.Synced{Types: synced})
+		wanted = call[bridge.Modules](relay, bridge.OpModules, bridge.Synced{Types: synced})
 		return len(wanted.Types) > 0
 	})
 	assert.Equal(t, []string{"base"}, wanted.Envs)
 	assert.NotEqual(t, synced["runners"], only(t, wanted.Types))
 	gittest.Eventually(t, "the update", func() bool {
-		call[bridge.Modules](engine, bridge.OpModules, bridge.Synced{Types: synced, Error: "disk full"})
+		call[bridge.Modules](relay, bridge.OpModules, bridge.Synced{Types: synced, Error: "disk full"})
 		return len(report) > 0
 	})
 	assert.Equal(t, []string{"the master's modules are not synced: disk full"}, (<-report).Errors)

@@ -1,8 +1,6 @@
 package daemon
 
 import (
-	"time"
-
 	"gitsnap/bridge"
 	"gitsnap/internal/lease"
 )
@@ -42,14 +40,14 @@ func (s *session) listTicket(name, tag string) *bridge.Ticket {
 
 func (s *session) issue(g *generation, answer lease.Answer) *bridge.Ticket {
 	answer.Generation = g.terms().Generation
-	return s.daemon.holds.tickets.Issue(answer, g.terms(), time.Now())
+	return s.daemon.holds.tickets.Issue(answer, g.terms())
 }
 
 func (s *session) termsOf(g *generation) *lease.Terms {
 	terms := &lease.Terms{Hold: func() bool {
-		return !s.isOver.Load() && s.isCurrent(g) && (!s.config.Engine || s.daemon.engine.isRunning())
+		return !s.isOver.Load() && s.isCurrent(g)
 	}}
-	if s.config.Engine {
+	if s.tracksRuns() {
 		terms.Generation = s.nameOf(g)
 	}
 	return terms

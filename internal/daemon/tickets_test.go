@@ -141,26 +141,22 @@ func TestARequestThatWasAlsoLoggedIsOneDownload(t *testing.T) {
 	repo.Commit("master", files{"f": "newer"})
 	m.update()
 
-	again := finding("web2", "f", 0)
-	again.Again = true
-	assert.Equal(t, "newer", string(call[*bridge.FileWithChunk](m, bridge.OpFind, again).Chunk))
+	assert.Equal(t, "newer", string(m.ask("web2", "f", 0).Chunk))
 }
 
-func TestARequestThatIsMadeAgainDoesNotTakeOverADownloadOfSeveralChunks(t *testing.T) {
+func TestAFirstChunkOfANewVersionDoesNotTakeOverADownloadOfSeveralChunks(t *testing.T) {
 	t.Parallel()
 	repo := gittest.NewRepo(t, files{"f": "old, old"})
-	m := serve(t, "gitfs_remotes: [%q]\nfile_buffer_size: 4", repo.Path)
+	m := serve(t, "gitfs_remotes: [%q]\nfile_buffer_size: 7", repo.Path)
 	m.update()
-	m.ask("web1", "f", 0)
+	older := m.ask("web1", "f", 0).Length
 	repo.Commit("master", files{"f": "new, new"})
 	m.update()
 
-	again := finding("web1", "f", 0)
-	again.Again = true
-	_, err := bridge.Call[*bridge.FileWithChunk](m.Client, bridge.OpFind, again)
+	newer := m.ask("web1", "f", 0).Length
 
-	require.ErrorContains(t, err, "unfinished download")
-	assert.Equal(t, " old", string(m.ask("web1", "f", 4).Chunk))
+	assert.Equal(t, "old, old"[older:], string(m.ask("web1", "f", older).Chunk))
+	assert.Equal(t, "new, new"[newer:], string(m.ask("web1", "f", newer).Chunk))
 }
 
 func TestATicketHasTheContentOnlyOfAFileWhoseEndIsNoChunksStart(t *testing.T) {
@@ -176,14 +172,16 @@ func TestARepeatBeginsAPublishedRunAndThatBarsTicketsAfterAPush(t *testing.T) {
 	t.Parallel()
 	repo := gittest.NewRepo(t, files{"a": "1", "b": "1"})
 	old := repo.Git("rev-parse", "master")
-	m := serve(t, withEngine, repo.Path)
+	site := newSite(t).besideMaster().start()
+	m := site.connect(justFiles, repo.Path)
+	site.relay(bridge.Watch{CannotAsk: true}, justFiles, repo.Path)
 	m.update()
 	ticket := m.ask("web2", "a", hashOnly).Ticket
 	news := bridge.News{
 		Kind: bridge.NewsPublished, Minions: []string{"web1"}, At: float64(time.Now().Unix() - 1),
 		Job: bridge.Job{JID: "1", Funs: []string{"state.single"}},
 	}
-	call[bool](m, bridge.OpNews, news)
+	m.tell(news)
 	require.True(t, repeat(t, ticket, "web1", hashOnly))
 	repo.Commit("master", files{"b": "22"})
 	m.update()
@@ -192,8 +190,8 @@ func TestARepeatBeginsAPublishedRunAndThatBarsTicketsAfterAPush(t *testing.T) {
 	assert.Equal(t, strings.TrimSpace(old), only(t, runs["web1"].Commits["fileserver"])["base"])
 	assert.Nil(t, m.ask("web2", "b", hashOnly).Ticket)
 
-	news.Kind, news.At = bridge.NewsReturned, float64(time.Now().Unix()+1)
-	call[bool](m, bridge.OpNews, news)
+	news.Kind, news.Minion, news.At = bridge.NewsReturned, "web1", float64(time.Now().Unix()+1)
+	m.tell(news)
 	assert.NotNil(t, m.ask("web2", "b", hashOnly).Ticket)
 }
 

@@ -20,12 +20,12 @@ type Patient struct {
 	Remotes    []Remote
 	Fileserver *view.Fileserver
 	// Pillar has the remotes of each block.
-	Pillar                 [][]view.PillarRemote
-	FindPointers           PointerFinder
-	OwnCacheDir            string
-	MasterRuns, EngineRuns bool
-	Listeners              map[string]bridge.Listener
-	Pins                   map[string]bridge.Pinned
+	Pillar                [][]view.PillarRemote
+	FindPointers          PointerFinder
+	OwnCacheDir           string
+	MasterRuns, RelayRuns bool
+	Listeners             map[string]bridge.Listener
+	Pins                  map[string]bridge.Pinned
 }
 
 // Remote is an entry of either half of the config.
@@ -59,7 +59,7 @@ func Examine(patient Patient) []bridge.Finding {
 		}
 	}
 	for _, check := range []func(){
-		e.checkConfig, e.checkRemotes, e.checkPins, e.checkOwnership, e.checkEngine, e.checkListeners,
+		e.checkConfig, e.checkRemotes, e.checkPins, e.checkOwnership, e.checkRelay, e.checkListeners,
 		e.checkModules, e.checkMasterModules, e.checkTops, e.checkPillar, e.checkExposure, e.checkPointers,
 	} {
 		check()
@@ -139,19 +139,11 @@ func (e *exam) checkRemotes() {
 	}
 }
 
-func (e *exam) checkEngine() {
-	const addEngine = "Add gitsnap to engines, and restart the master."
+func (e *exam) checkRelay() {
 	autoSync := e.Config.Fileserver.AutoSync
-	switch {
-	case !e.Config.Engine && len(autoSync) > 0:
-		e.add(bridge.LevelFault, "engine", "gitsnap_auto_sync is set, and does nothing without the engine", addEngine)
-	case !e.Config.Engine:
-		e.add(bridge.LevelWarning, "engine", "the engine is off, so a push can land in the middle of a state run, and no events are fired", addEngine)
-	case !e.MasterRuns:
-		e.add(bridge.LevelWarning, "engine", "no running master uses gitsnap, so the engine cannot be checked", "Start or restart the master.")
-	case !e.EngineRuns:
-		e.add(bridge.LevelFault, "engine", "engines names gitsnap, but the engine is not running",
-			"Restart the master. If that does not help, look for the engine's error in its log.")
+	if e.MasterRuns && !e.RelayRuns {
+		e.add(bridge.LevelFault, "engine", "the relay to Salt's event bus is not running, so a push fails the state runs in flight, and no events are fired",
+			"Look for its error in the master's log.")
 	}
 	for _, name := range autoSync {
 		if !slices.Contains(e.Fileserver.Envs(), name) && !slices.Contains(e.OtherEnvs, name) {

@@ -70,8 +70,8 @@ func isMasterOnly(moduleType string) bool {
 // checkMasterModules leaves out the types that minions share, which most masters never need.
 func (e *exam) checkMasterModules() {
 	envs, fix := e.Config.Fileserver.AutoSync, "Look for the cause in the master's log, and check extmod_whitelist and extmod_blacklist."
-	if len(envs) == 0 || !e.EngineRuns {
-		fix = "Run salt-run saltutil.sync_all. With the engine, gitsnap_auto_sync: true does that after every push."
+	if len(envs) == 0 || !e.RelayRuns {
+		fix = "Run salt-run saltutil.sync_all. gitsnap_auto_sync: true does that after every push."
 	}
 	if len(envs) == 0 {
 		envs = []string{config.BaseEnv}

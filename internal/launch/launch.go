@@ -28,13 +28,17 @@ const (
 	lockPatience = 20 * time.Second
 )
 
+// ErrKilled is for a daemon that a signal ended as it started. Another try may well succeed.
+var ErrKilled = errors.New("it was killed as it started")
+
 // Options holds the Salt options that locate a daemon.
 type Options struct {
 	CacheDir, SockDir string
 	// ClusterMember is the master's id if it is in a cluster.
 	ClusterMember string
-	// MasterPID is the process that Salt's pidfile names. It counts only if the caller descends from it.
+	// MasterPID is the process that Salt's pidfile names. It counts only if the caller descends from it, or is known to be OfMaster.
 	MasterPID int
+	OfMaster  bool
 	Version   string
 }
 
@@ -60,7 +64,8 @@ func Identify(version string, masterPID int) bridge.Identity {
 // Ensure returns once the right daemon answers.
 func Ensure(options Options) (Result, error) {
 	var result Result
-	if options.MasterPID > 0 && process.Descends(os.Getpid(), options.MasterPID) {
+	_, isRunning := process.Find(options.MasterPID)
+	if isRunning && (options.OfMaster || process.Descends(os.Getpid(), options.MasterPID)) {
 		result.MasterPID = options.MasterPID
 	}
 	if err := store.CheckFormat(options.cacheDir()); err != nil {
@@ -209,6 +214,9 @@ func spawn(options Options, self bridge.Identity) (socket string, err error) {
 		}
 		select {
 		case <-exited:
+			if !cmd.ProcessState.Exited() {
+				return "", ErrKilled
+			}
 			return "", errors.New(cmp.Or(firstLine(options.stderrPath()), "it ended at once with "+cmd.ProcessState.String()))
 		case <-time.After(2 * time.Millisecond):
 		}

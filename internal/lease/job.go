@@ -50,23 +50,29 @@ func kindOf(job bridge.Job) kind {
 }
 
 type job struct {
-	JID   string    `json:"jid"`
-	Fun   string    `json:"fun"`
-	Kind  kind      `json:"kind"`
-	Began time.Time `json:"began"`
+	JID  string `json:"jid"`
+	Fun  string `json:"fun"`
+	Kind kind   `json:"kind"`
+	// Published is zero for a job that this master was not seen to publish.
+	Published time.Time `json:"published,omitzero"`
+	// HasStarted says that a request of bridge.StepStart is put down to it.
+	HasStarted bool `json:"has_started,omitempty"`
+	// Refusal is one that its minion met before it had a lease.
+	Refusal string `json:"refusal,omitempty"`
 }
 
-func newJob(reported bridge.Job, began time.Time) job {
-	return job{JID: reported.JID, Fun: strings.Join(reported.Funs, ","), Kind: kindOf(reported), Began: began}
+func newJob(reported bridge.Job, published time.Time) *job {
+	return &job{JID: reported.JID, Fun: strings.Join(reported.Funs, ","), Kind: kindOf(reported), Published: published}
 }
 
-// timeOf reads the UTC time that a job id spells. It returns the zero time for
-// any other id, such as the "req" of startup_states.
-func timeOf(jid string) time.Time {
-	const seconds, digits = len("20060102150405"), len("20060102150405000000")
-	if len(jid) < digits {
-		return time.Time{}
+func (j *job) isPublished() bool { return j != nil && !j.Published.IsZero() }
+
+// secondOf reads the UTC time that a job id spells, in Unix seconds. It returns 0 for any other id, such as the "req" of startup_states.
+func secondOf(jid string) int64 {
+	const layout = "20060102150405"
+	at, err := time.Parse(layout, jid[:min(len(jid), len(layout))])
+	if err != nil {
+		return 0
 	}
-	at, _ := time.Parse("20060102150405.000000", jid[:seconds]+"."+jid[seconds:digits])
-	return at
+	return at.Unix()
 }

@@ -1,7 +1,7 @@
 package lease
 
 import (
-	"slices"
+	"maps"
 	"time"
 
 	"gitsnap/bridge"
@@ -22,7 +22,7 @@ const (
 	Returned = "returned"
 	// Gone means that no return was seen, and the minion says that the run is over.
 	Gone = "gone"
-	// Lost means that nobody can tell. If the run does go on, it now reads the newest commits.
+	// Lost means that nobody can tell.
 	Lost = "lost"
 )
 
@@ -35,54 +35,41 @@ type endings struct {
 // goneRun is a run whose return may still come.
 type goneRun struct {
 	lease *lease
-	job   *job
-	// published is the id of the job, unless it is salt-call's or the scheduler's, whose return has another.
-	published string
-	since     time.Time
+	since time.Time
 }
 
 func (e *endings) add(id string, l *lease, j *job, how string) {
 	e.giveUp(id)
-	if j == nil || j.Kind == run {
-		e.ready = append(e.ready, Ended{l.describe(j), id, how})
-	}
+	e.ready = append(e.ready, Ended{l.describe(j), id, how})
 }
 
-func (e *endings) awaitReturn(id string, m *minion, now time.Time) {
+func (e *endings) awaitReturn(id string, l *lease, now time.Time) {
 	e.giveUp(id)
-	gone := goneRun{lease: m.Lease, job: m.likeliestJob(), since: now}
-	if gone.job != nil && m.isOpen(gone.job.JID) {
-		gone.published = gone.job.JID
-	}
-	e.gone[id] = gone
+	e.gone[id] = goneRun{l, now}
 }
 
 func (e *endings) giveUp(id string) {
 	if gone, isAwaited := e.gone[id]; isAwaited {
 		delete(e.gone, id)
-		e.add(id, gone.lease, gone.job, Gone)
+		e.add(id, gone.lease, gone.lease.Job, Gone)
 	}
 }
 
 // takeLateReturn reports whether a return is that of the minion's gone run. m may be nil.
-func (e *endings) takeLateReturn(id string, j job, at time.Time, m *minion) bool {
+func (e *endings) takeLateReturn(id string, j *job, at time.Time, m *minion) bool {
 	gone, isAwaited := e.gone[id]
 	if !isAwaited {
 		return false
 	}
-	isIts := j.JID == gone.published
-	if gone.published == "" {
-		isIts = j.Kind == run && !at.Before(gone.lease.Taken) && (m == nil || m.Lease == nil && !m.isOpen(j.JID))
+	isIts := gone.lease.isOf(j.JID)
+	if !isIts && !gone.lease.Job.isPublished() { // salt-call's return has another id than its job
+		isIts = j.Kind == run && !at.Before(gone.lease.Taken) && (m == nil || len(m.runs()) == 0 && m.indexOf(j.JID) < 0)
 	}
 	if isIts {
 		delete(e.gone, id)
-		e.add(id, gone.lease, &j, Returned)
+		e.add(id, gone.lease, j, Returned)
 	}
 	return isIts
-}
-
-func (m *minion) isOpen(jid string) bool {
-	return slices.ContainsFunc(m.Jobs, func(open job) bool { return open.JID == jid })
 }
 
 // TakeEnded returns the runs that have ended since the last call. One that is Gone comes a few seconds late.
@@ -97,4 +84,74 @@ func (r *Runs) TakeEnded(now time.Time) []Ended {
 	ended := r.endings.ready
 	r.endings.ready = nil
 	return ended
+}
+
+// InFlight describes each minion's run.
+func (r *Runs) InFlight() map[string]bridge.Run {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	described := map[string]bridge.Run{}
+	for id, m := range r.minions {
+		if runs := m.runs(); len(runs) > 0 && !m.isLost() {
+			described[id] = runs[0].describe(runs[0].Job)
+		}
+	}
+	return described
+}
+
+func (l *lease) describe(j *job) bridge.Run {
+	described := bridge.Run{Started: l.Taken.UTC().Format(time.RFC3339), Commits: cloneCommits(l.Used)}
+	if j != nil {
+		described.JID, described.Fun = j.JID, j.Fun
+	}
+	return described
+}
+
+// The halves of the config, as bridge.Commits names them.
+const (
+	Fileserver = "fileserver"
+	Pillar     = "pillar"
+)
+
+// Use records that a minion was served from a commit of a generation, under the keys of bridge.Commits.
+func (r *Runs) Use(id, generation, half, remote, key, commit string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	m, changed := r.minions[id], false
+	if m == nil {
+		return
+	}
+	for _, l := range m.Leases {
+		if l.generation() == generation && l.Used[half][remote][key] == "" {
+			if l.Used == nil {
+				l.Used = bridge.Commits{}
+			}
+			changed = true
+			addCommit(l.Used, half, remote, key, commit)
+		}
+	}
+	if changed {
+		r.journal.Put(id, m)
+	}
+}
+
+func addCommit(commits bridge.Commits, half, remote, key, commit string) {
+	if commits[half] == nil {
+		commits[half] = map[string]map[string]string{}
+	}
+	if commits[half][remote] == nil {
+		commits[half][remote] = map[string]string{}
+	}
+	commits[half][remote][key] = commit
+}
+
+func cloneCommits(commits bridge.Commits) bridge.Commits {
+	clone := bridge.Commits{}
+	for half, remotes := range commits {
+		clone[half] = map[string]map[string]string{}
+		for remote, keys := range remotes {
+			clone[half][remote] = maps.Clone(keys)
+		}
+	}
+	return clone
 }

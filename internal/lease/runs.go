@@ -14,77 +14,47 @@ import (
 )
 
 const (
-	// adoptWithin is how long salt-call may take from its pillar to the start of its run.
-	adoptWithin = 30 * time.Second
-	// saltCallStartup is the least that salt-call takes to come to its pillar.
-	saltCallStartup = time.Second
-	maxOpenJobs     = 32
+	// maxSilence is how long a silent run can come back to its commits.
+	maxSilence = 24 * time.Hour
+	// maxLeases and maxOpenJobs are for each minion.
+	maxLeases, maxOpenJobs = 64, 32
+	// maxExempt bounds the minions that each ticket names.
+	maxExempt = 64
 )
 
-// Runs holds a lease for each minion that is in a state run. No request says
-// which job it belongs to, so a lease applies to all of its minion's requests.
+// Runs follows each minion's state runs. No request says which job it
+// belongs to, so a run's generation applies to all of its minion's requests.
 type Runs struct {
 	mu      sync.Mutex
 	minions map[string]*minion
 	journal *store.Journal[minion]
-	// doubted holds the minions that are to be asked soon whether their run goes on.
+	master  Master
+	// canAsk says that a question to a minion would be published.
+	canAsk bool
+	// doubted holds the minions that are to be asked soon what they run.
 	doubted     map[string]bool
 	nextRoutine time.Time
 	endings     endings
 }
 
-type minion struct {
-	Lease *lease `json:"lease,omitempty"`
-	// Jobs holds the runs and syncs that were published to it and have not returned.
-	Jobs []job `json:"jobs,omitempty"`
-	// Pillar is its last compile, which for salt-call is the beginning of a run.
-	Pillar *compile `json:"pillar,omitempty"`
-	// Postponed is the time of a start that is not yet known to be a nested call or a new job.
-	Postponed time.Time `json:"postponed,omitzero"`
-}
-
-type compile struct {
-	Generation string         `json:"generation"`
-	At         time.Time      `json:"at"`
-	Used       bridge.Commits `json:"used"`
-}
-
-type lease struct {
-	Generation string    `json:"generation"`
-	Taken      time.Time `json:"taken"`
-	// Joined is when a job may last have begun on the lease, and MinionJoined the same by the minion's clock.
-	Joined       time.Time `json:"joined"`
-	MinionJoined time.Time `json:"minion_joined"`
-	// Fresh is the last such time at which Generation was the newest.
-	// A job that was published before it misses no commit by using the lease.
-	Fresh time.Time `json:"fresh"`
-	// Starts counts the requests of bridge.StepStart, of which a run makes more when it nests calls.
-	Starts int `json:"starts,omitempty"`
-	// Adopted marks a Generation taken over from the last pillar, until it shows whether the run compiles its own.
-	Adopted bool `json:"adopted,omitempty"`
-	// Reading is set from the first request for a file or a list.
-	Reading bool           `json:"reading,omitempty"`
-	Used    bridge.Commits `json:"used"`
-	// Job is the one that the minion named when it was last asked.
-	Job *job `json:"job,omitempty"`
-
-	alive, asked, confirmed time.Time
-	// waited is when the request in hand began to wait for the minion's answer.
-	waited time.Time
-	// mute is set from a wait in vain for the minion's answer until it gives one.
-	mute bool
+// Master is what follows from the master's config.
+type Master struct {
+	// HidesStarts is for one without gitsnap's fileserver, and HidesCompiles for one that tells of no pillar compile.
+	HidesStarts, HidesCompiles bool
+	// Timeout is how long a minion may give no sign of life.
+	Timeout time.Duration
 }
 
 // OpenRuns picks up the leases that an earlier daemon left in dir.
-func OpenRuns(dir store.Dir) *Runs {
-	r := &Runs{doubted: map[string]bool{}, endings: endings{gone: map[string]goneRun{}}}
+func OpenRuns(dir store.Dir, master Master) *Runs {
+	r := &Runs{master: master, doubted: map[string]bool{}, endings: endings{gone: map[string]goneRun{}}}
 	r.journal, r.minions = store.OpenJournal[minion](dir, "runs.jsonl")
-	// The time without a daemon counts as silence, so that no lease outlasts a long stop.
+	// The time without a daemon counts as silence.
 	stopped := r.journal.Touched()
-	for id, m := range r.minions {
-		if m.Lease != nil {
-			// Its return may have come while there was no daemon to tell.
-			m.Lease.alive, r.doubted[id] = stopped, true
+	for _, m := range r.minions {
+		m.alive, m.isInherited = stopped, true
+		for _, l := range m.Leases {
+			m.read = latest(m.read, l.Read)
 		}
 	}
 	return r
@@ -97,95 +67,11 @@ func (r *Runs) Close() {
 	r.journal.Close()
 }
 
-// Prospect is what a request would be served if nothing more were learnt first.
-type Prospect struct {
-	// Generation is empty if the request would get the newest.
-	Generation string
-	// MayBeNewJob says that the request could begin a job, on a lease that may be another's.
-	MayBeNewJob bool
-	// OnlyMinionKnows says that no event is bound to settle that.
-	OnlyMinionKnows bool
-}
-
-// Peek changes nothing.
-func (r *Runs) Peek(caller bridge.Caller, now time.Time) Prospect {
+// Configure replaces the Master.
+func (r *Runs) Configure(master Master) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	switch m := r.minions[caller.Minion]; {
-	case m == nil:
-	case m.Lease != nil:
-		isStart := caller.Step == bridge.StepStart || !m.Postponed.IsZero()
-		mayBeNew := isStart || caller.Step == bridge.StepPillar && m.Lease.Reading
-		hasRival := slices.ContainsFunc(m.Jobs, func(j job) bool { return j.Began.After(m.Lease.Joined) })
-		// Pillar that follows closely on the run's other requests is the run's own.
-		mayBeLocal := m.owner() == nil && (isStart || now.Sub(m.Lease.alive) >= saltCallStartup)
-		return Prospect{m.Lease.Generation, mayBeNew, mayBeNew && (hasRival || mayBeLocal) && !m.Lease.mute}
-	case caller.Step == bridge.StepStart && m.canAdopt(now):
-		return Prospect{Generation: m.Pillar.Generation}
-	}
-	return Prospect{}
-}
-
-// canAdopt is false for a published job, whose pillar follows its start.
-func (m *minion) canAdopt(now time.Time) bool {
-	return m.Pillar != nil && len(m.Jobs) == 0 && now.Sub(m.Pillar.At) < adoptWithin
-}
-
-// owner returns the published run that the lease is known to serve, or nil.
-func (m *minion) owner() *job { return m.firstJob(run, m.Lease.Fresh) }
-
-func (m *minion) firstJob(wanted kind, before time.Time) *job {
-	if i := slices.IndexFunc(m.Jobs, func(j job) bool { return j.Kind == wanted && !j.Began.After(before) }); i >= 0 {
-		return new(m.Jobs[i])
-	}
-	return nil
-}
-
-// Serve returns the generation for a request, and takes a lease if the request
-// begins a run. isFinal is false while the run may still move to the newest.
-func (r *Runs) Serve(caller bridge.Caller, newest string, now time.Time) (generation string, isFinal bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	mayBegin := caller.Step == bridge.StepStart || caller.Step == bridge.StepPillar
-	m := r.minions[caller.Minion]
-	if m == nil && !mayBegin {
-		return newest, true
-	}
-	m = r.minion(caller.Minion)
-	changed := mayBegin
-	if !m.Postponed.IsZero() {
-		start := bridge.Caller{Step: bridge.StepStart, Clock: caller.Clock}
-		if m.Lease == nil {
-			m.take(start, newest, now)
-		}
-		m.Lease.note(start, newest, now)
-		m.Postponed, changed = time.Time{}, true
-	}
-	if m.Lease == nil && (caller.Step == bridge.StepStart || m.firstJob(run, now) != nil) {
-		m.take(caller, newest, now)
-		changed = true
-	}
-	generation, isFinal = newest, true
-	if l := m.Lease; l != nil {
-		changed = l.note(caller, newest, now) || changed
-		generation, isFinal, l.waited = l.Generation, !l.Adopted, time.Time{}
-	} else if caller.Step == bridge.StepPillar {
-		m.Pillar = &compile{Generation: newest, At: now, Used: bridge.Commits{}}
-	}
-	if changed {
-		r.journal.Put(caller.Minion, m)
-	}
-	return generation, isFinal
-}
-
-// Postpone stands in for Serve where only environments are asked for. A start then takes effect with the next Serve.
-func (r *Runs) Postpone(caller bridge.Caller, now time.Time) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if m := r.minion(caller.Minion); m.Postponed.IsZero() {
-		m.Postponed = now
-		r.journal.Put(caller.Minion, m)
-	}
+	r.master = master
 }
 
 func (r *Runs) minion(id string) *minion {
@@ -195,146 +81,263 @@ func (r *Runs) minion(id string) *minion {
 	return r.minions[id]
 }
 
-// leaseOf returns nil for a minion without a lease.
-func (r *Runs) leaseOf(id string) *lease {
-	if m := r.minions[id]; m != nil {
-		return m.Lease
-	}
-	return nil
+// save follows each change of a minion.
+func (r *Runs) save(id string) {
+	r.minions[id].match()
+	r.journal.Put(id, r.minions[id])
 }
 
-func (m *minion) take(caller bridge.Caller, newest string, now time.Time) {
-	m.Lease = &lease{Generation: newest, Taken: now, Used: bridge.Commits{}}
-	m.Lease.join(caller, newest, now)
-	if m.canAdopt(now) {
-		m.Lease.Generation, m.Lease.Used, m.Lease.Adopted = m.Pillar.Generation, m.Pillar.Used, true
-	}
-	m.Pillar = nil
-}
-
-// note reports whether it changed what is recorded.
-func (l *lease) note(caller bridge.Caller, newest string, now time.Time) (changed bool) {
-	l.alive = now
+// Note records a request. newest was the newest generation at now or later.
+func (r *Runs) Note(caller bridge.Caller, newest string, now time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	m, changed := r.minion(caller.Minion), true
+	next := &lease{Generation: newest, Taken: now, Fresh: now, Clock: caller.Clock}
+	m.alive, m.isSilent = latest(m.alive, now), false
 	switch caller.Step {
 	case bridge.StepStart:
-		l.Starts++
-		l.join(caller, newest, now)
+		r.noteStart(caller.Minion, next)
 	case bridge.StepPillar:
-		if l.Adopted {
-			// This is no salt-call, so the last pillar was some earlier job's.
-			l.Generation, l.Used, l.Adopted = newest, bridge.Commits{}, false
-		}
-		l.join(caller, newest, now)
+		r.notePillar(caller.Minion, next)
 	case bridge.StepFiles:
-		changed = !l.Reading
-		l.Reading, l.Adopted = true, false
+		changed = m.noteRead(next)
+	default:
+		changed = false
+	}
+	if m.match() || changed {
+		r.journal.Put(caller.Minion, m)
+	}
+}
+
+func (r *Runs) noteStart(id string, next *lease) {
+	m, now := r.minions[id], next.Taken
+	next.Started, next.ReadBefore, m.Started = true, m.read, now
+	next.AfterCompile = next.follows(m.Compiled)
+	if p := m.Pillar; p != nil && now.Sub(p.Taken) < adoptWithin {
+		next.Adopted, next.Overruled, next.Used = p.Generation, p.Overruled, cloneCommits(p.Used)
+	}
+	if r.master.HidesCompiles {
+		r.dropIfLost(id)
+		next.Compiled = now
+	}
+	m.add(next)
+}
+
+// follows reports whether a compile came so closely before the start that the two may be one command's.
+func (l *lease) follows(compile time.Time) bool {
+	return compile.After(l.ReadBefore) && !compile.After(l.Taken) && l.Taken.Sub(compile) < adoptWithin
+}
+
+func (r *Runs) notePillar(id string, next *lease) {
+	r.dropIfLost(id)
+	m, now := r.minions[id], next.Taken
+	m.Compiled, m.Pillar = now, nil
+	if last := m.last(); last != nil && last.Started && last.Compiled.IsZero() && last.Read.IsZero() {
+		// Nothing has been served on it yet.
+		last.Generation, last.Fresh, last.Compiled, last.Overruled, last.Used = next.Generation, now, now, false, nil
+		return
+	}
+	next.Compiled, next.Unsure, m.Pillar = now, r.master.HidesStarts, next
+	m.add(next)
+}
+
+func (m *minion) noteRead(next *lease) (changed bool) {
+	now := next.Taken
+	changed, m.Lost, m.read = m.isLost(), time.Time{}, latest(m.read, now)
+	if last := m.last(); last != nil && last.Generation == next.Generation && last.Refusal == "" {
+		last.Fresh = latest(last.Fresh, now)
+	} else {
+		m.add(next)
+		changed = true
+	}
+	for _, l := range m.Leases {
+		if l.Read.IsZero() {
+			l.Read, changed = now, true
+		}
 	}
 	return changed
 }
 
-func (l *lease) join(caller bridge.Caller, newest string, now time.Time) {
-	l.Joined = now
-	switch {
-	case !l.waited.IsZero() && !l.confirmed.Before(l.waited):
-		// The minion has said that this is the same job. Its clock, in whole seconds, would cover a quick successor too.
-	case caller.Clock != 0:
-		l.MinionJoined = time.Unix(caller.Clock+1, 0) // the minion cut off the fraction
-	default:
-		l.MinionJoined = now
+func (m *minion) last() *lease {
+	if len(m.Leases) == 0 {
+		return nil
 	}
-	if l.Generation == newest {
-		l.Fresh = now
-	}
+	return m.Leases[len(m.Leases)-1]
 }
 
-// HoldsOnly reports whether no run has, or could take over, another generation.
-func (r *Runs) HoldsOnly(generation string, now time.Time) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, m := range r.minions {
-		if m.Lease != nil && m.Lease.Generation != generation ||
-			m.Pillar != nil && m.Pillar.Generation != generation && now.Sub(m.Pillar.At) < adoptWithin {
-			return false
+// add makes room by dropping the oldest lease that is no run, or else the second run.
+func (m *minion) add(l *lease) {
+	if len(m.Leases) >= maxLeases {
+		runs := m.runs()
+		i := slices.IndexFunc(m.Leases, func(l *lease) bool { return !slices.Contains(runs, l) })
+		if i < 0 {
+			i = 1
 		}
+		m.Leases = slices.Delete(m.Leases, i, i+1)
 	}
-	return true
+	m.Leases = append(m.Leases, l)
 }
 
 // Touch notes a sign of life that needs no generation.
 func (r *Runs) Touch(id string, now time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if l := r.leaseOf(id); l != nil {
-		l.alive = now
+	if m := r.minions[id]; m != nil {
+		m.alive = latest(m.alive, now)
 	}
 }
 
-// Use records that a minion was served from a commit, under the keys of bridge.Commits.
-func (r *Runs) Use(id, half, remote, key, commit string) {
+// Refused fails whatever run a minion had at that time, since Salt may swallow the error and go on.
+// It reports whether there may be one.
+func (r *Runs) Refused(id, reason string, at time.Time) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	var used bridge.Commits
-	switch m := r.minions[id]; {
-	case m != nil && m.Lease != nil:
-		used = m.Lease.Used
-	case m != nil && m.Pillar != nil && half == Pillar:
-		used = m.Pillar.Used
+	m := r.minion(id)
+	for _, l := range m.Leases {
+		if l.Refusal == "" && !l.Taken.After(at) {
+			l.Refusal = reason
+		}
 	}
-	if used != nil && used[half][remote][key] == "" {
-		addCommit(used, half, remote, key, commit)
-		r.journal.Put(id, r.minions[id])
+	for _, j := range m.Jobs {
+		if len(m.runs()) == 0 && !j.Published.After(at) {
+			j.Refusal = reason
+		}
 	}
+	r.save(id)
+	return len(m.runs())+len(m.Jobs) > 0
 }
 
-// The halves of the config, as bridge.Commits names them.
-const (
-	Fileserver = "fileserver"
-	Pillar     = "pillar"
-)
-
-func addCommit(commits bridge.Commits, half, remote, key, commit string) {
-	if commits[half] == nil {
-		commits[half] = map[string]map[string]string{}
-	}
-	if commits[half][remote] == nil {
-		commits[half][remote] = map[string]string{}
-	}
-	commits[half][remote][key] = commit
-}
-
-// InFlight describes each lease, by minion.
-func (r *Runs) InFlight() map[string]bridge.Run {
+// CaughtUp says that every event before at is known, so a lease that is no run by now never becomes one.
+func (r *Runs) CaughtUp(at time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	runs := map[string]bridge.Run{}
 	for id, m := range r.minions {
-		if m.Lease != nil {
-			runs[id] = m.Lease.describe(m.likeliestJob())
+		m.isInherited = false
+		if m.prune(at, at) {
+			r.journal.Put(id, m)
 		}
 	}
-	return runs
 }
 
-func (m *minion) likeliestJob() *job {
-	if m.Lease.Job != nil {
-		return m.Lease.Job
-	}
-	if owner := m.owner(); owner != nil {
-		return owner
-	}
-	return m.firstJob(syncer, m.Lease.Fresh)
+// prune drops the leases that are no runs and were last used before since, unless more of their beginning may follow.
+func (m *minion) prune(since, now time.Time) (changed bool) {
+	runs, count := m.runs(), len(m.Leases)
+	m.Leases = slices.DeleteFunc(m.Leases, func(l *lease) bool {
+		isBeginning := l.Started && l.Read.IsZero() && now.Sub(l.Fresh) < adoptWithin
+		return l.Fresh.Before(since) && !isBeginning && !l.isUnsure() && !l.mayBeLocal(m) && !slices.Contains(runs, l)
+	})
+	return len(m.Leases) < count
 }
 
-func (l *lease) describe(j *job) bridge.Run {
-	described := bridge.Run{Started: l.Taken.UTC().Format(time.RFC3339), Commits: bridge.Commits{}}
-	if j != nil {
-		described.JID, described.Fun = j.JID, j.Fun
-	}
-	for half, remotes := range l.Used {
-		described.Commits[half] = map[string]map[string]string{}
-		for remote, commits := range remotes {
-			described.Commits[half][remote] = maps.Clone(commits)
+// mayBeLocal is true of a start within a run, which the minion's next answer may show to be a run of its own.
+func (l *lease) mayBeLocal(m *minion) bool {
+	return l.Started && l.StartedBy == nil && l.Taken.After(m.answered)
+}
+
+// AwaitsEvents reports whether CaughtUp would let go of something that bars tickets.
+func (r *Runs) AwaitsEvents(newest string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, m := range r.minions {
+		if m.isInherited || len(m.runs()) == 0 && slices.ContainsFunc(m.Leases, func(l *lease) bool {
+			return l.Generation != newest && (!l.Started || l.StartedBy != nil && !l.Read.IsZero()) && !l.isUnsure()
+		}) {
+			return true
 		}
 	}
-	return described
+	return false
+}
+
+// HoldsOnly reports whether every minion would be served this generation, except the silent ones that it returns.
+func (r *Runs) HoldsOnly(generation string) (exempt []string, holds bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for id, m := range r.minions {
+		differs := !m.holdsOnly(generation)
+		if differs && (!m.isSilent || len(exempt) == maxExempt) {
+			return nil, false
+		} else if differs {
+			exempt = append(exempt, id)
+		}
+	}
+	return exempt, true
+}
+
+func (m *minion) holdsOnly(generation string) bool {
+	runs := m.runs()
+	hasFailed := slices.ContainsFunc(runs, func(l *lease) bool { return l.Refusal != "" }) ||
+		slices.ContainsFunc(m.Jobs, func(j *job) bool { return j.Kind == run && j.Refusal != "" })
+	hasOther := m.Pillar != nil && m.Pillar.Generation != generation ||
+		slices.ContainsFunc(m.Leases, func(l *lease) bool { return l.generation() != generation })
+	return !hasFailed && !hasOther && (!m.isInherited || len(runs) == 0)
+}
+
+// Sweep notes the minions that have had no sign of life for the timeout, and forgets
+// what no request can need. It returns the generations that are still held.
+func (r *Runs) Sweep(now time.Time) (held map[string]bool, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	held = map[string]bool{}
+	timeout := r.master.Timeout
+	for id, m := range r.minions {
+		if now.Sub(m.alive) >= timeout {
+			r.noteSilence(id, now)
+		}
+		m.prune(now.Add(-timeout), now)
+		if len(m.runs()) == 0 {
+			// A job that was published to a minion that is down never returns.
+			m.Jobs = slices.DeleteFunc(m.Jobs, func(j *job) bool { return now.Sub(j.Published) >= timeout })
+		}
+		if m.Pillar != nil && now.Sub(m.Pillar.Taken) >= adoptWithin {
+			m.Pillar = nil
+		} else if m.Pillar != nil {
+			held[m.Pillar.Generation] = true
+		}
+		for _, l := range m.Leases {
+			held[l.Generation], held[l.generation()] = true, true
+		}
+		if len(m.Leases)+len(m.Jobs) == 0 && now.Sub(latest(m.Compiled, m.sent)) >= adoptWithin {
+			delete(r.minions, id)
+			r.journal.Put(id, nil)
+		}
+	}
+	err = r.journal.Compact(len(r.minions), maps.All(r.minions))
+	if len(held) > 0 {
+		r.journal.Touch(now)
+	}
+	return held, err
+}
+
+// noteSilence spares a published run whose minion cannot be asked, since that run returns when it ends.
+func (r *Runs) noteSilence(id string, now time.Time) {
+	m := r.minions[id]
+	m.isSilent = true
+	m.Leases = slices.DeleteFunc(m.Leases, (*lease).isUnsure)
+	runs, isOver := m.runs(), now.Sub(m.alive) >= maxSilence
+	if len(runs) == 0 {
+		return
+	}
+	if !m.isLost() && (isOver || r.canAsk || !runs[0].Job.isPublished()) {
+		m.Lost = now
+		r.endings.add(id, runs[0], runs[0].Job, Lost)
+		r.journal.Put(id, m)
+	}
+	if isOver {
+		r.dropIfLost(id)
+	}
+}
+
+// dropIfLost is for the first sign of a job that the minion cannot be asked about. Until then, a lost run that comes back still has its commits.
+func (r *Runs) dropIfLost(id string) {
+	m := r.minion(id)
+	if !m.isLost() {
+		return
+	}
+	count := len(m.Leases)
+	if i := slices.IndexFunc(m.Leases, func(l *lease) bool { return l.Taken.After(m.Lost) }); i >= 0 {
+		count = i
+	}
+	r.endBefore(id, m.Leases[:count])
+	m.Leases, m.Lost = m.Leases[count:], time.Time{}
+	r.save(id)
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -26,10 +27,13 @@ type story struct {
 	now    time.Time
 	skew   time.Duration
 	newest int
+	master lease.Master
+	// questions counts them, so that their ids spell no time.
+	questions int
 }
 
 func newStory(t *testing.T) *story {
-	s := &story{t: t, dir: store.Dir(t.TempDir()), now: time.Now(), newest: 1}
+	s := &story{t: t, dir: store.Dir(t.TempDir()), now: time.Now(), newest: 1, master: lease.Master{Timeout: timeout}}
 	s.restartAfter(0)
 	return s
 }
@@ -44,14 +48,15 @@ func (s *story) restartAfter(pause time.Duration) {
 		s.wait(0)
 		s.Close()
 	}
-	s.Runs = lease.OpenRuns(s.dir)
+	s.Runs = lease.OpenRuns(s.dir, s.master)
+	s.CanAsk(true)
 	s.t.Cleanup(s.Close)
 	s.wait(pause)
 }
 
 func (s *story) wait(pause time.Duration) map[string]bool {
 	s.now = s.now.Add(pause)
-	held, err := s.Sweep(s.now, timeout)
+	held, err := s.Sweep(s.now)
 	require.NoError(s.t, err)
 	return held
 }
@@ -62,16 +67,34 @@ func (s *story) caller(step string) bridge.Caller {
 	return bridge.Caller{Minion: "web1", Step: step, Clock: s.now.Add(s.skew).Unix()}
 }
 
-// gets makes a request of each step, and checks the generation of the last.
-func (s *story) gets(want int, steps ...string) {
-	s.t.Helper()
-	var got string
+// asks makes a request of each step, and returns the runs that the last may belong to.
+func (s *story) asks(steps ...string) (runs []lease.Claim) {
 	for _, step := range steps {
 		s.tick()
-		got, _ = s.Serve(s.caller(step), fmt.Sprint(s.newest), s.now)
+		s.Note(s.caller(step), fmt.Sprint(s.newest), s.now)
+		runs = s.Prospect(s.caller(step)).Runs
 	}
-	assert.Equal(s.t, fmt.Sprint(want), got)
+	return runs
 }
+
+// gets checks that the last of some requests surely gets this generation.
+func (s *story) gets(want int, steps ...string) {
+	s.t.Helper()
+	runs := slices.Compact(s.asks(steps...))
+	if len(runs) == 0 {
+		runs = []lease.Claim{{Generation: fmt.Sprint(s.newest)}}
+	}
+	assert.Equal(s.t, []lease.Claim{{Generation: fmt.Sprint(want)}}, runs)
+}
+
+// doubts checks that only the minion can tell which of two generations the last request is to get.
+func (s *story) doubts(older, newer int, steps ...string) {
+	s.t.Helper()
+	assert.Equal(s.t, []lease.Claim{{Generation: fmt.Sprint(older)}, {Generation: fmt.Sprint(newer)}}, s.asks(steps...))
+	assert.NotZero(s.t, s.Prospect(s.caller(files)).Doubted)
+}
+
+func (s *story) due() []string { return s.Due(fmt.Sprint(s.newest), s.tick()) }
 
 func jid(at time.Time) string {
 	return strings.Replace(at.UTC().Format("20060102150405.000000"), ".", "", 1)
@@ -90,11 +113,18 @@ func (s *story) local(fun string) bridge.Job {
 
 func (s *story) returns(job bridge.Job) { s.Returned("web1", job, false, s.tick()) }
 
+func (s *story) question() string {
+	s.questions++
+	id := fmt.Sprint("question ", s.questions)
+	s.Published(bridge.Job{JID: id, Funs: []string{bridge.Question}}, []string{"web1"}, s.tick())
+	return id
+}
+
 // answers checks that the minion is asked, and has it name these jobs.
 func (s *story) answers(running ...bridge.Job) {
 	s.t.Helper()
-	assert.Equal(s.t, []string{"web1"}, s.Due(s.tick(), timeout))
-	s.Answered("web1", jid(s.now), running, s.now)
+	assert.Equal(s.t, []string{"web1"}, s.due())
+	s.Answered("web1", s.question(), running, s.now)
 }
 
 func (s *story) ended() (all []string) {
@@ -121,18 +151,18 @@ func running(t *testing.T) (*story, bridge.Job) {
 
 func TestARunKeepsItsGenerationUntilItReturns(t *testing.T) {
 	s, job := running(t)
-	for _, fun := range []string{"test.ping", "saltutil.find_job", "cp.get_file_str", "state.running"} {
+	for _, fun := range []string{"test.ping", "saltutil.find_job", "state.running"} {
 		s.returns(s.publish(fun))
 	}
-	assert.Empty(t, s.Due(s.now, timeout), "nothing was in doubt")
+	assert.Zero(t, s.Prospect(s.caller(files)).Doubted)
+	s.returns(s.publish("cp.get_file_str"))
 	s.returns(s.publish("state.sls_exists"))
 	s.Returned("web1", s.publish("state.apply"), true, s.tick())
 	s.Returned("web1", s.local("state.apply"), true, s.tick())
 	s.Returned("web2", job, false, s.tick())
 
-	s.gets(1, start, pillar, files)
-	other, _ := s.Serve(bridge.Caller{Minion: "db1", Step: files}, "2", s.now)
-	assert.Equal(t, "2", other)
+	s.gets(1, start, files, pillar, files)
+	assert.Empty(t, s.Prospect(bridge.Caller{Minion: "db1", Step: files}).Runs)
 
 	s.returns(job)
 	s.gets(2, files)
@@ -150,7 +180,7 @@ func TestAPublishedRunBeginsWithItsFirstRequestOfAnyKind(t *testing.T) {
 func TestSaltCallKeepsToThePillarThatItBeganWith(t *testing.T) {
 	s := newStory(t)
 	s.gets(1, pillar)
-	s.Use("web1", lease.Pillar, "data", "master", "abc")
+	s.Use("web1", "1", lease.Pillar, "data", "master", "abc")
 	s.push()
 	s.restartAfter(0)
 	s.gets(1, start, bridge.StepEnvs, files, pillar)
@@ -187,14 +217,14 @@ func TestALateReturnDoesNotEndANewerLease(t *testing.T) {
 	s.gets(1, files)
 }
 
-func TestASyncEndsItsOwnLeaseAndNotThatOfARunBesideIt(t *testing.T) {
+func TestASyncIsNoRunAndDoesNotEndARunBesideIt(t *testing.T) {
 	s := newStory(t)
 	sync := s.publish("saltutil.sync_all")
 	s.gets(1, start, files)
-	s.returns(sync)
 	s.push()
 	s.gets(2, files)
-	assert.Empty(t, s.ended(), "a sync is no run")
+	s.returns(sync)
+	assert.Empty(t, s.ended())
 
 	// A reactor syncs a minion that has startup_states.
 	sync = s.publish("saltutil.sync_all")
@@ -205,23 +235,150 @@ func TestASyncEndsItsOwnLeaseAndNotThatOfARunBesideIt(t *testing.T) {
 	s.gets(2, files)
 }
 
-func TestARunDoesNotSettleForTheCommitsOfASync(t *testing.T) {
+func TestARunDoesNotSettleForTheCommitsOfASyncAndNeedsNoAnswerForThat(t *testing.T) {
+	for name, steps := range map[string][]string{"with pillar": {start, files}, "that compiles pillar for want of any": {start, pillar, files}} {
+		t.Run(name, func(t *testing.T) {
+			s := newStory(t)
+			sync := s.publish("saltutil.sync_all")
+			s.gets(1, steps...)
+			s.push()
+			s.publish("state.apply")
+
+			s.gets(2, files, start)
+			s.push()
+			s.gets(2, files, pillar)
+			s.returns(sync)
+			s.gets(2, pillar, files)
+		})
+	}
+}
+
+func TestAnEventThatTrailsItsRequestsStillMakesThemARun(t *testing.T) {
 	s := newStory(t)
-	sync := s.publish("saltutil.sync_all")
-	s.gets(1, start, files)
+	job, published := bridge.Job{JID: "1", Funs: []string{"state.single"}}, s.tick()
+	s.gets(1, files)
 	s.push()
-	run := s.publish("state.apply")
+	require.Empty(t, s.asks(files))
+	require.Contains(t, s.Prospect(s.caller(files)).Others, lease.Claim{Generation: "1"})
 
-	require.True(t, s.Peek(s.caller(start), s.now).OnlyMinionKnows)
-	settled := s.Doubt("web1", s.now)
-	require.False(t, settled())
-	s.answers(sync, run)
+	s.Published(job, []string{"web1"}, published)
+	s.CaughtUp(s.tick())
 
-	assert.True(t, settled())
-	s.gets(2, start)
+	s.gets(1, files)
+}
+
+func TestANewRunNeverTakesOverTheCommitsOfOneThatHasNotReturned(t *testing.T) {
+	for name, begin := range map[string]func(*story) bridge.Job{
+		"published":    func(s *story) bridge.Job { defer s.doubts(1, 2, start); return s.publish("state.apply") },
+		"state.single": func(s *story) bridge.Job { defer s.doubts(1, 2, pillar); return s.publish("state.single") },
+		"scheduled":    func(s *story) bridge.Job { defer s.doubts(1, 2, start, pillar); return s.local("state.apply") },
+		"salt-call":    func(s *story) bridge.Job { s.asks(pillar); defer s.doubts(1, 2, start); return s.local("state.apply") },
+		"without gitsnap's pillar": func(s *story) bridge.Job {
+			job := s.local("state.apply")
+			s.asks(start)
+			compiled := s.tick()
+			s.asks(files)
+			s.Compiled("web1", compiled)
+			s.doubts(1, 2, files)
+			return job
+		},
+	} {
+		for _, isKilled := range []bool{false, true} {
+			t.Run(fmt.Sprint(name, " ", isKilled), func(t *testing.T) {
+				s, first := running(t)
+				second := begin(s)
+				s.push()
+				if isKilled {
+					s.answers(second)
+					s.gets(2, files)
+					assert.Equal(t, []string{"state.apply gone"}, s.ended())
+				} else {
+					s.answers(first)
+					s.gets(1, files)
+				}
+			})
+		}
+	}
+}
+
+func TestAJobIDSaysNothingOfWhenAPublishedRunBegan(t *testing.T) {
+	s := newStory(t)
+	job := bridge.Job{JID: jid(s.now.Add(time.Hour)), Funs: []string{"state.apply"}}
+	s.Published(job, []string{"web1"}, s.tick())
+	s.gets(1, start, pillar, files)
 	s.push()
-	s.returns(sync)
+	s.answers(job)
+	s.gets(1, files)
+}
+
+func TestARunThatHasMetARefusalGetsNoMoreFilesAndTheNextDoes(t *testing.T) {
+	s, job := running(t)
+	s.Refused("web1", "no way", s.tick())
+	s.restartAfter(0)
+	assert.Equal(t, []lease.Claim{{Generation: "1", Refusal: "no way"}}, s.asks(start, files))
+	_, holds := s.HoldsOnly("1")
+	assert.False(t, holds)
+	s.returns(job)
 	s.gets(2, files)
+
+	// It never returns, and its minion cannot be asked.
+	s.gets(2, pillar, start, files)
+	s.Refused("web1", "no way", s.tick())
+	s.push()
+	s.gets(3, pillar, start, files)
+}
+
+func TestARefusalBeforeTheFirstRequestThatTheDaemonSawFailsTheRun(t *testing.T) {
+	s := newStory(t)
+	s.publish("state.single")
+	s.Refused("web1", "no daemon", s.tick())
+	assert.Equal(t, []lease.Claim{{Generation: "1", Refusal: "no daemon"}}, s.asks(files))
+}
+
+func TestARunThatGotPillarFromItsPredecessorsCommitsFails(t *testing.T) {
+	s, job := running(t)
+	s.gets(1, pillar)
+	s.Overrule("web1", "1")
+	s.gets(1, files)
+	s.returns(job)
+
+	assert.Contains(t, s.asks(start, files)[0].Refusal, "got some of that run's commits")
+}
+
+func TestWhereNoMinionCanBeAskedAPublishedRunLastsUntilItOrTheNextReturns(t *testing.T) {
+	s, _ := running(t)
+	s.CanAsk(false)
+	s.wait(time.Hour)
+	assert.Empty(t, s.ended())
+	exempt, holds := s.HoldsOnly("2")
+	assert.True(t, holds)
+	assert.Equal(t, []string{"web1"}, exempt)
+	s.gets(1, start, files, pillar, files)
+
+	next := s.publish("state.apply")
+	s.doubts(1, 2, start, pillar)
+	s.returns(next)
+	s.gets(2, files)
+	assert.Equal(t, []string{"state.apply gone", "state.apply returned"}, s.ended())
+}
+
+func TestWithPillarAloneTheMinionTellsARunFromAnyOtherCompile(t *testing.T) {
+	for _, isRun := range []bool{false, true} {
+		s := newStory(t)
+		s.Configure(lease.Master{HidesStarts: true, Timeout: timeout})
+		s.gets(1, pillar)
+		job := s.local("state.apply")
+		job.IsSaltCall = true
+		s.push()
+		if isRun {
+			s.answers(job)
+			s.gets(1, pillar)
+		} else {
+			s.answers()
+			s.gets(2, pillar)
+			assert.Empty(t, s.ended())
+		}
+	}
 }
 
 func TestAQueuedRunThatOvertakesTheReturnKeepsItsCommits(t *testing.T) {
@@ -233,7 +390,6 @@ func TestAQueuedRunThatOvertakesTheReturnKeepsItsCommits(t *testing.T) {
 	s.push()
 
 	s.returns(first)
-	s.answers(second)
 	s.gets(1, files)
 
 	s.returns(second)
@@ -251,14 +407,14 @@ func TestAnUnpublishedReturnBesideAPublishedRunIsCheckedWithTheMinion(t *testing
 	s.returns(s.local("state.highstate"))
 	s.answers()
 	s.gets(2, files)
-	assert.Equal(t, []string{"state.highstate gone"}, s.ended())
+	assert.Equal(t, []string{"state.apply gone"}, s.ended())
 }
 
 // A minion stops listing a job before it sends the return.
 func TestAReturnThatFollowsTheMinionsAnswerStillCounts(t *testing.T) {
 	t.Run("of a published run", func(t *testing.T) {
 		s, job := running(t)
-		s.Restarted(nil)
+		s.Restarted("", s.tick())
 		s.answers()
 		s.gets(2, files)
 		assert.Empty(t, s.TakeEnded(s.now))
@@ -269,14 +425,14 @@ func TestAReturnThatFollowsTheMinionsAnswerStillCounts(t *testing.T) {
 		s := newStory(t)
 		job := s.local("state.apply")
 		s.gets(1, pillar, start, files)
-		s.Restarted(nil)
+		s.Restarted("", s.tick())
 		s.answers()
 		s.returns(job)
 		assert.Equal(t, []string{"state.apply returned"}, s.ended())
 	})
 	t.Run("and does not end the next run", func(t *testing.T) {
 		s, job := running(t)
-		s.Restarted(nil)
+		s.Restarted("", s.tick())
 		s.answers()
 		s.gets(2, start, files)
 		s.push()
@@ -286,7 +442,7 @@ func TestAReturnThatFollowsTheMinionsAnswerStillCounts(t *testing.T) {
 	})
 	t.Run("unlike another run's", func(t *testing.T) {
 		s, _ := running(t)
-		s.Restarted(nil)
+		s.Restarted("", s.tick())
 		s.answers()
 		next := s.publish("state.highstate")
 		s.gets(2, start)
@@ -298,15 +454,24 @@ func TestAReturnThatFollowsTheMinionsAnswerStillCounts(t *testing.T) {
 func TestASilentRunLivesWhileItsMinionSaysSo(t *testing.T) {
 	s, job := running(t)
 	for range 240 {
-		assert.Equal(t, map[string]bool{"1": true}, s.wait(10*time.Second))
+		assert.Equal(t, map[string]bool{"1": true}, s.wait(15*time.Second))
 		s.answers(job)
 	}
 	s.gets(1, files)
 
 	s.wait(timeout - time.Second)
 	assert.Empty(t, s.ended())
-	assert.Empty(t, s.wait(time.Second))
+	s.wait(time.Second)
 	assert.Equal(t, []string{"state.apply lost"}, s.ended())
+	assert.Empty(t, s.InFlight())
+	s.gets(2, pillar, files)
+}
+
+func TestALostRunThatComesBackStillHasItsCommits(t *testing.T) {
+	s, job := running(t)
+	s.wait(time.Hour)
+	s.gets(1, files)
+	s.returns(job)
 	s.gets(2, files)
 }
 
@@ -317,14 +482,14 @@ func TestARunThatNeverReturnsIsToldFromTheNextByTheMinionsOwnClock(t *testing.T)
 		first := s.local("state.apply")
 		s.gets(1, start, pillar, files)
 		s.push()
-		s.Doubt("web1", s.now)
+		s.doubts(1, 2, start, pillar)
 		s.answers(first)
 		s.gets(1, files)
 
 		second := s.local("state.apply")
-		s.Doubt("web1", s.now)
+		s.doubts(1, 2, start, pillar)
 		s.answers(second)
-		s.gets(2, start, pillar, files)
+		s.gets(2, files)
 	}
 }
 
@@ -334,56 +499,33 @@ func TestARunThatBeginsInTheSecondOfTheLastOnesNestedCallGetsTheNewest(t *testin
 	first := s.local("state.apply")
 	s.gets(1, start, pillar, files)
 	s.push()
-	s.Doubt("web1", s.now)
-	s.answers(first)
 	s.gets(1, start)
-
 	second := bridge.Job{JID: jid(s.now.Add(600 * time.Millisecond)), Funs: first.Funs, Local: true}
-	s.Doubt("web1", s.tick())
-	s.answers(second)
-
-	s.gets(2, start, pillar, files)
-}
-
-func TestARunThatJoinedForWantOfAnAnswerKeepsItsCommitsAndItsMinionIsWaitedForAgain(t *testing.T) {
-	s := newStory(t)
-	first := s.local("state.apply")
-	s.gets(1, start, pillar, files)
-	s.push()
-	s.Doubt("web1", s.now)
-	s.answers(first)
-	second := s.local("state.apply")
-	s.Doubt("web1", s.now)
-	question := jid(s.tick())
-	s.Mute("web1")
-	s.gets(1, start, pillar)
-	require.False(t, s.Peek(s.caller(start), s.now).OnlyMinionKnows)
-
-	s.Answered("web1", question, []bridge.Job{second}, s.tick())
-
-	assert.True(t, s.Peek(s.caller(start), s.now).OnlyMinionKnows)
-	s.answers(second)
 	s.gets(1, files)
+
+	s.doubts(1, 2, start, pillar)
+	s.answers(second)
+
+	s.gets(2, files)
 }
 
-func TestARequestWaitsForTheMinionOnlyIfItMayBeginAJobThatNoEventAnnounces(t *testing.T) {
-	waits := func(s *story, step string, after time.Duration) bool {
-		return s.Peek(s.caller(step), s.now.Add(after)).OnlyMinionKnows
-	}
-	published, _ := running(t)
-	assert.False(t, waits(published, start, time.Minute), "a nested call")
+func TestOnlyAStartWithACompileMayBeANewRunThatNoEventAnnounces(t *testing.T) {
+	s, _ := running(t)
+	s.gets(1, start, bridge.StepEnvs, files)
+	s.gets(1, pillar, files)
+	s.publish("saltutil.sync_all")
+	s.gets(1, start, pillar, files)
+	s.doubts(1, 2, start, pillar)
 
-	local := newStory(t)
-	local.gets(1, start, pillar, files)
-	assert.True(t, waits(local, start, 0))
-	assert.True(t, waits(local, pillar, 5*time.Second), "salt-call after Ctrl-C")
-	assert.False(t, waits(local, pillar, 0))
-	assert.False(t, waits(local, files, time.Minute))
+	s, _ = running(t)
+	s.Configure(lease.Master{HidesCompiles: true, Timeout: timeout})
+	s.doubts(1, 2, start)
 }
 
 func TestOtherJobsCannotKeepALeaseBusyForEver(t *testing.T) {
-	s, _ := running(t)
-	for len(s.Due(s.now, timeout)) == 0 {
+	s := newStory(t)
+	s.publish("state.apply")
+	for s.gets(1, files); len(s.due()) == 0; {
 		s.gets(1, files)
 		require.Less(t, time.Until(s.now), 2*timeout)
 	}
@@ -391,7 +533,8 @@ func TestOtherJobsCannotKeepALeaseBusyForEver(t *testing.T) {
 
 func TestAnAnswerFromBeforeTheRunEndsNothing(t *testing.T) {
 	s := newStory(t)
-	asked := jid(s.tick())
+	s.gets(1, files)
+	asked := s.question()
 	s.gets(1, start)
 	s.push()
 	s.Answered("web1", asked, nil, s.tick())
@@ -402,8 +545,8 @@ func TestWhatMayHaveEndedARunHasItsMinionAsked(t *testing.T) {
 	for name, event := range map[string]func(*story){
 		"kill_job":         func(s *story) { s.returns(s.publish("saltutil.kill_job")) },
 		"another run":      func(s *story) { s.publish("state.apply") },
-		"a minion's start": func(s *story) { s.Restarted([]string{"web1"}) },
-		"an engine's":      func(s *story) { s.Restarted(nil) },
+		"a minion's start": func(s *story) { s.Restarted("web1", s.tick()) },
+		"an engine's":      func(s *story) { s.Restarted("", s.tick()) },
 		"a daemon's":       func(s *story) { s.restartAfter(time.Second) },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -419,7 +562,7 @@ func TestWhatMayHaveEndedARunHasItsMinionAsked(t *testing.T) {
 
 func TestNoLeaseOutlastsALongStop(t *testing.T) {
 	s, _ := running(t)
-	s.restartAfter(time.Hour)
+	s.restartAfter(25 * time.Hour)
 	s.gets(2, files)
 }
 

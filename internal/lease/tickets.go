@@ -33,7 +33,8 @@ type Tickets struct {
 	replayed int64
 	answers  []Answer
 	numbers  map[Answer]int
-	terms    map[*Terms]bool
+	// terms holds the minions that are exempt from each.
+	terms map[*Terms][]string
 }
 
 // Answer is what a ticket stands for. That of a list has only an Env and a Generation.
@@ -87,15 +88,18 @@ func OpenTickets(dir store.Dir, runs *Runs, transfers *Transfers) *Tickets {
 func (t *Tickets) Recorded() { _ = os.RemoveAll(t.dir) }
 
 // Issue returns nil unless every reader would get this answer.
-func (t *Tickets) Issue(answer Answer, terms *Terms, now time.Time) *bridge.Ticket {
+func (t *Tickets) Issue(answer Answer, terms *Terms) *bridge.Ticket {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.settle(); !terms.Hold() {
 		return nil
 	}
+	exempt, holds := t.terms[terms]
+	if !holds && terms.Generation != "" {
+		exempt, holds = t.runs.HoldsOnly(terms.Generation)
+	}
 	number, isIssued := t.numbers[answer]
-	if !t.terms[terms] && terms.Generation != "" && !t.runs.HoldsOnly(terms.Generation, now) ||
-		!isIssued && !t.transfers.HoldsOnly(answer.Env, answer.Path, &answer.File) {
+	if !holds && terms.Generation != "" || !isIssued && !t.transfers.HoldsOnly(answer.Env, answer.Path, &answer.File) {
 		return nil
 	}
 	if !isIssued {
@@ -104,8 +108,8 @@ func (t *Tickets) Issue(answer Answer, terms *Terms, now time.Time) *bridge.Tick
 		}
 		t.answers, t.numbers[answer] = append(t.answers, answer), number
 	}
-	t.terms[terms] = true
-	return &bridge.Ticket{Log: t.log.Name(), Number: number}
+	t.terms[terms] = exempt
+	return &bridge.Ticket{Log: t.log.Name(), Number: number, Exempt: exempt}
 }
 
 func (t *Tickets) open() error {
@@ -120,7 +124,7 @@ func (t *Tickets) open() error {
 	if err != nil {
 		return err
 	}
-	t.log, t.numbers, t.terms = log, map[Answer]int{}, map[*Terms]bool{}
+	t.log, t.numbers, t.terms = log, map[Answer]int{}, map[*Terms][]string{}
 	if err = syscall.Flock(int(log.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
 		t.revoke()
 	}
@@ -221,22 +225,22 @@ func (t *Tickets) apply(lines []byte) (count int) {
 
 // act does what the daemon does for a Find or a List.
 func (t *Tickets) act(repeat bridge.Repeat, answer *Answer) {
-	download, file, at := Download{repeat.Reader(), answer.Env, answer.Path}, new(answer.File), time.Unix(0, repeat.At)
+	download, file, at := Download{repeat.Reader(), answer.Env, answer.Path, true}, new(answer.File), time.Unix(0, repeat.At)
 	if repeat.Offset > 0 {
 		t.runs.Touch(repeat.Minion, at)
-		t.transfers.proceed(download, repeat.Offset, file.Size+1, at) // it is the end, so any larger chunk size does
+		t.transfers.proceed(download, repeat.Offset, at)
 		return
 	}
 	if answer.Generation != "" {
-		t.runs.Serve(bridge.Caller{Minion: repeat.Minion, Step: bridge.StepFiles, Clock: repeat.Clock}, answer.Generation, at)
+		t.runs.Note(bridge.Caller{Minion: repeat.Minion, Step: bridge.StepFiles, Clock: repeat.Clock}, answer.Generation, at)
 	}
 	if answer.Path == "" {
 		return
 	}
-	t.runs.Use(repeat.Minion, Fileserver, answer.Remote, answer.Env, answer.Commit)
+	t.runs.Use(repeat.Minion, answer.Generation, Fileserver, answer.Remote, answer.Env, answer.Commit)
 	if repeat.Offset < 0 {
 		t.transfers.hashed(download, file, at)
 	} else {
-		_ = t.transfers.begin(download, file, true, at) // no other version is being downloaded
+		_, _ = t.transfers.begin(download, file, file.Size+1, at) // it is one chunk, and clashes with no download
 	}
 }

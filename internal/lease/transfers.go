@@ -13,16 +13,18 @@ import (
 )
 
 const (
-	// transferTimeout outlasts a minion's three tries at one request, and stallTimeout the first of them.
+	// transferTimeout outlasts a minion's three tries at one request.
 	transferTimeout = 5 * time.Minute
-	stallTimeout    = 70 * time.Second
 	timePrecision   = time.Second
 	// One reader has few downloads at once, but asks for many hashes that no download follows.
 	maxOpen, maxResting = 64, 8
+	// maxFinished is how many versions of one path are remembered for a repeated request for their end.
+	maxFinished = 2
 )
 
-// ErrBusy is for a download whose chunks could not be told from those of another version.
-var ErrBusy = errors.New("the minion has an unfinished download of another version of it. Run the job again in a minute or two")
+// ErrClash is for a file that ends just where a chunk of an unfinished download of another version does.
+var ErrClash = errors.New("its size happens to be an offset at which the minion's unfinished download of another version may go on. " +
+	"Run the job again in five minutes, or change the file's size")
 
 // Transfers keeps each download on the version that it began with. A request
 // for a chunk names only a path and an offset, and even the smallest file takes
@@ -41,6 +43,8 @@ type Download struct {
 	Reader string `json:"reader"`
 	Env    string `json:"env"`
 	Path   string `json:"path"`
+	// IsShared says that several jobs may be behind the Reader, as they are behind a minion's id.
+	IsShared bool `json:"shared,omitempty"`
 }
 
 func (d Download) key() string { return fmt.Sprintf("%q%q%q", d.Reader, d.Env, d.Path) }
@@ -52,32 +56,36 @@ type transfer struct {
 	// kept until a later one shows that the answer arrived and will not be asked for again.
 	Hashed *bridge.File `json:"hashed,omitempty"`
 	Taken  bool         `json:"taken,omitempty"`
-	// File is what its downloads get, and Open how many have not found the end.
-	File *bridge.File `json:"file,omitempty"`
-	Open int          `json:"open,omitempty"`
-	// Served is the time of the last chunk, and At that of the last request.
-	Served time.Time `json:"served,omitzero"`
-	At     time.Time `json:"at"`
+	// Versions has the one that was begun last at its end.
+	Versions []*version `json:"versions,omitempty"`
+	// At is the time of the last request.
+	At time.Time `json:"at"`
 
-	// recorded is what the journal has of it.
-	recorded *transfer
+	// recorded is when the journal last got it, and wasOpen whether a successor would have had to know of it then.
+	recorded time.Time
+	wasOpen  bool
 }
 
-// isRecorded lets the journal's times lag a little, which spares most requests a write.
-func (x *transfer) isRecorded() bool {
-	r := x.recorded
-	return r != nil && isSame(r.Hashed, x.Hashed) && isSame(r.File, x.File) &&
-		r.Taken == x.Taken && r.Open == x.Open && x.At.Sub(r.At) < timePrecision
+func (x *transfer) isOpen() bool {
+	return slices.ContainsFunc(x.Versions, func(v *version) bool { return v.File != nil && !v.IsDone })
 }
 
-func isSame(a, b *bridge.File) bool { return a == b || a != nil && b != nil && *a == *b }
+func (x *transfer) indexOf(file *bridge.File) int {
+	return slices.IndexFunc(x.Versions, func(v *version) bool { return v.is(file) })
+}
+
+// admits is false only for ErrClash.
+func (x *transfer) admits(file *bridge.File, chunkSize int64) bool {
+	i := x.indexOf(file)
+	return i >= 0 && !x.Versions[i].IsDone || newVersion(file, chunkSize, x.Versions) != nil
+}
 
 // OpenTransfers picks up the downloads that an earlier daemon left in dir.
 func OpenTransfers(dir store.Dir) *Transfers {
 	journal, recorded := store.OpenJournal[transfer](dir, "transfers.jsonl")
 	t := &Transfers{journal: journal, readers: map[string][]*transfer{}}
 	for _, x := range slices.SortedFunc(maps.Values(recorded), func(a, b *transfer) int { return a.At.Compare(b.At) }) {
-		x.recorded = new(*x)
+		x.recorded, x.wasOpen = x.At, true
 		t.readers[x.Reader] = append(t.readers[x.Reader], x)
 	}
 	return t
@@ -90,11 +98,16 @@ func (t *Transfers) Close() {
 	t.journal.Close()
 }
 
-// Hashed notes the file whose hash a reader was given, or nil for a miss.
-func (t *Transfers) Hashed(d Download, file *bridge.File, now time.Time) {
+// Hashed notes the file whose hash a reader was given, or nil for a miss. It
+// reports ErrClash early, since a minion may empty its copy before the first chunk.
+func (t *Transfers) Hashed(d Download, file *bridge.File, chunkSize int64, now time.Time) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if x := t.find(d); x != nil && file != nil && d.IsShared && !x.admits(file, chunkSize) {
+		return ErrClash
+	}
 	t.hashed(d, file, now)
+	return nil
 }
 
 func (t *Transfers) hashed(d Download, file *bridge.File, now time.Time) {
@@ -111,63 +124,77 @@ func (t *Transfers) Promised(d Download) *bridge.File {
 	return nil
 }
 
-// Begin notes a download's first chunk, with nil if it is no file of git's.
-// A reader that is shared by several jobs downloads one version at a time.
-func (t *Transfers) Begin(d Download, file *bridge.File, isShared bool, now time.Time) error {
+// Begin notes a download's first chunk, with nil if it is no file of git's, and returns its length.
+func (t *Transfers) Begin(d Download, file *bridge.File, chunkSize int64, now time.Time) (int64, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.begin(d, file, isShared, now)
+	return t.begin(d, file, chunkSize, now)
 }
 
-// BeginAgain is Begin for a request that may have been counted already. It takes the place of an open
-// download only if that had a single chunk: its last request is then answered as the end, or refused.
-func (t *Transfers) BeginAgain(d Download, file *bridge.File, chunkSize int64, now time.Time) error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	x := t.find(d)
-	return t.begin(d, file, x != nil && x.File != nil && x.File.Size >= chunkSize, now)
-}
-
-func (t *Transfers) begin(d Download, file *bridge.File, isShared bool, now time.Time) (err error) {
+func (t *Transfers) begin(d Download, file *bridge.File, chunkSize int64, now time.Time) (length int64, err error) {
 	t.change(d, now, func(x *transfer) {
-		isLive := isShared && x.Open > 0 && now.Sub(x.Served) < stallTimeout
-		if isLive && (file == nil || file.Blob != x.File.Blob) {
-			x.Hashed, err = nil, ErrBusy
+		v, i := &version{File: file, First: chunkSize, Stride: chunkSize}, x.indexOf(file)
+		switch {
+		case !d.IsShared:
+			x.Versions = nil
+		case i >= 0 && !x.Versions[i].IsDone:
+			v, x.Versions[i].IsShared = x.Versions[i], true
+		default:
+			v = newVersion(file, chunkSize, x.Versions)
+		}
+		if v == nil {
+			x.Hashed, err = nil, ErrClash
 			return
 		}
-		x.Taken = x.Hashed != nil
-		if !isLive {
-			x.Open = 0
-		}
-		if x.File, x.Served = file, now; file != nil && file.Size > 0 {
-			x.Open++
-		}
+		x.Taken, x.Versions = x.Hashed != nil, append(x.without(file), v)
+		length = v.serve(0, now)
 	})
-	return err
+	return length, err
 }
 
-// Continue returns the file that a later chunk is of, or nil if no download can be at this offset.
-func (t *Transfers) Continue(d Download, offset, chunkSize int64, now time.Time) *bridge.File {
+// without also makes room for another version.
+func (x *transfer) without(file *bridge.File) (kept []*version) {
+	finished := 0
+	for _, v := range slices.Backward(x.Versions) {
+		if v.IsDone {
+			finished++
+		}
+		if !v.is(file) && (!v.IsDone || finished <= maxFinished) && len(kept) < maxOpen {
+			kept = append(kept, v)
+		}
+	}
+	slices.Reverse(kept)
+	return kept
+}
+
+// Chunk is a part of a file. Without a File, it is another backend's.
+type Chunk struct {
+	File   *bridge.File
+	Length int64
+}
+
+// Continue returns a later chunk, unless no download can be at this offset.
+func (t *Transfers) Continue(d Download, offset int64, now time.Time) (chunk Chunk, isKnown bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.proceed(d, offset, chunkSize, now)
+	return t.proceed(d, offset, now)
 }
 
-func (t *Transfers) proceed(d Download, offset, chunkSize int64, now time.Time) (file *bridge.File) {
+func (t *Transfers) proceed(d Download, offset int64, now time.Time) (chunk Chunk, isKnown bool) {
 	t.change(d, now, func(x *transfer) {
 		if x.Taken {
 			x.Hashed, x.Taken = nil, false
 		}
-		switch {
-		case x.File == nil:
-		case offset == x.File.Size:
-			// This may repeat a request that timed out.
-			file, x.Open = x.File, max(0, x.Open-1)
-		case x.Open > 0 && offset < x.File.Size && offset%chunkSize == 0:
-			file, x.Served = x.File, now
+		for _, v := range slices.Backward(x.Versions) {
+			if offset == v.size() || v.continuesAt(offset) {
+				chunk, isKnown = Chunk{v.File, v.serve(offset, now)}, true
+				break
+			}
 		}
+		// Only that backend knows where its file ends.
+		isKnown = isKnown || x.indexOf(nil) >= 0
 	})
-	return file
+	return chunk, isKnown
 }
 
 // batch holds the lock for many steps, and records only where they have left each reader.
@@ -198,9 +225,15 @@ func (t *Transfers) change(d Download, now time.Time, edit func(*transfer)) {
 	if x == nil {
 		x = &transfer{Download: d}
 	}
+	x.Versions = slices.DeleteFunc(x.Versions, func(v *version) bool { return now.Sub(v.At) >= transferTimeout })
+	before := x.summary()
 	edit(x)
+	if x.summary() != before {
+		x.recorded = time.Time{}
+	}
 	isX := func(other *transfer) bool { return other == x }
-	if x.At = now; x.Hashed == nil && x.File == nil {
+	x.At = now
+	if x.Hashed == nil && len(x.Versions) == 0 {
 		t.forget(d.Reader, isX)
 		return
 	}
@@ -213,7 +246,7 @@ func (t *Transfers) change(d Download, now time.Time, edit func(*transfer)) {
 
 	open, resting := -maxOpen, -maxResting
 	excessOf := func(x *transfer) *int {
-		if x.Open > 0 {
+		if x.isOpen() {
 			return &open
 		}
 		return &resting
@@ -227,10 +260,28 @@ func (t *Transfers) change(d Download, now time.Time, edit func(*transfer)) {
 	})
 }
 
+// summary changes with all that a successor must not miss.
+func (x *transfer) summary() (s struct {
+	hashed, last *bridge.File
+	taken        bool
+	flags        [3]int
+}) {
+	s.hashed, s.taken = x.Hashed, x.Taken
+	for _, v := range x.Versions {
+		s.last = v.File
+		for i, flag := range []bool{v.IsSent, v.IsDone, v.IsShared} {
+			if flag {
+				s.flags[i]++
+			}
+		}
+	}
+	return s
+}
+
+// record lets the journal's times lag a little, which spares most chunks of a large file a write.
 func (t *Transfers) record(x *transfer) {
-	if !x.isRecorded() {
-		x.recorded = nil
-		x.recorded = new(*x)
+	if x.At.Sub(x.recorded) >= timePrecision {
+		x.recorded, x.wasOpen = x.At, x.Hashed != nil || x.isOpen()
 		t.journal.Put(x.key(), x)
 	}
 }
@@ -241,7 +292,7 @@ func (t *Transfers) forget(reader string, isOver func(*transfer) bool) {
 	for _, x := range t.readers[reader] {
 		if !isOver(x) {
 			kept = append(kept, x)
-		} else if r := x.recorded; r != nil && (r.Hashed != nil || r.Open > 0) {
+		} else if x.wasOpen {
 			t.journal.Put(x.key(), nil) // a finished download does no harm there
 		}
 	}
@@ -250,13 +301,13 @@ func (t *Transfers) forget(reader string, isOver func(*transfer) bool) {
 	}
 }
 
-// HoldsOnly reports whether no reader may yet be sent another version of a path.
+// HoldsOnly reports whether no reader has the hash of another version of a path, or a download that goes on where this one ends.
 func (t *Transfers) HoldsOnly(env, path string, file *bridge.File) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, all := range t.readers {
 		for _, x := range all {
-			if x.Path == path && x.Env == env && (x.Hashed != nil && *x.Hashed != *file || x.Open > 0 && *x.File != *file) {
+			if x.Path == path && x.Env == env && (x.Hashed != nil && *x.Hashed != *file || !x.admits(file, file.Size+1)) {
 				return false
 			}
 		}
@@ -279,8 +330,10 @@ func (t *Transfers) Blobs(storeKey string) []store.ID {
 			if x.Hashed != nil {
 				add(x.Hashed)
 			}
-			if x.Open > 0 {
-				add(x.File)
+			for _, v := range x.Versions {
+				if v.File != nil && !v.IsDone {
+					add(v.File)
+				}
 			}
 		}
 	}

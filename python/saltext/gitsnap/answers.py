@@ -21,29 +21,23 @@ class Answers:
 
     def find(self, env: str, path: str) -> Any:
         """Return the file that the request in hand is for, or None."""
-        repeated = self._repeat(env, path)
-        if repeated:
+        if repeated := self._repeat(env, path):
             return repeated
-        found = chunks.find(
-            self._daemon, env=env, path=path, **_caller(repeated), **request.download()
-        )
+        found = chunks.find(self._daemon, env=env, path=path, **_caller(), **request.download())
         if found and (ticket := found.pop("ticket", None)):
             offsets = (
                 (tickets.NO_OFFSET, 0, found["size"]) if ticket["whole"] else (tickets.NO_OFFSET,)
             )
-            answer = found | {"chunk": ticket["content"]}
+            answer = found | {"chunk": ticket["content"], "length": found["size"]}
             self._keep(ticket, (env, path), offsets, answer, len(ticket["content"] or b""))
         return found
 
     def listing(self, env: str) -> Any:
         """Return an environment's lists. The daemon sends them only if they have changed."""
-        repeated = self._repeat(env, None)
-        if repeated:
+        if repeated := self._repeat(env, None):
             return repeated
         cached = self._listings.get(env, {})
-        listing = self._daemon.call(
-            "list", env=env, have=cached.get("tag", ""), **_caller(repeated)
-        )
+        listing = self._daemon.call("list", env=env, have=cached.get("tag", ""), **_caller())
         ticket = listing.pop("ticket", None)
         if listing["tag"] == cached.get("tag"):
             listing = cached
@@ -56,18 +50,18 @@ class Answers:
         return listing
 
     def _repeat(self, env: str, path: str | None) -> Any:
-        """Return None if no ticket covers the request, and False if it has turned out void."""
+        """Return None unless a valid ticket covers the request."""
         log = self._log
         if not (log and (known := log.answers.get((env, path)))):
             return None
         number, offsets, answer = known
         asking = tickets.asker(is_list=path is None)
-        if not asking or asking[2] not in offsets:
+        if not asking or asking[2] not in offsets or asking[0] in log.exempt:
             return None
         if log.append(number, *asking):
             return answer
         self._log = None
-        return False
+        return None
 
     def _keep(
         self,
@@ -81,18 +75,15 @@ class Answers:
             log = self._log
             if not log or log.path != ticket["log"] or log.size > _MAX_BYTES:
                 log = self._log = tickets.Log(ticket["log"])
+            log.exempt.update(ticket.get("exempt", ()))
             if key not in log.answers:
                 log.size += _BYTES_PER_ANSWER + size
             log.answers[key] = ticket["number"], offsets, answer
 
 
-def _caller(repeated: bool | None) -> dict[str, Any]:
+def _caller() -> dict[str, Any]:
     caller = request.caller()
-    return {
-        "caller": caller,
-        "wants_ticket": caller.get("step") == "files",
-        "again": repeated is False,
-    }
+    return {"caller": caller, "wants_ticket": caller.get("step") == "files"}
 
 
 of = functools.cache(Answers)

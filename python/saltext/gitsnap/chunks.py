@@ -9,7 +9,7 @@ import os
 import threading
 from typing import Any
 
-from saltext.gitsnap import client
+from saltext.gitsnap import client, request
 from saltext.gitsnap.errors import GitsnapError
 
 _LARGE = 256 << 10
@@ -24,8 +24,7 @@ def find(daemon: client.Client, **args: Any) -> Any:
         return daemon.call("find", **args)
     args["inline_up_to"] = _LARGE
     path, place = getattr(_last, "file", (None, {}))
-    # After an upgrade, a running master still has the client of the release before.
-    if not offset or path != args["path"] or not hasattr(daemon, "call_while"):
+    if not offset or path != args["path"]:
         return daemon.call("find", **args)
 
     def read_ahead() -> None:
@@ -36,27 +35,31 @@ def find(daemon: client.Client, **args: Any) -> Any:
 
 def read(daemon: client.Client, path: str, found: dict[str, Any], offset: int) -> bytes:
     """Return the chunk at an offset of a file that the daemon has found."""
-    store, blob = found["store"], found["blob"]
-    if found["size"] > _LARGE and (place := _locate(daemon, store, blob)):
-        _last.file, ahead = (path, place), vars(_last).pop("ahead", ())
-        data: bytes = ahead[2] if ahead[:2] == (place, offset) else _read_verified(place, offset)
-        if data:
-            return data
-        # The daemon mends the file as it reads it.
+    data: bytes = found.get("chunk") or _read_large(daemon, path, found, offset)
+    if not data:
+        where = {"store": found["store"], "blob": found["blob"], "offset": offset}
+        data = daemon.call("read", caller=request.caller(), **where)
+    return data[: found["length"]]
+
+
+def _read_large(daemon: client.Client, path: str, found: dict[str, Any], offset: int) -> bytes:
+    """Return nothing if the daemon must read it, which mends the file or says what is wrong."""
+    if found["size"] <= _LARGE:
+        return b""
+    try:
+        place = _locate(daemon, found["store"], found["blob"])
+    except GitsnapError:
+        return b""
+    _last.file, ahead = (path, place), vars(_last).pop("ahead", ())
+    data: bytes = ahead[2] if ahead[:2] == (place, offset) else _read_verified(place, offset)
+    if not data:
         _locate.cache_clear()
-    chunk: bytes = daemon.call("read", store=store, blob=blob, offset=offset)
-    return chunk
+    return data
 
 
 @functools.lru_cache(maxsize=64)
-def _locate(daemon: client.Client, store: str, blob: str) -> dict[str, Any] | None:
-    try:
-        place: dict[str, Any] = daemon.call("locate", store=store, blob=blob)
-    except GitsnapError as error:
-        if "unknown operation" in str(error):  # the daemon from before an upgrade
-            return None
-        raise
-    return place
+def _locate(daemon: client.Client, store: str, blob: str) -> Any:
+    return daemon.call("locate", store=store, blob=blob)
 
 
 def _read_verified(place: dict[str, Any], offset: int) -> bytes:

@@ -5,23 +5,20 @@ Salt reloads the shims for every loader, so lasting state lives here.
 
 import contextlib
 import os
-import threading
-import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import msgpack
 
-from saltext.gitsnap import launcher, logs, options
+from saltext.gitsnap import launcher, options
 from saltext.gitsnap.connection import PROTOCOL, Connection
 from saltext.gitsnap.errors import GitsnapError
 
-#: Seconds between the calls that keep a master's daemon alive and collect its log.
-KEEP_ALIVE_INTERVAL = 2
-
 # Below the 60 s after which a minion gives up, so that it gets the refusal.
 _TIMEOUT = 50.0
-_ATTEMPTS = 4
+_ATTEMPTS = 8
+
+_master_pid = [0]
 
 
 class Client:
@@ -31,12 +28,11 @@ class Client:
         self._site = site
         self._options = msgpack.unpackb(encoded_options, unicode_errors="surrogateescape")
         self._config_errors: dict[str, str] | None = None
-        self.master_pid = 0
+        self.master_pid = _master_pid[0]
         self.reset_after_fork()
 
     def reset_after_fork(self) -> None:
         self._idle: list[Connection] = []
-        self._keeper: threading.Thread | None = None
 
     def call(self, op: str, timeout: float | None = _TIMEOUT, /, **args: Any) -> Any:
         """Make one call, to a new daemon if the old one is gone. Raise only GitsnapError."""
@@ -66,8 +62,6 @@ class Client:
                 failure = error
                 if not isinstance(error, (ConnectionError, FileNotFoundError)):
                     break
-                if op == "find" and connection:  # the daemon may have counted it as a download
-                    args = args | {"again": True}
             else:
                 self._idle.append(connection)
                 return result
@@ -111,29 +105,13 @@ class Client:
             return True
         return False
 
-    def keep_alive(self) -> bool:
-        """Keep the daemon polling and relay its log. Return False once the master is gone."""
-        if self.has_lost_its_master():
-            return False
-        try:
-            self.call("ping")
-        except GitsnapError as error:
-            logs.error(str(error), quiet_for=600)
-        return True
-
-    def keep_alive_in_background(self) -> None:
-        """Stand in for Salt's update timer, which a master has only for fileserver backends."""
-
-        def loop() -> None:
-            while self.keep_alive():
-                time.sleep(KEEP_ALIVE_INTERVAL)
-
-        if self.master_pid and self._keeper is None:
-            self._keeper = threading.Thread(target=loop, name="gitsnap", daemon=True)
-            self._keeper.start()
-
 
 _clients: dict[tuple[launcher.Site, bytes], Client] = {}
+
+
+def belong_to(master_pid: int) -> None:
+    """For the relay, which may outlive the process of the master's that started it."""
+    _master_pid[0] = master_pid
 
 
 def for_opts(opts: Mapping[str, Any]) -> Client:
@@ -143,7 +121,7 @@ def for_opts(opts: Mapping[str, Any]) -> Client:
 
 def for_on_demand(opts: Mapping[str, Any], block: list[Any]) -> Client:
     """Return a client for one compile of a minion's own entries. The caller closes it."""
-    only = {"on_demand": block, "run": os.urandom(8).hex(), "fileserver_backend": [], "engines": []}
+    only = {"on_demand": block, "run": os.urandom(8).hex(), "fileserver_backend": []}
     return Client(launcher.Site.of(opts), options.encode(opts, **only))
 
 

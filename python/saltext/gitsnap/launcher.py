@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 
 BINARY = Path(__file__).parent / "bin" / "gitsnap"
 _TIMEOUT = 40
+_TRY_AGAIN = os.EX_TEMPFAIL
 
 
 class Site(NamedTuple):
@@ -56,6 +57,7 @@ def ensure(site: Site, master_pid: int) -> Daemon:
         f"--sock-dir={site.sock_dir}",
         f"--cluster-member={site.cluster_member}",
         f"--master-pid={master_pid or _read_pid(site.pidfile)}",
+        f"--of-master={bool(master_pid)}",
     ]
     try:
         done = subprocess.run(
@@ -74,6 +76,8 @@ def ensure(site: Site, master_pid: int) -> Daemon:
         ) from None
     except subprocess.TimeoutExpired:
         raise GitsnapError(f"the daemon did not start within {_TIMEOUT} s") from None
+    if done.returncode < 0 or done.returncode == _TRY_AGAIN:
+        raise ConnectionResetError("its start was killed")
     if not done.stdout:
         cause = done.stderr.decode(errors="replace").strip() or f"exit status {done.returncode}"
         raise GitsnapError(f"cannot start the daemon: {cause}")

@@ -7,14 +7,22 @@ ASK = "saltutil.running"
 
 
 def of_event(tag: str, data: dict[str, Any]) -> dict[str, Any] | None:
-    """Return the arguments of the daemon's news call, or None for any other event."""
+    """Return the news for the daemon, or None for any other event."""
+    news: dict[str, Any]
     match tag.split("/", 4):
         case ["salt", "job", _, "new"] if "fun" in data:
-            news = {"kind": "published", "minions": data["minions"], "job": _job(data)}
+            minions = [str(minion) for minion in data["minions"]]
+            news = {"kind": "published", "minions": minions, "job": _job(data)}
         case ["salt", "job", _, "ret", minion] if "fun" in data and minion == data.get("id"):
-            news = {"kind": "returned", "minions": [minion], "job": _job(data), **_result(data)}
-        case ["salt", "minion", *_, "start"] if "id" in data:
-            news = {"kind": "restarted", "minions": [data["id"]]}
+            news = {"kind": "returned", "minion": minion, "job": _job(data), **_result(data)}
+        case ["salt", "minion", *_, "start"] if data.get("id"):
+            news = {"kind": "restarted", "minion": str(data["id"])}
+        case ["minion", "refresh", minion]:
+            news = {"kind": "compiled", "minion": minion}
+        case ["salt", "gitsnap", "refused"]:
+            news = {"kind": "refused", "minion": str(data["id"]), "reason": data["error"]}
+        case ["salt", "gitsnap", "mark"]:
+            news = {"kind": "mark", "mark": data["mark"]}
         case _:
             return None
     fired = datetime.fromisoformat(data["_stamp"]).replace(tzinfo=timezone.utc)
@@ -28,6 +36,7 @@ def _job(data: dict[str, Any]) -> dict[str, Any]:
         "funs": [str(fun) for fun in funs],
         "names_env": any(map(_names_env, data.get("arg") or data.get("fun_args") or ())),
         "local": data.get("tgt") == "salt-call" or "schedule" in data,
+        "salt_call": data.get("tgt") == "salt-call",
     }
 
 

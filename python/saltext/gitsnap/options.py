@@ -9,7 +9,7 @@ from saltext.gitsnap import on_demand, one_run
 
 BACKEND = "gitsnap"
 STOCK = ("gitfs", "git")
-#: Set in the options with which the engine syncs the master's modules.
+#: Set in the options with which the relay syncs the master's modules.
 AUTO_SYNCING = "__gitsnap_auto_syncing"
 
 _PREFIXES = ("gitfs_", "git_pillar_", "gitsnap_")
@@ -19,6 +19,7 @@ _NAMES = (
     "file_ignore_regex",
     "fileserver_backend",
     "hash_type",
+    "pillar_cache",
 )
 
 
@@ -69,6 +70,9 @@ def encode(opts: Mapping[str, Any], **changes: Any) -> bytes:
     chosen = {name: plain(opts[name]) for name in names}
     chosen["ext_pillar"] = pillar_blocks(opts)
     chosen["engines"] = _engines(opts)
+    chosen["compile_events"] = bool(
+        opts.get("minion_data_cache") and opts.get("minion_data_cache_events") is True
+    )
     chosen["auto_syncing"] = bool(opts.get(AUTO_SYNCING))
     chosen["run"] = one_run.name(opts)
     encoded: bytes = msgpack.packb(chosen | changes, unicode_errors="surrogateescape")

@@ -1,61 +1,98 @@
-"""The engine's work: it is the daemon's eyes and voice on Salt's event bus."""
+"""The relay: a process that is the daemon's eyes and voice on Salt's event bus.
+
+It outlives a daemon that is killed, so that its successor misses no event.
+"""
 
 import logging
+import os
 import queue
-import secrets
+import signal
+import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
+import msgpack
+import salt._logging
 import salt.client
+import salt.exceptions
 import salt.utils.event
 
-from saltext.gitsnap import auto_sync, client, logs, news
+from saltext.gitsnap import auto_sync, client, logs, news, refusals
 from saltext.gitsnap.errors import GitsnapError
 
 log = logging.getLogger(__name__)
 
 _PREFIX = "salt/gitsnap/"
 _MARK = _PREFIX + "mark"
-_PAUSE_AFTER_ERROR = 1
+_PAUSE = 0.25
+# A question may be queued behind the very worker that waits for its answer.
+_ASKERS = 4
+_MAX_BATCH, _MAX_BACKLOG = 100, 100_000
+_Item = TypeVar("_Item")
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    setup = msgpack.unpackb(sys.stdin.buffer.read(), unicode_errors="surrogateescape")
+    opts, log_options, master_pid, token = setup
+    salt._logging.set_logging_options_dict(log_options)
+    salt._logging.setup_logging()
+    client.belong_to(master_pid)
+    Relay(opts, token).run()
+    os._exit(0)  # Salt's event loops would wait for a master that is gone
+
+
+def _take(waiting: queue.SimpleQueue[_Item], most: int) -> list[_Item]:
+    """Wait for one item, and take those that are there with it."""
+    items = [waiting.get()]
+    try:
+        while len(items) < most:
+            items.append(waiting.get_nowait())
+    except queue.Empty:
+        pass
+    return items
 
 
 class Relay:
     """Each job has a thread, since a master's worker may be waiting for a mark meanwhile."""
 
-    def __init__(self, opts: Any) -> None:
+    def __init__(self, opts: Any, token: str) -> None:
         self._opts = opts
         self._daemon = client.for_opts(opts)
-        # The masters of a cluster see each other's events.
-        self._token = secrets.token_hex(8)
+        # The masters of a cluster see each other's events, and minions can fire any.
+        self._token = token
+        self._to_tell: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
         self._to_ask: queue.SimpleQueue[list[str]] = queue.SimpleQueue()
         self._to_fire: list[tuple[str, dict[str, Any]]] = []
+        self._cannot_ask = False
 
     def run(self) -> None:
-        """Return when the master is gone, or after an error. Salt then starts it anew."""
+        """Return when the master is gone, or after an error. Another is then started."""
         listener = threading.Thread(target=self._listen, name="gitsnap _listen", daemon=True)
         listener.start()
         while listener.is_alive() and not self._daemon.has_lost_its_master():
-            listener.join(1)
+            listener.join(_PAUSE)
 
     def _listen(self) -> None:
         try:
             with salt.utils.event.get_master_event(self._opts, self._opts["sock_dir"]) as bus:
-                bus.connect_pub()
+                while not bus.connect_pub(timeout=1):
+                    time.sleep(_PAUSE)
                 self._begin()
-                while True:
+                while self._to_tell.qsize() < _MAX_BACKLOG:
                     # With no time limit, after which Salt 3007 would reconnect and lose events.
                     if event := bus.get_event(wait=0, full=True, auto_reconnect=True):
                         self._hear(event["tag"], event["data"])
         except Exception:
-            log.exception("gitsnap: the engine cannot read the master's event bus")
+            log.exception("gitsnap: the relay cannot read the master's event bus")
 
     def _begin(self) -> None:
         """Start the other jobs, now that no event can be missed."""
-        self._tell(kind="restarted")
-        self._repeat(self._speak)
-        self._repeat(self._ask)
+        self._to_tell.put({"kind": "restarted", "at": time.time()})
+        for job in [self._tell, self._speak, *[self._ask] * _ASKERS]:
+            self._repeat(job)
         if self._opts.get("gitsnap_auto_sync"):
             self._repeat(auto_sync.AutoSync(self._opts, self._fire).run)
 
@@ -64,41 +101,46 @@ class Relay:
             while not self._daemon.has_lost_its_master():
                 try:
                     job()
-                except GitsnapError as error:
-                    logs.error(f"engine: {error}", quiet_for=600)
+                except (GitsnapError, salt.exceptions.SaltClientError) as error:
+                    logs.error(f"relay: {error}", quiet_for=600)
                 except Exception:
-                    log.exception("gitsnap: the engine met an error, and goes on")
-                time.sleep(_PAUSE_AFTER_ERROR)
+                    log.exception("gitsnap: the relay met an error, and goes on")
+                time.sleep(_PAUSE)
 
         threading.Thread(target=loop, name=f"gitsnap {job.__name__}", daemon=True).start()
 
     def _hear(self, tag: str, data: dict[str, Any]) -> None:
         try:
-            if tag == _MARK and data.get("engine") == self._token:
-                self._tell(kind="mark", mark=data["mark"])
-            elif item := news.of_event(tag, data):
-                self._tell(**item)
+            if tag in (_MARK, refusals.EVENT) and data.get("relay") != self._token:
+                return
+            if item := news.of_event(tag, data):
+                self._to_tell.put(item)
         except (AttributeError, KeyError, TypeError, ValueError):
             # Minions may fire any event, and Salt trims large ones.
             log.debug("gitsnap: ignoring the malformed event %r", tag, exc_info=True)
 
-    def _tell(self, **item: Any) -> None:
-        try:
-            self._daemon.call("news", **item)
-        except GitsnapError as error:
-            logs.error(f"engine: {error}", quiet_for=600)
+    def _tell(self) -> None:
+        while batch := _take(self._to_tell, _MAX_BATCH):
+            while True:
+                try:
+                    self._daemon.call("news", news=batch)
+                    break
+                except GitsnapError as error:
+                    logs.error(f"relay: {error}", quiet_for=600)
+                    time.sleep(_PAUSE)
 
     def _fire(self, tag: str, data: dict[str, Any]) -> None:
         self._to_fire.append((tag, data))
 
     def _speak(self) -> None:
-        opts = self._opts
+        opts, is_new = self._opts, True
         with salt.utils.event.get_master_event(opts, opts["sock_dir"], listen=False) as bus:
             while not self._daemon.has_lost_its_master():
-                work = self._daemon.call("watch")
+                work = self._daemon.call("watch", new=is_new, cannot_ask=self._cannot_ask)
+                is_new = False
                 if work["mark"]:
-                    bus.fire_event({"engine": self._token, "mark": work["mark"]}, _MARK)
-                if "ask" in work:
+                    bus.fire_event({"relay": self._token, "mark": work["mark"]}, _MARK)
+                if "ask" in work and not self._cannot_ask:
                     self._to_ask.put(work["ask"])
                 for event in work.get("events", ()):
                     self._fire(event["tag"], event["data"])
@@ -109,11 +151,18 @@ class Relay:
                     del self._to_fire[0]
 
     def _ask(self) -> None:
-        minions = set(self._to_ask.get())
+        """The answers come back on the bus."""
+        lists = _take(self._to_ask, _MAX_BATCH)
         with salt.client.get_local_client(mopts=self._opts, listen=False) as master:
-            while True:
-                while not self._to_ask.empty():
-                    minions.update(self._to_ask.get())
-                # The answers come back on the bus.
-                master.run_job(sorted(minions), news.ASK, tgt_type="list", nocache=True)
-                minions = set(self._to_ask.get())
+            try:
+                while lists:
+                    minions = sorted(set().union(*lists))
+                    master.run_job(minions, news.ASK, tgt_type="list", timeout=60, nocache=True)
+                    lists = _take(self._to_ask, _MAX_BATCH)
+            except salt.exceptions.AuthorizationError:
+                self._cannot_ask = True
+                log.warning(
+                    "gitsnap: publisher_acl_blacklist bars the master's user from %s, so no "
+                    "minion is asked what it runs. After a killed run, the next may fail once",
+                    news.ASK,
+                )

@@ -37,6 +37,8 @@ class Log:
         self.path, self.size, self._checked = path, 0, 0
         #: The ticket's number, the offsets that it covers and the answer, by environment and path.
         self.answers: dict[tuple[str, str | None], tuple[int, tuple[int, ...], Any]] = {}
+        #: The minions that must be asked for.
+        self.exempt: set[str] = set()
         self._descriptor = os.open(path, os.O_RDWR | os.O_APPEND)
         # Another thread may still be writing when this is replaced.
         weakref.finalize(self, os.close, self._descriptor)

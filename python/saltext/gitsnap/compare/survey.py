@@ -98,8 +98,6 @@ def _files(opts: Any, scope: Scope) -> Iterator[tuple[tuple[str, ...], dict[str,
         load = {"saltenv": env, "fsbackend": names}
         found: dict[str, dict[str, Any]] = {"": {"kind": "environment"}} if env in envs else {}
         paths = fileserver.file_list(dict(load))
-        if paths and not isinstance(paths[0], str):
-            raise GitsnapError(paths[0][0])
         for path in fileserver.dir_list(dict(load)):
             found[path] = {"kind": "directory"}
         for path in paths:

@@ -1,12 +1,12 @@
-"""Keep each state run on one commit, fire events, and sync the master's modules.
+"""Start gitsnap with a master that uses it only for pillar, and not at its first compile.
 
-Name ``gitsnap`` in the master's ``engines``.
+Name ``gitsnap`` in the master's ``engines``. Any other master needs no engine.
 """
 
 import logging
 from typing import TYPE_CHECKING, Any
 
-from saltext.gitsnap import relay
+from saltext.gitsnap import supervisor
 
 if TYPE_CHECKING:
     __opts__: dict[str, Any]
@@ -31,4 +31,4 @@ def start(**settings: Any) -> None:
             "as in gitsnap_auto_sync: true",
             name,
         )
-    relay.Relay(__salt_loader__.loader().opts).run()
+    supervisor.run(__salt_loader__.loader().opts)

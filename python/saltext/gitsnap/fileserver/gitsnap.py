@@ -1,6 +1,6 @@
 """Serve files from git. Name ``gitsnap`` in ``fileserver_backend``; ``gitfs_*`` options apply.
 
-The functions that answer minions catch every exception; ``refusal`` says why.
+The functions that answer minions catch every exception; ``refusals`` says why.
 """
 
 import logging
@@ -18,9 +18,10 @@ from saltext.gitsnap import (
     logs,
     one_run,
     options,
-    refusal,
+    refusals,
     report,
     request,
+    supervisor,
 )
 from saltext.gitsnap.errors import GitsnapError
 
@@ -38,7 +39,6 @@ __virtual_aliases__: list[str] = []
 
 _ANSWERS = "gitsnap.answers"
 _KEEP_ALIVE = "gitsnap keep-alive"
-_REFUSED_ENV = "gitsnap~refused"
 
 
 def __virtual__() -> str | tuple[bool, str]:
@@ -71,18 +71,6 @@ def _answers() -> answers.Answers:
     return kept
 
 
-def _refuse(env: str, error: Exception) -> str:
-    logs.error(f"refusing environment {env!r}: {error}")
-    _fail_runner(error)
-    return str(error)
-
-
-def _fail_runner(error: Exception) -> None:
-    """Raise in ``salt-run fileserver.*``, where a person and no minion reads the answer."""
-    if str(_opts().get("fun")).startswith("fileserver."):
-        raise GitsnapError(str(error)) from None
-
-
 def init() -> None:
     """Stop a master whose config is wrong from starting. Every pillar compile calls this too."""
     opts, daemon = _opts(), _client()
@@ -100,7 +88,7 @@ def init() -> None:
 
 def update_intervals() -> dict[str, int]:
     """The daemon polls each remote by itself, so Salt's timer only keeps it alive."""
-    return {_KEEP_ALIVE: client.KEEP_ALIVE_INTERVAL}
+    return {_KEEP_ALIVE: supervisor.INTERVAL}
 
 
 def update(remotes: Any = None) -> None:
@@ -114,7 +102,7 @@ def update(remotes: Any = None) -> None:
     try:
         if not is_timer:
             one_run.fetch(_client(), fileserver=True)
-        elif _client().keep_alive():
+        elif supervisor.keep_alive(opts):
             _fire_update_event(always=False)
     except GitsnapError as error:
         logs.error(str(error), quiet_for=600)
@@ -145,56 +133,52 @@ def _fire_update_event(*, always: bool) -> None:
             bus.fire_event(data, "salt/fileserver/gitfs/update")
 
 
-def envs() -> list[str]:
+def envs() -> list[Any]:
     try:
         names: list[str] = _client().call("envs", caller=request.caller())
     except Exception as error:
-        _refuse("base", error)
-        # A highstate asks each for its top file. The second is refused even if the daemon is back.
-        return ["base", _REFUSED_ENV]
+        return [refusals.refuse(_opts(), "base", error)]
     return names
 
 
 def find_file(path: str, tgt_env: str = "base", /, **_query: str) -> dict[str, Any]:
     try:
+        refusals.check_run()
         found = _answers().find(tgt_env, path)
     except Exception as error:
-        return refusal.found_file(path, _refuse(tgt_env, error))
+        # The file is claimed, or a later backend's file of that name would be served in its place.
+        return {"path": path, "rel": path, "refused": refusals.refuse(_opts(), tgt_env, error)}
     if found is None:
         return {"path": "", "rel": ""}
     return {"path": path, "rel": path, "stat": [found["mode"]], "gitsnap": found}
 
 
-def file_hash(_load: dict[str, Any], fnd: dict[str, Any]) -> dict[str, str]:
-    if refusal.is_refused(fnd):
-        return refusal.file_hash(_opts()["hash_type"])
+def file_hash(_load: dict[str, Any], fnd: dict[str, Any]) -> dict[str, Any]:
+    if "refused" in fnd:
+        return {"hsum": fnd["refused"]}
     return {"hsum": fnd["gitsnap"]["hash"], "hash_type": fnd["gitsnap"]["hash_type"]}
 
 
 def serve_file(load: dict[str, Any], fnd: dict[str, Any]) -> dict[str, Any]:
     """Serve one chunk. What is served comes from fnd alone, since the minion controls load."""
-    if refusal.is_refused(fnd):
-        return refusal.chunk(fnd)
-    found = fnd["gitsnap"]
-    reply = {"data": b"", "dest": fnd["rel"]}
+    reply = {"data": fnd.get("refused", b""), "dest": fnd["rel"]}
     try:
-        if load["loc"] < found["size"]:
-            data = found.get("chunk") or chunks.read(_client(), fnd["rel"], found, load["loc"])
+        if "refused" not in fnd and load["loc"] < fnd["gitsnap"]["size"]:
+            reply["data"] = chunks.read(_client(), fnd["rel"], fnd["gitsnap"], load["loc"])
             if load.get("gzip"):
-                data = salt.utils.gzip_util.compress(data, load["gzip"])
+                reply["data"] = salt.utils.gzip_util.compress(reply["data"], load["gzip"])
                 reply["gzip"] = load["gzip"]
-            reply["data"] = data
     except Exception as error:
-        _refuse(load["saltenv"], error)
-        return refusal.chunk(fnd)
+        reply["data"] = refusals.refuse(_opts(), load["saltenv"], error)
     return reply
 
 
 def _paths(load: dict[str, Any], kind: str) -> list[Any]:
     try:
+        refusals.check_run()
         return list(_answers().listing(load["saltenv"]).get(kind, ()))
     except Exception as error:
-        return refusal.path_list(_refuse(load["saltenv"], error))
+        return [refusals.refuse(_opts(), load["saltenv"], error)]
 
 
 def file_list(load: dict[str, Any]) -> list[Any]:
@@ -210,13 +194,11 @@ def file_list_emptydirs(load: dict[str, Any]) -> list[Any]:
     return _paths(load, "empty_dirs")
 
 
-def symlink_list(load: dict[str, Any]) -> dict[str, str]:
+def symlink_list(load: dict[str, Any]) -> dict[Any, str]:
     try:
         return dict(_answers().listing(load["saltenv"]).get("links", {}))
-    except GitsnapError as error:
-        _refuse(load["saltenv"], error)
-        # Here raising does fail closed: the minion expects a dict and gets a string.
-        raise
+    except Exception as error:
+        return {refusals.refuse(_opts(), load["saltenv"], error): ""}
 
 
 def clear_cache() -> list[str]:

@@ -3,7 +3,19 @@
 import contextlib
 from typing import TYPE_CHECKING, Any
 
-from saltext.gitsnap import client, logs, on_demand, one_run, options, rendering, report, request
+from saltext.gitsnap import (
+    client,
+    logs,
+    on_demand,
+    one_run,
+    options,
+    refusals,
+    rendering,
+    report,
+    request,
+    request_context,
+    supervisor,
+)
 from saltext.gitsnap.errors import GitsnapError
 
 if TYPE_CHECKING:
@@ -33,6 +45,7 @@ def ext_pillar(
         return rendering.render_all(opts, minion_id, renders, pillar.get("_errors", []))
     except GitsnapError as error:
         logs.error(f"refusing pillar to {minion_id!r}: {error}")
+        refusals.announce(opts, None, error)
         raise
 
 
@@ -44,8 +57,8 @@ def _plan(opts: Any, index: int) -> list[dict[str, Any]]:
         __context__[_GENERATION] = ""
     if index == 0 and (opts.get("__role") == "minion" or one_run.name(opts)):
         one_run.fetch(daemon, pillar=True)
-    elif not options.has_fileserver(opts):
-        daemon.keep_alive_in_background()
+    elif daemon.master_pid and not options.has_fileserver(opts) and request.caller():
+        supervisor.run_in_background(request_context.current()["opts"])
     generation = __context__.get(_GENERATION, "")
     renders = _ask(daemon, opts, block=index, caller=request.caller(), generation=generation)
     if renders:

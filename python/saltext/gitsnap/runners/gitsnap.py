@@ -238,7 +238,7 @@ def explain(path: str, saltenv: str = "base") -> dict[str, Any]:
 
 def doctor() -> dict[str, Any]:
     """
-    Check the config, the remotes, ownership, the engine, modules, top files and pillar.
+    Check the config, the remotes, ownership, the relay, modules, top files and pillar.
 
     Each finding has a fix. The exit code is 1 if any is a fault. Nothing is deployed.
 

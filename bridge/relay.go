@@ -1,16 +1,28 @@
 package bridge
 
-// News is what the engine saw on Salt's event bus.
+// Question is the function that a minion is asked for its running jobs with.
+const Question = "saltutil.running"
+
+// Batch is what the relay has seen since its last call, in order.
+type Batch struct {
+	News []News `msgpack:"news"`
+}
+
+// News is what the relay saw on Salt's event bus.
 type News struct {
-	Kind    string   `msgpack:"kind"`
+	Kind string `msgpack:"kind"`
+	// Minions is for NewsPublished, and Minion for the others.
 	Minions []string `msgpack:"minions"`
+	Minion  string   `msgpack:"minion"`
 	// At is when the master fired the event, in Unix seconds.
 	At  float64 `msgpack:"at"`
 	Job Job     `msgpack:"job"`
 	// TurnedAway marks the return of a state job that did nothing because another was running.
 	TurnedAway bool `msgpack:"turned_away"`
-	// Running is the answer to saltutil.running.
+	// Running is the answer to the Question.
 	Running []Job `msgpack:"running"`
+	// Reason is why a shim has refused a request.
+	Reason string `msgpack:"reason"`
 	// Mark is a Work.Mark that has come back on the bus.
 	Mark int64 `msgpack:"mark"`
 }
@@ -20,8 +32,10 @@ const (
 	NewsPublished = "published"
 	NewsReturned  = "returned"
 	NewsRunning   = "running"
+	NewsCompiled  = "compiled"
+	NewsRefused   = "refused"
 	NewsMark      = "mark"
-	// NewsRestarted is about Minions or, without any, about the engine itself.
+	// NewsRestarted is about a Minion or, without one, about the relay itself.
 	NewsRestarted = "restarted"
 )
 
@@ -33,15 +47,24 @@ type Job struct {
 	// NamesEnv says that the arguments name a saltenv.
 	NamesEnv bool `msgpack:"names_env"`
 	// Local is set for salt-call and scheduled jobs, whose JID is by the minion's clock.
-	Local bool `msgpack:"local"`
+	Local      bool `msgpack:"local"`
+	IsSaltCall bool `msgpack:"salt_call"`
 }
 
-// Work is what the daemon wants of the engine.
+// Watch asks for Work.
+type Watch struct {
+	// IsNew is set in a relay's first call.
+	IsNew bool `msgpack:"new"`
+	// CannotAsk says that the master does not let the relay publish the Question.
+	CannotAsk bool `msgpack:"cannot_ask"`
+}
+
+// Work is what the daemon wants of the relay.
 type Work struct {
 	// Mark, unless it is 0, is to be sent through the bus. Once it is back, all earlier events are known.
 	Mark   int64   `msgpack:"mark"`
 	Events []Event `msgpack:"events,omitempty"`
-	// Ask lists the minions to which saltutil.running is to be published.
+	// Ask lists the minions to which the Question is to be published.
 	Ask []string `msgpack:"ask,omitempty"`
 }
 

@@ -1,0 +1,108 @@
+"""One run, one commit, on masters that show gitsnap less of a run."""
+
+import contextlib
+import getpass
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import salt.utils.user
+
+from harness import system
+from harness.daemons import succeeded
+from harness.live import Live
+
+RUN = "salt/gitsnap/run/minion"
+# It compiles pillar at its start, and again after its gate.
+TWICE = """
+gate:
+  cmd.run:
+    - name: mkdir -p TARGET; touch TARGET/reached; until [ -e TARGET/go ]; do sleep 0.1; done
+TARGET/parts:
+  file.managed: [source: 'salt://parts.j2', template: jinja]
+"""
+PARTS = "first {{ pillar['version'] }}\nagain {{ salt['pillar.items']()['version'] }}\n"
+
+
+@pytest.fixture
+def make_live(root):
+    with contextlib.ExitStack() as stack:
+        yield lambda **changes: Live(root, stack, **changes)
+
+
+def pillar_roots(root, content):
+    (root / "pillar").mkdir()
+    (root / "pillar" / "top.sls").write_text("base:\n  '*': [things]\n")
+    (root / "pillar" / "things.sls").write_text(content)
+    return {"base": [str(root / "pillar")]}
+
+
+@pytest.mark.internals
+def test_with_files_alone_and_a_master_that_may_not_publish(root, make_live, monkeypatch):
+    monkeypatch.setattr(salt.utils.user, "get_specific_user", lambda: "sudo_alice")
+    live = make_live(
+        ext_pillar=[],
+        pillar_roots=pillar_roots(root, "some: data"),
+        publisher_acl_blacklist={"users": [getpass.getuser()]},
+        gitsnap_hold_timeout=2,
+    )
+    version, since = live.deploy(), live.bus.now()
+    jid = live.bus.publish("state.apply", "gated")
+    live.reach_gate()
+    live.deploy()
+    silent_since = time.monotonic()
+    system.wait_for(
+        lambda: time.monotonic() - silent_since > 5 or not live.holds(), "the timeout to pass"
+    )
+
+    live.open_gate()
+
+    assert succeeded(live.bus.result(jid))
+    assert live.take_delivered() == {"file0": version, "file1": version}
+    assert live.served_file() == live.version
+    assert live.bus.wait_for(RUN, since, jid=jid)["ended"] == "returned"
+    assert not live.bus.seen("salt/job/", fun="saltutil.running")
+    assert "Traceback" not in live.master.log()
+
+
+@pytest.mark.once
+def test_with_pillar_alone(root, make_live):
+    (root / "roots").mkdir()
+    (root / "roots" / "twice.sls").write_text(TWICE.replace("TARGET", str(root / "target")))
+    (root / "roots" / "parts.j2").write_text(PARTS)
+    live = make_live(fileserver_backend=["roots"], file_roots={"base": [str(root / "roots")]})
+
+    def published():
+        return live.bus.call("state.apply", "twice")
+
+    def salt_call():
+        return live.minion.cli("salt-call", "--out=json", "state.apply", "twice").data["local"]
+
+    for start in (published, salt_call):
+        version, since = live.deploy(), live.bus.now()
+        with ThreadPoolExecutor(1) as pool:
+            run = pool.submit(start)
+            try:
+                live.reach_gate()
+                live.deploy()
+            finally:
+                live.open_gate()
+
+        assert succeeded(run.result())
+        assert live.take_delivered() == {"first": version, "again": version}
+        assert live.served_pillar() == live.version
+        assert live.bus.wait_for(RUN, since)["ended"] == "returned"
+        live.bus.wait_for("salt/gitsnap/changed", since, new=live.repo.tip())
+    assert len(live.master.relays()) == 1
+
+
+@pytest.mark.once
+def test_a_run_that_returns_under_the_id_of_a_resource_holds_nothing(root, make_live):
+    resources = pillar_roots(root, "resources: {dummy: {resource_ids: [thing]}}")
+    live = make_live(pillar_roots=resources, gitsnap_hold_timeout=600)
+
+    jid = live.bus.publish("state.apply", "files", to="*")
+    assert live.bus.wait_for(f"salt/job/{jid}/ret/")["id"] == "thing"
+    version = live.deploy()
+
+    assert live.served_file() == version

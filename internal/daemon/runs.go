@@ -1,0 +1,200 @@
+package daemon
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"gitsnap/bridge"
+	"gitsnap/internal/lease"
+	"gitsnap/internal/view"
+)
+
+// A request that waits for its minion's answer blocks one of the master's workers, and the answer may be queued behind
+// it. So the waits count from the event that raised the doubt, which a whole fleet shares, and not from each request.
+const (
+	// answerTime is what a minion takes to send its answer.
+	answerTime = 3 * time.Second
+	// askAgain is how often a waiting request has the question repeated, so that an answer comes through another worker.
+	askAgain = 250 * time.Millisecond
+	// restFactor is how much longer than a wait that was not needed the pause after it lasts.
+	restFactor = 10
+)
+
+var (
+	errNoRelay = errors.New("a commit has landed, and without the relay's events it cannot be told whether this minion's state run is over. " +
+		"Run the job again, and look for the relay's error in the master's log")
+	errNoAnswer = errors.New("a commit has landed during a state run on this minion that has not returned, " +
+		"and the minion has not said whether this job is that run or a new one. Run the job again")
+)
+
+// differs reports whether two generations answer the request in hand differently.
+type differs func(a, b *generation) bool
+
+// decision is the choice of a generation for one request of a minion.
+type decision struct {
+	*session
+	caller  bridge.Caller
+	newest  lease.Claim
+	differs differs
+	// compared holds whether each generation differs from the first that was compared with it.
+	compared map[[2]string]bool
+}
+
+// tracksRuns is false without a master, since no event would end a run.
+func (s *session) tracksRuns() bool {
+	return s.daemon.Identity.MasterPID != 0 && !s.config.OnDemand && !s.config.OneRun
+}
+
+func (s *session) master() lease.Master {
+	return lease.Master{HidesStarts: len(s.config.Fileserver.Remotes) == 0, HidesCompiles: s.config.HidesCompiles, Timeout: s.config.HoldTimeout}
+}
+
+// generationsFor returns the generation of the caller's run, or else the newest. If it returns several, it is
+// not known which run the request belongs to. They then give the same answer, unless that is a list of environments.
+func (s *session) generationsFor(caller bridge.Caller, differ differs) ([]*generation, error) {
+	if caller.Minion == "" || !s.tracksRuns() {
+		return []*generation{s.current()}, nil
+	}
+	// A lease takes every remote, whichever this request needs.
+	s.awaitWarm(everyRemote)
+	runs, now := s.daemon.holds.runs, time.Now()
+	d := &decision{session: s, caller: caller, newest: lease.Claim{Generation: s.nameOf(s.current())}, differs: differ}
+	runs.Configure(s.master())
+	runs.Note(caller, d.newest.Generation, now)
+	claims, err := d.decide()
+	if err != nil {
+		return nil, err
+	}
+	var generations []*generation
+	for _, claim := range claims {
+		if claim.Refusal != "" {
+			return nil, fmt.Errorf("the state run on this minion has failed, and gets no more files: %s", claim.Refusal)
+		}
+		g := s.named(claim.Generation)
+		if g == nil {
+			return nil, errors.New("the commits that the state run on this minion began with are lost from the cache. Run the job again")
+		}
+		generations = append(generations, g)
+	}
+	return generations, nil
+}
+
+// decide waits only for what could change the answer.
+func (d *decision) decide() ([]lease.Claim, error) {
+	p := d.prospect()
+	// Whoever saw a run return may already be waiting for the next job's answer.
+	if isPlain := d.agree(p.Runs, p.Unsure, p.Others, []lease.Claim{d.newest}); !isPlain || p.IsInherited {
+		if !d.daemon.catchUp() && !isPlain {
+			return nil, errNoRelay
+		}
+		p = d.prospect()
+	}
+	isEnvs := d.caller.Step == bridge.StepStart || d.caller.Step == bridge.StepEnvs
+	switch {
+	case !d.agree(p.Runs) && isEnvs:
+		// This request can be answered for every outcome. Once it returns, the answer is ahead of the job's next.
+		p = d.ask(p, answerTime, func(p lease.Prospect) bool { return d.agree(p.Runs) })
+	case d.agree(p.Runs) && !d.isSure(p) && d.daemon.holds.rest.isOver():
+		began, before := time.Now(), p
+		if p = d.ask(p, answerTime, d.isSure); slices.Equal(p.Runs, before.Runs) {
+			d.daemon.holds.rest.take(restFactor * time.Since(began))
+		}
+	}
+	if !d.agree(p.Runs) && !isEnvs {
+		if p = d.ask(p, d.daemon.AnswerWait, func(p lease.Prospect) bool { return d.agree(p.Runs) }); !d.agree(p.Runs) {
+			return nil, errNoAnswer
+		}
+	}
+	if len(p.Runs) == 0 {
+		p.Runs = []lease.Claim{d.newest}
+	}
+	if !isEnvs && !d.agree(p.Runs, p.Unsure, p.Others) {
+		d.daemon.holds.runs.Overrule(d.caller.Minion, p.Runs[0].Generation)
+	}
+	return p.Runs, nil
+}
+
+func (d *decision) prospect() lease.Prospect { return d.daemon.holds.runs.Prospect(d.caller) }
+
+// isSure is false while the minion's word could give another job another answer.
+func (d *decision) isSure(p lease.Prospect) bool {
+	return p.Doubted.IsZero() || d.agree(p.Runs, p.Unsure, []lease.Claim{d.newest})
+}
+
+// ask waits for the minion's answer until that has settled the matter, or the question has been out for too long.
+func (d *decision) ask(p lease.Prospect, patience time.Duration, isSettled func(lease.Prospect) bool) lease.Prospect {
+	doubted := p.Doubted
+	for {
+		published, canAsk := d.daemon.holds.runs.Ask(d.caller.Minion, doubted)
+		d.daemon.changed.raise()
+		if published.IsZero() {
+			published = doubted.Add(patience / 2)
+		}
+		left := time.Until(published.Add(patience))
+		if !canAsk || left <= 0 || d.daemon.ctx.Err() != nil || d.daemon.changed.await(d.daemon.ctx, min(left, askAgain), func() bool {
+			p = d.prospect()
+			return isSettled(p)
+		}) {
+			return p
+		}
+	}
+}
+
+// agree reports whether all claims give the request the same answer.
+func (d *decision) agree(lists ...[]lease.Claim) bool {
+	claims := slices.Concat(lists...)
+	return !slices.ContainsFunc(claims, func(claim lease.Claim) bool {
+		return claim.Refusal != claims[0].Refusal || claim.Generation != claims[0].Generation && d.differ(claims[0].Generation, claim.Generation)
+	})
+}
+
+func (d *decision) differ(a, b string) bool {
+	if d.compared == nil {
+		d.compared = map[[2]string]bool{}
+	}
+	result, isKnown := d.compared[[2]string{a, b}]
+	if !isKnown {
+		first, second := d.named(a), d.named(b)
+		result = first == nil || second == nil || d.differs(first, second)
+		d.compared[[2]string{a, b}] = result
+	}
+	return result
+}
+
+// rest keeps the waits that no state run depends on from taking more than a small share of the workers' time.
+type rest struct {
+	mu    sync.Mutex
+	until time.Time
+}
+
+func (r *rest) isOver() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return time.Now().After(r.until)
+}
+
+func (r *rest) take(pause time.Duration) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.until = time.Now().Add(pause)
+}
+
+// failingRun makes a handler whose every error also fails the caller's run.
+func failingRun[Args interface{ From() bridge.Caller }, Result any](s *session, handle func(Args) (Result, error)) func(Args) (Result, error) {
+	return func(args Args) (Result, error) {
+		result, err := handle(args)
+		if minion := args.From().Minion; err != nil && minion != "" && s.tracksRuns() && !s.daemon.isStopping() {
+			s.daemon.holds.fail(minion, errorText(err), time.Now())
+		}
+		return result, err
+	}
+}
+
+func (s *session) noteUse(caller bridge.Caller, g *generation, half, key string, layer view.Layer) {
+	if caller.Minion != "" && s.tracksRuns() {
+		s.daemon.holds.runs.Use(caller.Minion, s.nameOf(g), half, layer.Remote().Label, key, layer.Commit().String())
+	}
+}

@@ -1,0 +1,186 @@
+package lease
+
+import (
+	"slices"
+	"time"
+
+	"gitsnap/bridge"
+)
+
+const (
+	// askPause keeps a stream of doubts about one minion from becoming a stream of jobs.
+	askPause = time.Second
+	// maxQuestions is how many of a minion's may await their answers.
+	maxQuestions = 32
+)
+
+// asking is the state of the questions to one minion about the jobs that it runs.
+type asking struct {
+	// asked is when the relay was last told to ask, and answered when the last question that has its answer was published.
+	asked, answered time.Time
+	questions       []question
+}
+
+type question struct {
+	jid       string
+	published time.Time
+}
+
+func (a *asking) noteQuestion(jid string, at time.Time) {
+	a.questions = append(a.questions[max(0, len(a.questions)+1-maxQuestions):], question{jid, at})
+}
+
+// CanAsk says whether questions are being published.
+func (r *Runs) CanAsk(can bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.canAsk = can
+}
+
+// Ask has a minion asked, and reports whether that can be done. It returns when the
+// first question since a time was published, or zero.
+func (r *Runs) Ask(id string, since time.Time) (published time.Time, canAsk bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	m := r.minion(id)
+	r.doubted[id] = true
+	if i := slices.IndexFunc(m.questions, func(q question) bool { return q.published.After(since) }); i >= 0 {
+		published = m.questions[i].published
+	}
+	return published, r.canAsk
+}
+
+// Due returns the minions to ask now. They are those in doubt; those whose outdated run may stand in a job's way;
+// and, in batches, those that have been silent for a sixth of the timeout, or busy for all of it, since other jobs can keep a lease busy.
+func (r *Runs) Due(newest string, now time.Time) []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !now.Before(r.nextRoutine) {
+		r.nextRoutine = now.Add(askPause / 4)
+		for id, m := range r.minions {
+			if !m.isLost() && m.mayRun() && m.isDue(newest, r.master.Timeout, now) {
+				r.doubted[id] = true
+			}
+		}
+	}
+	var due []string
+	for id := range r.doubted {
+		if m := r.minions[id]; m == nil || !m.mayRun() {
+			delete(r.doubted, id)
+		} else if now.Sub(m.asked) >= askPause {
+			m.asked = now
+			due = append(due, id)
+			delete(r.doubted, id)
+		}
+	}
+	slices.Sort(due)
+	return due
+}
+
+func (m *minion) isDue(newest string, timeout time.Duration, now time.Time) bool {
+	runs := m.runs()
+	first := m.Leases[slices.IndexFunc(m.Leases, func(l *lease) bool { return l.isUnsure() || slices.Contains(runs, l) })]
+	silence := now.Sub(m.alive)
+	if first.generation() != newest && (m.doubted(runs).After(m.asked) || m.asked.Before(first.Taken) && silence >= askPause) {
+		return true
+	}
+	batch := now.Truncate(timeout / 12)
+	return batch.Sub(m.asked) >= timeout/6 &&
+		(batch.Sub(m.alive) >= timeout/6 || batch.Sub(latest(first.Taken, m.answered)) >= timeout)
+}
+
+// Answered takes the jobs that a minion was running when the job with this id asked.
+// Of the leases from before the question, only that of the oldest state job stays a run.
+func (r *Runs) Answered(id, jid string, running []bridge.Job, now time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	m := r.minions[id]
+	if m == nil {
+		return
+	}
+	i := slices.IndexFunc(m.questions, func(q question) bool { return q.jid == jid })
+	if i < 0 {
+		return
+	}
+	m.answered, m.questions = m.questions[i].published, m.questions[i+1:]
+	if !m.asked.After(m.answered) && !m.doubted(m.runs()).After(m.answered) {
+		delete(r.doubted, id)
+	}
+
+	kept := m.inFlight(running)
+	count := slices.IndexFunc(append(slices.Clone(m.Leases), nil), func(l *lease) bool {
+		return l == nil || l.Taken.After(m.answered) || slices.Contains(kept, l)
+	})
+	r.endBefore(id, m.Leases[:count])
+	for i, l := range m.Leases {
+		if l.Taken.After(m.answered) || slices.Contains(kept, l) {
+			continue
+		}
+		m.Leases[i] = l.bare()
+		// If it is waiting for its turn, that start was not its own.
+		if j := l.StartedBy; j != nil && j.Kind == run && m.indexOf(j.JID) >= 0 && l.isOf(j.JID) {
+			m.Jobs[m.indexOf(j.JID)].HasStarted = false
+		}
+	}
+	m.Lost, m.isSilent = time.Time{}, false
+	m.alive = latest(m.alive, now)
+	r.save(id)
+}
+
+// inFlight returns the lease of the oldest state job. For a job that cannot be placed, it returns all that may be its.
+func (m *minion) inFlight(running []bridge.Job) []*lease {
+	oldest, hasUnknown := len(m.Leases), false
+	var local *job
+	for _, reported := range running {
+		if kindOf(reported) != run {
+			continue
+		}
+		i, isPlaced := m.leaseOf(reported.JID), true
+		if i < 0 && m.indexOf(reported.JID) < 0 {
+			i, isPlaced = m.leaseOfLocal(reported)
+		}
+		if hasUnknown = hasUnknown || !isPlaced; i >= 0 && i < oldest {
+			oldest, local = i, newJob(reported, time.Time{})
+		}
+	}
+	runs := m.runs()
+	unowned := slices.DeleteFunc(slices.Clone(m.Leases[:oldest]), func(l *lease) bool {
+		return !hasUnknown || l.Job.isPublished() || !l.isUnsure() && !slices.Contains(runs, l)
+	})
+	if len(unowned) > 0 {
+		if unowned[0].isUnsure() {
+			unowned[0].Job = &job{Kind: run}
+		}
+		return slices.DeleteFunc(unowned, (*lease).isUnsure)
+	}
+	if oldest == len(m.Leases) {
+		return nil
+	}
+	l := m.Leases[oldest]
+	if !l.isOf(local.JID) {
+		if l.Job != nil {
+			m.disown(l.Job) // that one never came, or waits
+		}
+		l.Job = local
+	}
+	return []*lease{l}
+}
+
+// leaseOfLocal finds the first lease since a job of salt-call or the scheduler began, by the minion's clock alone. It is -1 if there is none yet.
+func (m *minion) leaseOfLocal(reported bridge.Job) (index int, isPlaced bool) {
+	began := secondOf(reported.JID)
+	if !reported.Local || began == 0 || slices.ContainsFunc(m.Leases, func(l *lease) bool { return l.Clock == 0 }) {
+		return -1, false
+	}
+	index = -1
+	for i, l := range m.Leases {
+		switch {
+		case !l.Started && !l.Unsure:
+		case reported.IsSaltCall && l.Unsure && l.Clock <= began && began-l.Clock < int64(adoptWithin.Seconds()):
+			index = i // its compile comes before its id
+		case l.Clock >= began && index < 0:
+			return i, true
+		}
+	}
+	return index, true
+}

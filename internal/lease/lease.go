@@ -1,0 +1,166 @@
+package lease
+
+import (
+	"slices"
+	"time"
+
+	"gitsnap/bridge"
+)
+
+// adoptWithin is how long salt-call may take from its pillar to the start of its run.
+const adoptWithin = 30 * time.Second
+
+// lease ties some of a minion's requests to the generation that was the newest when they came. Events may
+// trail the requests that they explain, so a lease only records what was seen. isRun draws the conclusion.
+type lease struct {
+	Generation string `json:"generation"`
+	// Taken is its first request, and Fresh the last at which Generation was still the newest.
+	Taken time.Time `json:"taken"`
+	Fresh time.Time `json:"fresh"`
+	// Clock is the minion's own time at the first request, in Unix seconds, or 0.
+	Clock int64 `json:"clock,omitempty"`
+
+	// Started says that the first request was one of bridge.StepStart, and StartedBy which published job accounts for it.
+	Started   bool `json:"started,omitempty"`
+	StartedBy *job `json:"started_by,omitempty"`
+	// Compiled is the pillar compile that came with it.
+	Compiled time.Time `json:"compiled,omitzero"`
+	// ReadBefore is the last request for a file before it, and Read the first after it.
+	ReadBefore time.Time `json:"read_before,omitzero"`
+	Read       time.Time `json:"read,omitzero"`
+	// AfterCompile says that a compile came just before the start, as salt-call's does.
+	// Adopted is the generation of the compile that salt-call would have begun with.
+	AfterCompile bool   `json:"after_compile,omitempty"`
+	Adopted      string `json:"adopted,omitempty"`
+
+	// Job is the state job that it serves. It has no id if the minion has named one that the master does not know.
+	Job *job `json:"job,omitempty"`
+	// Unsure says that only the minion can tell whether it is a run.
+	Unsure bool `json:"unsure,omitempty"`
+	// Overruled says that a request got another answer than Generation gives, for the sake of an earlier run.
+	Overruled bool `json:"overruled,omitempty"`
+	// Refusal is the first that it has met.
+	Refusal string         `json:"refusal,omitempty"`
+	Used    bridge.Commits `json:"used,omitempty"`
+}
+
+// minion is what is known of one. All times but a lease's Clock are this master's.
+type minion struct {
+	// Leases is in the order of their first requests.
+	Leases []*lease `json:"leases,omitempty"`
+	// Jobs holds the runs and syncs that were published to it and have not returned.
+	Jobs []*job `json:"published,omitempty"`
+	// Started and Compiled are its last requests of those kinds.
+	Started  time.Time `json:"started,omitzero"`
+	Compiled time.Time `json:"compiled,omitzero"`
+	// Pillar is the lease of its last compile, unless that came with a start. salt-call goes on with it.
+	Pillar *lease `json:"last_pillar,omitempty"`
+	// Lost is when its run was given up for want of a sign of life, or zero.
+	Lost time.Time `json:"lost,omitzero"`
+
+	// read is its last request for a file, alive its last sign of life, and sent when it last got a job that may read.
+	read, alive, sent time.Time
+	// isSilent is set after the timeout, whether or not it is Lost. isInherited says that an earlier daemon left it.
+	isSilent, isInherited bool
+	asking
+}
+
+// isRun takes whether an earlier lease is one. Within a run, a start is a nested sync
+// unless it comes with a compile, since every state function compiles pillar before it reads.
+func (l *lease) isRun(isWithinRun bool) bool {
+	return l.Job != nil || l.Started && l.StartedBy == nil && (!isWithinRun || l.looksLikeRun())
+}
+
+func (l *lease) looksLikeRun() bool { return l.Started && (l.AfterCompile || !l.Compiled.IsZero()) }
+
+// isUnsure takes in a sync that compiles pillar, as one does on a minion that has none yet.
+func (l *lease) isUnsure() bool {
+	return l.Job == nil && (l.Unsure || l.StartedBy != nil && l.StartedBy.Kind == syncer && !l.Compiled.IsZero())
+}
+
+// adopts is true for salt-call, which goes on with the pillar that it has.
+func (l *lease) adopts() bool {
+	return l.Adopted != "" && l.Compiled.IsZero() && l.StartedBy == nil && (l.Job == nil || !l.Job.isPublished())
+}
+
+func (l *lease) generation() string {
+	if l.adopts() {
+		return l.Adopted
+	}
+	return l.Generation
+}
+
+func (l *lease) isOf(jid string) bool { return l.Job != nil && l.Job.JID == jid }
+
+// bare returns the lease as one that no job is known to have. It keeps the place of a job whose event is still to come.
+func (l *lease) bare() *lease {
+	return &lease{Generation: l.Generation, Taken: l.Taken, Fresh: l.Fresh, Clock: l.Clock, Read: l.Fresh}
+}
+
+func (m *minion) isLost() bool { return !m.Lost.IsZero() }
+
+// runs returns the leases that are runs, of which normally only one is still in flight.
+func (m *minion) runs() (runs []*lease) {
+	for _, l := range m.Leases {
+		if l.isRun(len(runs) > 0) {
+			runs = append(runs, l)
+		}
+	}
+	return runs
+}
+
+// mayRun reports whether there is anything to ask the minion about.
+func (m *minion) mayRun() bool {
+	return len(m.runs()) > 0 || slices.ContainsFunc(m.Leases, (*lease).isUnsure)
+}
+
+func (m *minion) leaseOf(jid string) int {
+	return slices.IndexFunc(m.Leases, func(l *lease) bool { return l.isOf(jid) })
+}
+
+// match gives each published job its start and its lease, and reports whether that was news.
+func (m *minion) match() (changed bool) {
+	for _, j := range m.Jobs {
+		if !j.HasStarted {
+			if i := slices.IndexFunc(m.Leases, func(l *lease) bool {
+				return l.Started && l.StartedBy == nil && !l.Taken.Before(j.Published)
+			}); i >= 0 {
+				j.HasStarted, m.Leases[i].StartedBy, changed = true, j, true
+			}
+		}
+		if j.Kind == run && m.leaseOf(j.JID) < 0 {
+			if l := m.firstLeaseFor(j); l != nil {
+				l.Job, l.Overruled, changed = j, false, true
+				if l.Refusal == "" {
+					l.Refusal = j.Refusal
+				}
+			}
+		}
+	}
+	return changed
+}
+
+// firstLeaseFor never returns one that was outdated when the job was published. Salt keeps a job
+// waiting or turns it away while a run is in flight, so then it takes a sign that the job has begun.
+func (m *minion) firstLeaseFor(j *job) *lease {
+	sign := latest(m.Started, m.Compiled)
+	hasSign := !sign.Before(j.Published) && sign.After(m.answered)
+	isWithinRun := false
+	for _, l := range m.Leases {
+		isRun := l.isRun(isWithinRun)
+		isItsOwn := l.Started && !l.Taken.Before(j.Published) || !l.Compiled.Before(j.Published)
+		isFree := !isRun && (!isWithinRun || hasSign && !l.Fresh.Before(sign))
+		if l.Job == nil && !l.Fresh.Before(j.Published) && (isItsOwn || isFree) {
+			return l
+		}
+		isWithinRun = isWithinRun || isRun
+	}
+	return nil
+}
+
+func latest(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}

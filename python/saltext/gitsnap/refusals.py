@@ -1,0 +1,105 @@
+"""Makes a job fail, with the cause in its output, and without a change on its minion.
+
+A backend cannot just raise at a minion. The master turns an exception into an empty string,
+which the minion takes for an empty list or for the end of a file: it then deletes files, or
+writes short ones, and reports success. This leans on Salt's internals, so
+integration/test_fail_closed.py pins it on every supported release.
+"""
+
+import logging
+import sys
+import threading
+from typing import Any
+
+import msgpack
+import salt.utils.event
+
+from saltext.gitsnap import logs, request_context
+from saltext.gitsnap.errors import GitsnapError
+from saltext.gitsnap_entry import COMMAND_TOKEN
+
+log = logging.getLogger(__name__)
+
+EVENT = "salt/gitsnap/refused"
+
+_DATE = 78
+#: The requests whose reply is a backend's own. Salt removes cmd from that for the environments.
+_PASSED_ON = (
+    None,
+    "_dir_list",
+    "_file_envs",
+    "_file_find",
+    "_file_hash",
+    "_file_hash_and_stat",
+    "_file_list",
+    "_file_list_emptydirs",
+    "_master_opts",
+    "_serve_file",
+    "_symlink_list",
+)
+
+#: For each thread, the frame and the first refusal of a state run in this process.
+_failed = threading.local()
+
+
+class Refusal(msgpack.ExtType):  # type: ignore[misc]
+    """A malformed date. The minion cannot decode a reply that has one, and raises with its text.
+
+    It passes the master's merge, prefix filter and sort of a list.
+    """
+
+    __slots__ = ()
+
+    def startswith(self, _prefix: str) -> bool:
+        return True
+
+    def __lt__(self, _other: object) -> bool:
+        return True
+
+    def __gt__(self, _other: object) -> bool:
+        return False
+
+
+def refuse(opts: Any, env: str, error: Exception) -> Refusal:
+    """Return what to put anywhere in the reply to a minion. Raise at any other caller."""
+    logs.error(f"refusing environment {env!r}: {error}")
+    announce(opts, env, error)
+    load = request_context.current().get("data")
+    if load is not None and load.get("cmd") in _PASSED_ON:
+        return Refusal(_DATE, f"gitsnap: {error}".encode(errors="replace"))
+    if run := _state_run():
+        vars(_failed).setdefault("run", (run, error))
+    raise GitsnapError(f"gitsnap: {error}") from None
+
+
+def announce(opts: Any, env: str | None, error: Exception) -> None:
+    """Fire the event for a minion's request. By it, the daemon also learns to fail that run."""
+    context = request_context.current()
+    if "id" not in context.get("data", {}):
+        return
+    data = {"id": context["data"]["id"], "saltenv": env, "error": str(error)}
+    try:
+        with salt.utils.event.get_master_event(context["opts"], opts["sock_dir"], False) as bus:
+            bus.fire_event(data | {"relay": COMMAND_TOKEN}, EVENT)
+    except Exception:  # which would take the place of the refusal
+        log.exception("gitsnap: cannot fire %s", EVENT)
+
+
+def check_run() -> None:
+    """Raise in a state run of this process that has met a refusal, which Salt may swallow."""
+    if failed := vars(_failed).pop("run", None):
+        run, error = failed
+        if run is _state_run():
+            _failed.run = failed
+            raise GitsnapError(f"the state run has failed, and gets no more files: {error}")
+
+
+def _state_run() -> Any:
+    """Return the outermost frame of Salt's state modules, or None."""
+    found = None
+    frame: Any = sys._getframe()
+    while frame := frame.f_back:
+        name = frame.f_globals.get("__name__", "")
+        if name.startswith("salt.") and name.endswith(".state"):
+            found = frame
+    return found
