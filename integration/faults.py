@@ -11,9 +11,10 @@ import time
 from pathlib import Path
 
 import salt.version
+import yaml
 
 from harness.system import scratch
-from trials import kills, large, limits, remotes, soak, tickets
+from trials import kills, large, limits, remotes, soak, swarm, tickets
 
 
 def show(title, figures):
@@ -25,6 +26,13 @@ def try_kills(root, args):
     show("kills", figures)
     faults = ("wrong", "runs on two commits", "runs that failed", "manual repairs")
     return not any(figures.get(name) for name in faults) and figures["check"] == "clean"
+
+
+def try_swarm(root, args):
+    config = yaml.safe_load(args.master_config)
+    figures = swarm.run(root, args.minions, args.runs, args.seed, args.seconds, config)
+    show(f"{args.minions} light minions", figures)
+    return swarm.count_faults(figures) == 0 and figures["runs"] >= args.runs
 
 
 def try_tickets(root, args):
@@ -89,6 +97,7 @@ TRIALS = {
     "remotes": try_remotes,
     "soak": try_soak,
     "tickets": try_tickets,
+    "swarm": try_swarm,
     "kills": try_kills,
     "tests": try_tests,
 }
@@ -100,6 +109,11 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--kills", type=int, default=1000, help="one in 50 is of the master")
     parser.add_argument("--cycles", type=int, default=5000)
+    sizes = parser.add_argument_group("swarm")
+    sizes.add_argument("--minions", type=int, default=200)
+    sizes.add_argument("--runs", type=int, default=2000)
+    sizes.add_argument("--seconds", type=int, default=3600, help="after which no job is started")
+    sizes.add_argument("--master-config", default="{}", help="more options, as YAML")
     args = parser.parse_args()
     logging.disable(logging.CRITICAL)
     print(f"Salt {salt.version.__version__}, seed {args.seed}", flush=True)
