@@ -12,10 +12,13 @@ from pathlib import Path
 
 import pytest
 
+from harness import manual, onedir
+from harness.daemons import Masterless
+from harness.onedir import PIP
 from harness.repo import GIT_ENV
 
 CHECKOUT = Path(__file__).parent.parent
-PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
+FILES = {"top.sls": "base:\n  '*': [data]\n", "data.sls": "from: git\n"}
 
 
 def without_go():
@@ -53,24 +56,79 @@ def wheel(dist):
 
 
 @pytest.fixture
-def serves_from(make_repo, make_master):
+def config(make_repo):
+    url = make_repo(FILES).url
+    return {
+        "fileserver_backend": ["gitsnap"],
+        "gitfs_remotes": [url],
+        "ext_pillar": [{"gitsnap": [url]}],
+    }
+
+
+def assert_serves(master, directory):
+    assert "from" in master.run("pillar.show_pillar", "web1").data
+    assert master.run("fileserver.file_list").data == sorted(FILES)
+    assert Path(master.daemon().exe()).is_relative_to(directory)
+
+
+@pytest.fixture
+def serves_from(config, make_master):
     """Checks that Salt serves files and pillar with an install directory on its path."""
 
-    def check(site_packages, *, on_path=True):
-        repo = make_repo({"top.sls": "base:\n  '*': [data]\n", "data.sls": "from: git\n"})
-        master = make_master(
-            env={"PYTHONPATH": site_packages if on_path else "", "PATH": without_go()},
-            utils_dirs=[] if on_path else [str(site_packages)],
-            fileserver_backend=["gitsnap"],
-            gitfs_remotes=[repo.url],
-            ext_pillar=[{"gitsnap": [repo.url]}],
-        )
-        assert master.run("fileserver.file_list").data == ["data.sls", "top.sls"]
-        assert "from" in master.run("pillar.show_pillar", "web1").data
-        assert Path(master.daemon().exe()).is_relative_to(site_packages)
+    def check(site_packages):
+        master = make_master(env={"PYTHONPATH": site_packages, "PATH": without_go()}, **config)
+        assert_serves(master, site_packages)
         return master
 
     return check
+
+
+class Host:
+    """A machine under root that has Salt's packages, and a clone in which the wheel is built."""
+
+    def __init__(self, root, wheel, node):
+        self.root, self.salt, self.home = root, root / "salt", node.root / "opt" / "gitsnap"
+        onedir.lay_out(self.salt)
+        for directory in ("bin", "dist"):
+            (root / directory).mkdir()
+        (root / "dist" / wheel.name).symlink_to(wheel)
+        for program in self.salt.glob("salt-*"):
+            if node.role == "master" or program.name != "salt-run":
+                (root / "bin" / program.name).symlink_to(program)
+        node.programs = root / "bin"
+        node.env |= {"PATH": f"{root}/bin:/usr/bin:/bin", "SALT_CONFIG_DIR": str(node.config_dir)}
+        self._env = node.env
+
+    def shell(self, script):
+        """Run commands as the docs give them, with their directories moved under root."""
+        script = script.replace("sudo ", "").replace("/opt/", f"{self.home.parent}/")
+        script = script.replace("gitsnap install", f"gitsnap install --bin-dir {self.root}/bin")
+        done = subprocess.run(
+            ["bash", "-ec", f"exec 2>&1\n{script}"],
+            env=self._env,
+            cwd=self.root,
+            stdout=subprocess.PIPE,
+            text=True,
+            check=False,
+        )
+        return done.returncode, done.stdout
+
+    def succeeds(self, script):
+        code, output = self.shell(script)
+        assert code == 0, output
+        return output
+
+    def fails(self, script):
+        code, output = self.shell(script)
+        assert code == 1, output
+        return output
+
+
+def readme_install():
+    """The first command builds the wheel, which the tests have."""
+    build, *install = manual.example("../README.md", "salt-pip install").splitlines()
+    assert build.startswith("pip wheel --wheel-dir dist ")
+    return install
 
 
 @pytest.mark.parametrize("requirement", [".", "git+file://{source}"])
@@ -105,23 +163,79 @@ def test_install_a_wheel_as_salt_pip_does_and_without_go(root, wheel, serves_fro
     assert "salt-pip's directory" in serves_from(extras).run("gitsnap.doctor").stdout
 
 
-def test_an_install_that_no_python_version_owns(root, wheel, serves_from):
-    """Salt finds it by its config alone, as docs/installation.md says."""
-    subprocess.run([*PIP, "install", "--target", root / "master" / "opt", wheel], check=True)
+def test_the_readmes_install_serves_after_salt_moves_to_another_python(
+    root, wheel, config, make_master
+):
+    master = make_master(**config)
+    host = Host(root, wheel, master)
+    host.succeeds("\n".join(readme_install()))
 
-    master = serves_from(root / "master" / "opt", on_path=False)
+    onedir.lay_out(host.salt, onedir.other_python())
 
-    # The command, linked as docs/cli.md says, and a salt-run laid out as in Salt's packages.
-    for directory in ["bin", "onedir/bin"]:
-        (root / directory).mkdir(parents=True)
-    for name, line in {"salt-run": "", "bin/python3": f'exec {sys.executable} "$@"'}.items():
-        (root / "onedir" / name).write_text(f"#!/bin/sh\n{line}\n")
-        (root / "onedir" / name).chmod(0o755)
-    (root / "bin/salt-run").symlink_to(root / "onedir/salt-run")
-    (root / "bin/gitsnap").symlink_to(root / "master/opt/saltext/gitsnap/bin/gitsnap")
-    env = {"PATH": f"{root}/bin:/usr/bin:/bin", "SALT_CONFIG_DIR": master.config_dir}
-    status = json.loads(subprocess.check_output(["gitsnap", "status", "--json"], env=env))
+    assert len(list(host.salt.glob("extras-*"))) == 2
+    assert_serves(master, host.home)
+    diagnosis = master.run("gitsnap.doctor").data
+    assert "install" not in [
+        found["check"] for found in diagnosis["faults"] + diagnosis["warnings"]
+    ]
+    status = json.loads(host.succeeds("gitsnap status --json"))
     assert [remote["state"] for remote in status["fileserver"].values()] == ["ok"]
+
+
+def test_an_install_for_a_masterless_minion(root, wheel, config, closing):
+    minion = closing(Masterless(root / "minion", config))
+    pip, install = readme_install()
+
+    Host(root, wheel, minion).succeeds(f"{pip}\n{install.replace(' install', ' install --minion')}")
+
+    assert minion.call("pillar.items") == {"from": "git"}
+
+
+def test_an_install_neither_hides_nor_is_hidden_by_the_users_utils_dirs(
+    root, wheel, config, make_master
+):
+    master = make_master(**config)
+    host = Host(root, wheel, master)
+    host.succeeds("\n".join(readme_install()))
+    own, main_file = str(root / "utils"), master.config_dir / "master"
+
+    master.write_config(master.config_dir, root_dir=str(root / "elsewhere"))
+    assert f"--target {root}/elsewhere/gitsnap" in host.fails("gitsnap install")
+
+    master.write_config(master.config_dir, utils_dirs=[own])
+    assert f"_gitsnap.conf leaves out {own}" in host.fails("gitsnap doctor")
+    assert f"{main_file} sets utils_dirs" in host.fails("gitsnap install")
+
+    (master.config_dir / "more").write_text(f"utils_dirs: [{own}]")
+    master.write_config(master.config_dir, include="more")
+    assert "Salt does not find gitsnap" in host.fails("gitsnap status")
+    assert f"{master.config_dir}/more sets utils_dirs" in host.fails("gitsnap install")
+
+    # This is also an install whose owner wrote the list, and never ran the command.
+    master.write_config(master.config_dir, utils_dirs=[own, str(host.home)])
+    assert f"through {main_file}." in host.succeeds("gitsnap install")
+    assert not list(master.config_dir.glob("master.d/*"))
+    assert "base" in host.succeeds("gitsnap status")
+
+
+def test_an_install_replaces_one_in_salt_pips_directory_and_is_upgraded(
+    root, wheel, config, make_master
+):
+    master = make_master(**config)
+    host = Host(root, wheel, master)
+    host.succeeds(f"salt-pip install {wheel}")
+    (extras,) = host.salt.glob("extras-*")
+    pip, install = readme_install()
+    assert "leaves behind" in host.fails(f"{extras}/saltext/gitsnap/bin/gitsnap install")
+    # An older release knows nothing of the command.
+    (extras / "saltext/gitsnap/command_runner.py").write_text("")
+
+    assert f"another copy of gitsnap in {extras}" in host.fails(f"{pip}\n{install}")
+    host.succeeds(f"salt-pip uninstall -y saltext.gitsnap\n{install}")
+    (host.home / "saltext/gitsnap/pillar/gitsnap.py").write_text("of_an_older_release = True")
+    host.succeeds(pip)
+
+    assert_serves(master, host.home)
 
 
 def test_a_release_holds_nothing_stray_and_has_its_checksums(dist, wheel):

@@ -8,10 +8,11 @@ import (
 	"strings"
 )
 
-// command is a verb for people. It has the name, the answer and the exit code of a runner function.
+// command is a verb for people. Most have the name, the answer and the exit code of a runner function.
 type command struct {
 	name, operands, summary, exitCode string
 	examples                          []string
+	isNoRunner                        bool
 	// define adds the command's own flags, and returns what to do once they are parsed.
 	define func(*flag.FlagSet) action
 }
@@ -31,7 +32,9 @@ func (c command) execute(args []string, out *screen) error {
 	flags.SetOutput(io.Discard)
 	flags.StringVar(&i.configDir, "config-dir", "", "the `DIR` of the master's config, as for salt-run")
 	flags.StringVar(&i.configDir, "c", "", "")
-	flags.BoolVar(&i.asJSON, "json", false, "print what salt-run gitsnap."+c.name+" returns")
+	if !c.isNoRunner {
+		flags.BoolVar(&i.asJSON, "json", false, "print what salt-run gitsnap."+c.name+" returns")
+	}
 	act := c.define(flags)
 
 	operands, err := parseAnywhere(flags, args)

@@ -15,7 +15,7 @@ import (
 // version is set by the wheel's build.
 var version = "dev"
 
-var commands = []command{statusCommand, updateCommand, explainCommand, doctorCommand, checkCommand}
+var commands = []command{statusCommand, updateCommand, explainCommand, doctorCommand, checkCommand, installCommand}
 
 // errReported ends a command whose output already says what failed.
 var errReported = errors.New("the command failed")

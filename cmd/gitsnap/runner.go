@@ -17,28 +17,42 @@ import (
 	"gitsnap/bridge"
 )
 
-// bootstrap keeps the working directory off Python's path, and adds this install, which --target leaves off it.
-const bootstrap = `import sys
+// runnerBootstrap keeps the working directory off Python's path. This install is on it only for the
+// import, so that the command fails if Salt's config does not lead to it.
+const runnerBootstrap = `import sys
 sys.path[:] = [*filter(None, sys.path), sys.argv[1]]
 from saltext.gitsnap import command_runner
+del sys.path[-1]
 command_runner.main(*sys.argv[2:])`
 
 var errNoSalt = errors.New("cannot find the Python that Salt runs on. Put salt-run on PATH, or name that Python in GITSNAP_PYTHON")
 
 // callRunner has Salt's own Python read the config and call a function of the gitsnap runner.
-func callRunner(configDir, function string, arguments map[string]any) (answer []byte, err error) {
-	python, err := saltsPython()
-	if err != nil {
-		return nil, err
-	}
-	binary, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
+func callRunner(configDir, function string, arguments map[string]any) ([]byte, error) {
 	if arguments == nil {
 		arguments = map[string]any{}
 	}
 	encoded, err := json.Marshal(arguments)
+	if err != nil {
+		return nil, err
+	}
+	return callPython(runnerBootstrap, configDir, function, string(encoded))
+}
+
+// whereInstalled returns this program, and the directory that pip installed it to.
+func whereInstalled() (binary, home string, err error) {
+	binary, err = os.Executable()
+	// It is saltext/gitsnap/bin/gitsnap.
+	return binary, filepath.Join(binary, "../../../.."), err
+}
+
+// callPython runs a bootstrap in Salt's own Python, and returns the answer that it sends.
+func callPython(bootstrap string, args ...string) (answer []byte, err error) {
+	python, err := saltsPython()
+	if err != nil {
+		return nil, err
+	}
+	_, home, err := whereInstalled()
 	if err != nil {
 		return nil, err
 	}
@@ -48,8 +62,7 @@ func callRunner(configDir, function string, arguments map[string]any) (answer []
 	}
 	defer ours.Close()
 
-	// The binary is saltext/gitsnap/bin/gitsnap.
-	cmd := exec.Command(python, "-c", bootstrap, filepath.Join(binary, "../../../.."), configDir, function, string(encoded))
+	cmd := exec.Command(python, append([]string{"-c", bootstrap, home}, args...)...)
 	var log bytes.Buffer
 	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = &log, &log, []*os.File{theirs}
 	cmd.SysProcAttr, cmd.WaitDelay = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}, time.Second
@@ -94,6 +107,9 @@ func saltsPython() (string, error) {
 		return python, nil
 	}
 	saltRun, err := exec.LookPath("salt-run")
+	if err != nil {
+		saltRun, err = exec.LookPath("salt-call") // all that a masterless minion has
+	}
 	if err == nil {
 		saltRun, err = filepath.EvalSymlinks(saltRun)
 	}

@@ -8,7 +8,7 @@ import json
 import os
 import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgpack
@@ -17,15 +17,37 @@ import salt.loader
 import salt.syspaths
 import salt.utils.verify
 
-from saltext.gitsnap import client, options
+from saltext.gitsnap import client, installation, options
 from saltext.gitsnap.errors import GitsnapError
 
 _PIPE = 3
 _PROGRESS_INTERVAL = 0.5
-_WHO = "Run this as root or as the master's user"
+_WHO = "Run this as root or as the {}'s user"
 
 
 def main(config_dir: str, function: str, arguments: str) -> None:
+    with _pipe() as send:
+        _, opts = _load_config(config_dir, "master")
+        _become_user(opts, "master")
+        runner = _load_runner(opts, function)
+        done = threading.Event()
+        threading.Thread(target=_report_progress, args=[opts, done, send], daemon=True).start()
+        answer = runner(**json.loads(arguments))
+        done.set()
+        send(answer=answer)
+
+
+def survey(config_dir: str, role: str) -> None:
+    """Answer ``gitsnap install``, which runs before Salt can load any runner of gitsnap's."""
+    with _pipe() as send:
+        path, opts = _load_config(config_dir, role)
+        own = installation.own_utils_dirs(path)  # some files may be for root alone
+        _become_user(opts, role)
+        send(answer=installation.survey(path, opts, own))
+
+
+@contextlib.contextmanager
+def _pipe() -> Iterator[Callable[..., None]]:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.set_inheritable(_PIPE, False)
     with open(_PIPE, "wb") as pipe:
@@ -35,39 +57,39 @@ def main(config_dir: str, function: str, arguments: str) -> None:
             pipe.flush()
 
         try:
-            opts = _load_config(config_dir)
-            runner = _load_runner(opts, function)
+            yield send
         except GitsnapError as error:
             send(answer={"errors": [str(error)], "retcode": 1, "success": False})
-            return
-        done = threading.Event()
-        threading.Thread(target=_report_progress, args=[opts, done, send], daemon=True).start()
-        answer = runner(**json.loads(arguments))
-        done.set()
-        send(answer=answer)
 
 
-def _load_config(config_dir: str) -> Any:
-    """Read the config as salt-run does, and become its user."""
+def _load_config(config_dir: str, role: str) -> tuple[str, Any]:
+    """Read the config as Salt's commands do. Return its main file and its options."""
+    who = _WHO.format(role)
     directory = config_dir or os.environ.get("SALT_CONFIG_DIR") or salt.syspaths.CONFIG_DIR
-    path = os.path.join(os.path.abspath(os.path.expanduser(directory)), "master")
-    named = "" if config_dir else os.environ.get("SALT_MASTER_CONFIG", "")
+    path = os.path.join(os.path.abspath(os.path.expanduser(directory)), role)
+    named = "" if config_dir else os.environ.get(f"SALT_{role.upper()}_CONFIG", "")
     # Salt would go on with its defaults.
     if os.path.isdir(directory) and not os.access(directory, os.X_OK):
-        raise GitsnapError(f"cannot read {path}. {_WHO}")
+        raise GitsnapError(f"cannot read {path}. {who}")
     if not (found := [p for p in (named, path, f"{path}.d") if os.path.exists(p)]):
         raise GitsnapError(
-            f"{path} does not exist. Give the directory of the master's config as -c"
+            f"{path} does not exist. Give the directory of the {role}'s config as -c"
         )
     if not os.access(found[0], os.R_OK):
-        raise GitsnapError(f"cannot read {found[0]}. {_WHO}")
+        raise GitsnapError(f"cannot read {found[0]}. {who}")
     try:
-        opts = salt.config.master_config(path, exit_on_config_errors=True)
+        if role == "master":
+            opts = salt.config.master_config(path, exit_on_config_errors=True)
+        else:
+            opts = salt.config.minion_config(path, ignore_config_errors=False)
     except SystemExit:
         raise GitsnapError(f"Salt cannot load {path}. Correct what its message names") from None
+    return path, opts
+
+
+def _become_user(opts: Any, role: str) -> None:
     if not salt.utils.verify.check_user(opts["user"]):
-        raise GitsnapError(f"the master runs as {opts['user']}. {_WHO}")
-    return opts
+        raise GitsnapError(f"the {role} runs as {opts['user']}. {_WHO.format(role)}")
 
 
 def _load_runner(opts: Any, function: str) -> Any:
@@ -75,7 +97,8 @@ def _load_runner(opts: Any, function: str) -> Any:
         return salt.loader.runner(opts)[f"gitsnap.{function}"]
     except KeyError:
         raise GitsnapError(
-            "Salt does not load gitsnap's runner. Install gitsnap with Salt's own pip"
+            "Salt does not find gitsnap, and a master with this config serves nothing from git. "
+            "Run gitsnap install"
         ) from None
 
 

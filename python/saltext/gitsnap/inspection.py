@@ -7,7 +7,7 @@ from typing import Any
 import salt.fileserver
 import salt.loader
 
-from saltext.gitsnap import client, options
+from saltext.gitsnap import client, installation, options
 from saltext.gitsnap.errors import GitsnapError
 
 DAEMON_FIX = "Check the install, and the owner and the free space of cachedir and sock_dir."
@@ -25,8 +25,24 @@ def install() -> list[dict[str, Any]]:
         "gitsnap is in salt-pip's directory, which a Salt upgrade to a newer Python leaves behind. "
         "Salt then serves an empty pillar without an error"
     )
-    fix = "Install it with salt-pip install --target /opt/gitsnap, and add that to utils_dirs."
+    fix = (
+        "Install the wheel with --target /opt/gitsnap, "
+        "and run /opt/gitsnap/saltext/gitsnap/bin/gitsnap install."
+    )
     return [finding("warning", "install", problem, fix)]
+
+
+def hidden_utils(opts: Any) -> list[dict[str, Any]]:
+    """Return a finding if the config has changed so that gitsnap's utils_dirs hides another."""
+    config_file = opts["conf_file"]
+    if not os.path.exists(drop_in := installation.drop_in(config_file)):
+        return []
+    wanted = [path for dirs in installation.own_utils_dirs(config_file).values() for path in dirs]
+    hidden = set(wanted or [installation.default_utils_dir(opts)]) - set(opts["utils_dirs"])
+    if not hidden:
+        return []
+    problem = f"utils_dirs in {drop_in} leaves out {', '.join(sorted(hidden))}"
+    return [finding("fault", "install", problem, "Run gitsnap install again.")]
 
 
 def _other_backends(opts: Any) -> list[str]:
