@@ -265,7 +265,7 @@ def doctor() -> dict[str, Any]:
         findings += inspection.shadowed_tops(opts, other_envs)
     runners, failures = inspection.runners(opts)
     answer: dict[str, Any] = {"faults": [], "warnings": [], "runners": runners}
-    for finding in findings + failures + inspection.install():
+    for finding in findings + failures + inspection.install() + inspection.hidden_utils(opts):
         answer[finding.pop("level") + "s"].append(finding)
     answer["summary"] = f"{len(answer['faults'])} fault(s), {len(answer['warnings'])} warning(s)"
     return _finish(answer, failed=bool(answer["faults"]))
