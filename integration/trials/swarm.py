@@ -83,6 +83,7 @@ class _Trial:
             )
         elif job.fun == "saltutil.sync_all":
             self.figures["syncs"] += 1
+        self.figures["starts put off"] += sum(map(swarm_site.is_put_off, job.refusals))
         faults = swarm_site.faults(job, oldest)
         self.figures.update(kind if is_run else f"other jobs {kind}" for kind in faults)
         if faults:
@@ -159,6 +160,15 @@ def _whole_fleet(trial, dice):
     return syncs + trial.publish("*", "state.apply")
 
 
+def _whole_fleet_after_deaths(trial, dice):
+    """As when a bad run is killed everywhere, and the fix is applied at once."""
+    doomed = trial.publish("*", "state.apply", metadata={"dies_at": ["", dice.randrange(3, 9)]})
+    for job, _ in doomed:
+        job.wait()
+    trial.deploy()
+    return doomed + trial.publish("*", "state.apply")
+
+
 _STORIES = [
     _plain,
     _run_during_sync,
@@ -173,7 +183,7 @@ def _play(trial, runs, at_once, seed, seconds):
     deadline, stopped = time.monotonic() + seconds, threading.Event()
     names = trial.swarm.names
     # They make about a third of the runs.
-    rounds = max(1, runs // (3 * len(names)))
+    rounds = max(2, runs // (3 * len(names)))
 
     def goes_on(until):
         return (
@@ -193,7 +203,7 @@ def _play(trial, runs, at_once, seed, seconds):
             while goes_on(runs * (number + 0.25) / rounds):
                 stopped.wait(0.1)
             if goes_on(float("inf")):
-                trial.judge(_whole_fleet(trial, dice))
+                trial.judge([_whole_fleet, _whole_fleet_after_deaths][number % 2](trial, dice))
                 trial.figures["rounds of the whole fleet"] += 1
 
     with ThreadPoolExecutor(at_once + 1) as pool:

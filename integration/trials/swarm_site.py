@@ -83,11 +83,16 @@ def _is_whole(file):
     return len(versions) == 1 and content == _files(*versions)[file.path].encode()
 
 
+def is_put_off(cause):
+    """The minion only sends that request again. If it gave up, its job would count as failed."""
+    return cause.startswith("_master_opts: ") and "gitsnap: not yet" in cause
+
+
 def faults(job, oldest):
     """Return the details of each kind of fault. Only a state run is promised a single commit."""
     found = {}
-    if job.refusals:
-        found["refused"] = list(dict.fromkeys(job.refusals))
+    if refusals := [cause for cause in job.refusals if not is_put_off(cause)]:
+        found["refused"] = list(dict.fromkeys(refusals))
     elif job.outcome == "failed":
         found["failed"] = job.result
     if torn := [f"{f.path} ({len(f.content)} bytes)" for f in job.files if not _is_whole(f)]:

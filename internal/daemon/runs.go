@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -24,6 +25,7 @@ const (
 )
 
 var (
+	errNotYet  = errors.New("the minion is to send this request again")
 	errNoRelay = errors.New("a commit has landed, and without the relay's events it cannot be told whether this minion's state run is over. " +
 		"Run the job again, and look for the relay's error in the master's log")
 	errNoAnswer = errors.New("a commit has landed during a state run on this minion that has not returned, " +
@@ -94,17 +96,24 @@ func (d *decision) decide() ([]lease.Claim, error) {
 	}
 	isEnvs := d.caller.Step == bridge.StepStart || d.caller.Step == bridge.StepEnvs
 	switch {
-	case !d.agree(p.Runs) && isEnvs:
-		// This request can be answered for every outcome. Once it returns, the answer is ahead of the job's next.
-		p = d.ask(p, answerTime, func(p lease.Prospect) bool { return d.agree(p.Runs) })
-	case d.agree(p.Runs) && !d.isSure(p) && d.daemon.holds.rest.isOver():
+	case !d.isClear(p) && isEnvs:
+		// This request can be answered for every outcome, but the job's next cannot. So it goes on
+		// only when the minion has had time to send its answer, which is then ahead in the queue.
+		var isPublished bool
+		p, isPublished = d.ask(p, answerTime, d.isClear)
+		if !isPublished && !d.isClear(p) && d.caller.Step == bridge.StepStart && d.daemon.holds.runs.PutOff(d.caller.Minion) {
+			return nil, errNotYet
+		}
+	case d.isClear(p) && !d.isSure(p) && d.daemon.holds.rest.isOver():
 		began, before := time.Now(), p
-		if p = d.ask(p, answerTime, d.isSure); slices.Equal(p.Runs, before.Runs) {
+		p, _ = d.ask(p, answerTime, d.isSure)
+		if slices.Equal(p.Runs, before.Runs) {
 			d.daemon.holds.rest.take(restFactor * time.Since(began))
 		}
 	}
-	if !d.agree(p.Runs) && !isEnvs {
-		if p = d.ask(p, d.daemon.AnswerWait, func(p lease.Prospect) bool { return d.agree(p.Runs) }); !d.agree(p.Runs) {
+	if !d.isClear(p) && !isEnvs {
+		p, _ = d.ask(p, d.daemon.AnswerWait, d.isClear)
+		if !d.isClear(p) {
 			return nil, errNoAnswer
 		}
 	}
@@ -119,26 +128,27 @@ func (d *decision) decide() ([]lease.Claim, error) {
 
 func (d *decision) prospect() lease.Prospect { return d.daemon.holds.runs.Prospect(d.caller) }
 
+// isClear is false if the answer depends on which of several runs is asking.
+func (d *decision) isClear(p lease.Prospect) bool { return d.agree(p.Runs) }
+
 // isSure is false while the minion's word could give another job another answer.
 func (d *decision) isSure(p lease.Prospect) bool {
 	return p.Doubted.IsZero() || d.agree(p.Runs, p.Unsure, []lease.Claim{d.newest})
 }
 
 // ask waits for the minion's answer until that has settled the matter, or the question has been out for too long.
-func (d *decision) ask(p lease.Prospect, patience time.Duration, isSettled func(lease.Prospect) bool) lease.Prospect {
-	doubted := p.Doubted
+func (d *decision) ask(p lease.Prospect, patience time.Duration, isSettled func(lease.Prospect) bool) (_ lease.Prospect, isPublished bool) {
+	daemon, doubted := d.daemon, p.Doubted
+	hasSettled := func() bool {
+		p = d.prospect()
+		return isSettled(p)
+	}
 	for {
-		published, canAsk := d.daemon.holds.runs.Ask(d.caller.Minion, doubted)
-		d.daemon.changed.raise()
-		if published.IsZero() {
-			published = doubted.Add(patience / 2)
-		}
-		left := time.Until(published.Add(patience))
-		if !canAsk || left <= 0 || d.daemon.ctx.Err() != nil || d.daemon.changed.await(d.daemon.ctx, min(left, askAgain), func() bool {
-			p = d.prospect()
-			return isSettled(p)
-		}) {
-			return p
+		published, canAsk := daemon.holds.runs.Ask(d.caller.Minion, doubted)
+		daemon.changed.raise()
+		left := time.Until(cmp.Or(published, doubted).Add(patience))
+		if !canAsk || left <= 0 || daemon.ctx.Err() != nil || daemon.changed.await(daemon.ctx, min(left, askAgain), hasSettled) {
+			return p, !published.IsZero()
 		}
 	}
 }

@@ -136,9 +136,11 @@ func TestANewRunGetsTheNewestEvenIfItsStartHoldsUpTheMinionsAnswer(t *testing.T)
 	m, repo := outdatedRun(t, site)
 	site.relay(bridge.Watch{}, justFiles, repo.Path)
 	m.publish("second", "state.apply", "web1")
-	m.publish("question", bridge.Question, "web1")
+	start := bridge.Envs{Caller: as(bridge.StepStart)}
 
-	assert.Equal(t, []string{"base", "new"}, call[[]string](m, bridge.OpEnvs, bridge.Envs{Caller: as(bridge.StepStart)}))
+	assert.Nil(t, call[[]string](m, bridge.OpEnvs, start), "the question may be queued behind it")
+	m.publish("question", bridge.Question, "web1")
+	assert.Equal(t, []string{"base", "new"}, call[[]string](m, bridge.OpEnvs, start))
 	m.size("same")
 	m.tell(bridge.News{Kind: bridge.NewsRunning, Minion: "web1", Job: bridge.Job{JID: "question"}})
 

@@ -10,6 +10,8 @@ import (
 const (
 	// askPause keeps a stream of doubts about one minion from becoming a stream of jobs.
 	askPause = time.Second
+	// maxPutOff is below the three times that a minion sends a request.
+	maxPutOff = 2
 	// maxQuestions is how many of a minion's may await their answers.
 	maxQuestions = 32
 )
@@ -19,6 +21,11 @@ type asking struct {
 	// asked is when the relay was last told to ask, and answered when the last question that has its answer was published.
 	asked, answered time.Time
 	questions       []question
+	// awaited is when a request began to wait for an answer, or zero.
+	awaited time.Time
+	// putOff counts how often its last start has been, and isPutOff says that the next start is that one again.
+	putOff   int
+	isPutOff bool
 }
 
 type question struct {
@@ -37,13 +44,23 @@ func (r *Runs) CanAsk(can bool) {
 	r.canAsk = can
 }
 
-// Ask has a minion asked, and reports whether that can be done. It returns when the
-// first question since a time was published, or zero.
+// PutOff reports whether a minion can be made to send its start once more.
+func (r *Runs) PutOff(id string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	m := r.minion(id)
+	m.isPutOff = r.canAsk && m.putOff < maxPutOff
+	m.putOff++
+	return m.isPutOff
+}
+
+// Ask has a minion asked for a request that waits, and reports whether that can be done.
+// It returns when the first question since a time was published, or zero.
 func (r *Runs) Ask(id string, since time.Time) (published time.Time, canAsk bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	m := r.minion(id)
-	r.doubted[id] = true
+	r.doubted[id], m.awaited = true, since
 	if i := slices.IndexFunc(m.questions, func(q question) bool { return q.published.After(since) }); i >= 0 {
 		published = m.questions[i].published
 	}
@@ -67,7 +84,7 @@ func (r *Runs) Due(newest string, now time.Time) []string {
 	for id := range r.doubted {
 		if m := r.minions[id]; m == nil || !m.mayRun() {
 			delete(r.doubted, id)
-		} else if now.Sub(m.asked) >= askPause {
+		} else if now.Sub(m.asked) >= m.pause(now) {
 			m.asked = now
 			due = append(due, id)
 			delete(r.doubted, id)
@@ -75,6 +92,14 @@ func (r *Runs) Due(newest string, now time.Time) []string {
 	}
 	slices.Sort(due)
 	return due
+}
+
+// pause is short at first while a request waits, since the first answer may be queued behind it.
+func (a *asking) pause(now time.Time) time.Duration {
+	if a.awaited.After(a.answered) {
+		return min(askPause, max(askPause, now.Sub(a.awaited))/4)
+	}
+	return askPause
 }
 
 func (m *minion) isDue(newest string, timeout time.Duration, now time.Time) bool {

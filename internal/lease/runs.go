@@ -111,6 +111,12 @@ func (r *Runs) Note(caller bridge.Caller, newest string, now time.Time) {
 
 func (r *Runs) noteStart(id string, next *lease) {
 	m, now := r.minions[id], next.Taken
+	isRepeated := m.isPutOff && now.Sub(m.Started) < adoptWithin
+	m.isPutOff = false
+	if isRepeated {
+		return
+	}
+	m.putOff = 0
 	next.Started, next.ReadBefore, m.Started = true, m.read, now
 	next.AfterCompile = next.follows(m.Compiled)
 	if p := m.Pillar; p != nil && now.Sub(p.Taken) < adoptWithin {

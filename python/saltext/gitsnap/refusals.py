@@ -60,6 +60,14 @@ class Refusal(msgpack.ExtType):  # type: ignore[misc]
         return False
 
 
+#: A minion sends a request three times before it gives up, so this puts it at the end of the queue.
+NOT_YET = Refusal(
+    _DATE,
+    b"gitsnap: not yet, since this minion is being asked whether its last state run is over. "
+    b"It is harmless unless the job fails. If so, leave request_channel_tries at 3",
+)
+
+
 def refuse(opts: Any, env: str, error: Exception) -> Refusal:
     """Return what to put anywhere in the reply to a minion. Raise at any other caller."""
     logs.error(f"refusing environment {env!r}: {error}")

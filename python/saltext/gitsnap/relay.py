@@ -11,7 +11,8 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import msgpack
 import salt._logging
@@ -19,7 +20,7 @@ import salt.client
 import salt.exceptions
 import salt.utils.event
 
-from saltext.gitsnap import auto_sync, client, logs, news, refusals
+from saltext.gitsnap import auto_sync, client, inspection, logs, news, refusals
 from saltext.gitsnap.errors import GitsnapError
 
 log = logging.getLogger(__name__)
@@ -27,10 +28,9 @@ log = logging.getLogger(__name__)
 _PREFIX = "salt/gitsnap/"
 _MARK = _PREFIX + "mark"
 _PAUSE = 0.25
-# A question may be queued behind the very worker that waits for its answer.
-_ASKERS = 4
+# A question may be queued behind the very worker that waits for its answer, so none awaits another.
+_ASKERS = 64
 _MAX_BATCH, _MAX_BACKLOG = 100, 100_000
-_Item = TypeVar("_Item")
 
 
 def main() -> None:
@@ -40,19 +40,10 @@ def main() -> None:
     salt._logging.set_logging_options_dict(log_options)
     salt._logging.setup_logging()
     client.belong_to(master_pid)
+    for fault in inspection.hidden_utils(opts):
+        log.error("gitsnap: %s. %s", fault["problem"], fault["fix"])
     Relay(opts, token).run()
     os._exit(0)  # Salt's event loops would wait for a master that is gone
-
-
-def _take(waiting: queue.SimpleQueue[_Item], most: int) -> list[_Item]:
-    """Wait for one item, and take those that are there with it."""
-    items = [waiting.get()]
-    try:
-        while len(items) < most:
-            items.append(waiting.get_nowait())
-    except queue.Empty:
-        pass
-    return items
 
 
 class Relay:
@@ -64,9 +55,11 @@ class Relay:
         # The masters of a cluster see each other's events, and minions can fire any.
         self._token = token
         self._to_tell: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
-        self._to_ask: queue.SimpleQueue[list[str]] = queue.SimpleQueue()
+        self._askers = ThreadPoolExecutor(_ASKERS, "gitsnap _ask")
+        self._per_thread = threading.local()
         self._to_fire: list[tuple[str, dict[str, Any]]] = []
         self._cannot_ask = False
+        self._batch: list[dict[str, Any]] = []
 
     def run(self) -> None:
         """Return when the master is gone, or after an error. Another is then started."""
@@ -91,8 +84,8 @@ class Relay:
     def _begin(self) -> None:
         """Start the other jobs, now that no event can be missed."""
         self._to_tell.put({"kind": "restarted", "at": time.time()})
-        for job in [self._tell, self._speak, *[self._ask] * _ASKERS]:
-            self._repeat(job)
+        self._repeat(self._tell)
+        self._repeat(self._speak)
         if self._opts.get("gitsnap_auto_sync"):
             self._repeat(auto_sync.AutoSync(self._opts, self._fire).run)
 
@@ -101,7 +94,7 @@ class Relay:
             while not self._daemon.has_lost_its_master():
                 try:
                     job()
-                except (GitsnapError, salt.exceptions.SaltClientError) as error:
+                except GitsnapError as error:
                     logs.error(f"relay: {error}", quiet_for=600)
                 except Exception:
                     log.exception("gitsnap: the relay met an error, and goes on")
@@ -120,14 +113,12 @@ class Relay:
             log.debug("gitsnap: ignoring the malformed event %r", tag, exc_info=True)
 
     def _tell(self) -> None:
-        while batch := _take(self._to_tell, _MAX_BATCH):
-            while True:
-                try:
-                    self._daemon.call("news", news=batch)
-                    break
-                except GitsnapError as error:
-                    logs.error(f"relay: {error}", quiet_for=600)
-                    time.sleep(_PAUSE)
+        """After an error, the same news is told again."""
+        while not self._daemon.has_lost_its_master():
+            while not self._batch or (len(self._batch) < _MAX_BATCH and not self._to_tell.empty()):
+                self._batch.append(self._to_tell.get())
+            self._daemon.call("news", news=self._batch)
+            self._batch = []
 
     def _fire(self, tag: str, data: dict[str, Any]) -> None:
         self._to_fire.append((tag, data))
@@ -141,7 +132,7 @@ class Relay:
                 if work["mark"]:
                     bus.fire_event({"relay": self._token, "mark": work["mark"]}, _MARK)
                 if "ask" in work and not self._cannot_ask:
-                    self._to_ask.put(work["ask"])
+                    self._askers.submit(self._ask, work["ask"])
                 for event in work.get("events", ()):
                     self._fire(event["tag"], event["data"])
                 while self._to_fire:
@@ -150,19 +141,19 @@ class Relay:
                         raise GitsnapError("cannot reach the master's event bus")
                     del self._to_fire[0]
 
-    def _ask(self) -> None:
+    def _ask(self, minions: list[str]) -> None:
         """The answers come back on the bus."""
-        lists = _take(self._to_ask, _MAX_BATCH)
-        with salt.client.get_local_client(mopts=self._opts, listen=False) as master:
-            try:
-                while lists:
-                    minions = sorted(set().union(*lists))
-                    master.run_job(minions, news.ASK, tgt_type="list", timeout=60, nocache=True)
-                    lists = _take(self._to_ask, _MAX_BATCH)
-            except salt.exceptions.AuthorizationError:
-                self._cannot_ask = True
-                log.warning(
-                    "gitsnap: publisher_acl_blacklist bars the master's user from %s, so no "
-                    "minion is asked what it runs. After a killed run, the next may fail once",
-                    news.ASK,
-                )
+        own = self._per_thread
+        try:
+            if not hasattr(own, "master"):
+                own.master = salt.client.get_local_client(mopts=self._opts, listen=False)
+            own.master.run_job(minions, news.ASK, tgt_type="list", timeout=60, nocache=True)
+        except salt.exceptions.AuthorizationError:
+            self._cannot_ask = True
+            log.warning(
+                "gitsnap: publisher_acl_blacklist bars the master's user from %s, so no minion "
+                "is asked what it runs. After a killed run, the next may fail once",
+                news.ASK,
+            )
+        except Exception as error:
+            logs.error(f"relay: cannot publish {news.ASK}: {error}", quiet_for=600)
