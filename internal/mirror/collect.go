@@ -16,6 +16,10 @@ import (
 // removedSuffix marks the directory of a store that is being deleted.
 const removedSuffix = ".removed"
 
+// Finding the unused files walks every tree that is held. After that, a store sits out one
+// collection for each objectsPerPause that were walked, so a large one costs no more than a small one.
+const objectsPerPause, maxWalkPause = 2000, 90
+
 // Retention says how long what nothing uses is kept.
 type Retention struct {
 	// Export covers the way of a pillar directory from the daemon to the shim's lock on it.
@@ -87,7 +91,8 @@ func (r *Repo) collect(exportGrace time.Duration) error {
 	for _, tree := range roots.Trees {
 		live[tree] = true
 	}
-	if err = errors.Join(err, r.Objects.RemoveExports(live, exportGrace)); reflect.DeepEqual(roots, r.collected) {
+	err = errors.Join(err, r.Objects.RemoveExports(live, exportGrace))
+	if r.walkPause.Add(-1) >= 0 || reflect.DeepEqual(roots, r.collected) {
 		return err
 	}
 	extracted, listErr := r.Objects.Extracted()
@@ -96,12 +101,13 @@ func (r *Repo) collect(exportGrace time.Duration) error {
 	}
 	roots = r.roots() // no listed file is of a later commit than these
 	readErr := r.read(func(packs worker.Packs) error {
-		unused, err := withWorker(r.registry, func(process *worker.Process) ([]store.ID, error) {
+		unused, err := withWorker(r.registry, func(process *worker.Process) (worker.Unused, error) {
 			return process.Unused(r.registry.ctx, worker.UnusedRequest{Packs: packs, Keep: roots, Among: extracted})
 		})
 		if err == nil {
 			r.collected = roots
-			r.Objects.Remove(unused)
+			r.walkPause.Store(int64(min(unused.Walked/objectsPerPause, maxWalkPause)))
+			r.Objects.Remove(unused.IDs)
 		}
 		return err
 	})

@@ -103,11 +103,17 @@ func (r *Repo) isBloated() bool {
 // replacePacks fetches afresh, because only the server can make deltas across pushes and knows what is still reachable.
 // Updates go on meanwhile, and what they bring is carried over.
 func (m *Mirror) replacePacks() error {
+	release, err := m.registry.takeFetchSlot(m.registry.ctx, m.source)
+	if err != nil {
+		return err
+	}
 	ctx, cancel := withTimeout(m.registry.ctx, m.source.Timeout, "the fetch did not finish")
 	defer cancel()
 	first, d := m.Manifest().PackNames(), m.newDownload(afresh)
 	defer d.staging.clear()
-	if err := d.run(ctx); err != nil {
+	err = d.run(ctx)
+	release(err)
+	if err != nil {
 		return err
 	}
 	return m.inTurn(ctx, func() error {

@@ -43,23 +43,32 @@ func (m *Mirror) fetch(ctx context.Context, isAsked bool) error {
 
 func (m *Mirror) fetchRefs(ctx context.Context, parts *composition) error {
 	return m.inTurn(ctx, func() error {
-		release, err := m.registry.takeFetchSlot(ctx)
+		release, err := m.registry.takeFetchSlot(ctx, m.source)
 		if err != nil {
 			return err
 		}
-		defer release()
 
 		ctx, cancel := withTimeout(ctx, m.source.Timeout, "the fetch did not finish")
 		defer cancel()
-		if m.Manifest() == nil || m.store.IsDamaged() || !m.store.Intact() || m.lacksHistory() {
-			return m.fetchOnce(ctx, afresh, parts)
+		try := func(scope scope) error {
+			d := m.newDownload(scope)
+			defer d.staging.clear()
+			err := d.run(ctx)
+			release(err) // the host has answered or failed, and the commits' parts may be on another
+			if err != nil {
+				return err
+			}
+			return m.publishDownload(ctx, d, scope, parts)
 		}
-		switch err := m.fetchOnce(ctx, incremental, parts); {
+		if m.Manifest() == nil || m.store.IsDamaged() || !m.store.Intact() || m.lacksHistory() {
+			return try(afresh)
+		}
+		switch err := try(incremental); {
 		case worker.HasReason(err, worker.Incomplete):
-			return m.fetchOnce(ctx, withoutHaves, parts)
+			return try(withoutHaves)
 		case worker.HasReason(err, worker.Damaged):
 			m.markDamaged(err)
-			return m.fetchOnce(ctx, afresh, parts)
+			return try(afresh)
 		default:
 			return err
 		}
@@ -82,19 +91,14 @@ func (m *Mirror) depth() int {
 
 func withTimeout(ctx context.Context, timeout time.Duration, what string) (context.Context, context.CancelFunc) {
 	return context.WithTimeoutCause(ctx, timeout, &worker.Failure{
-		Reason: worker.Transient,
+		Reason: worker.TimedOut,
 		Cause:  fmt.Sprintf("%s within %v", what, timeout),
 		Fix:    "Check the server and the network, or raise gitsnap_fetch_timeout.",
 	})
 }
 
-func (m *Mirror) fetchOnce(ctx context.Context, scope scope, parts *composition) error {
+func (m *Mirror) publishDownload(ctx context.Context, d *download, scope scope, parts *composition) error {
 	before := m.Manifest()
-	d := m.newDownload(scope)
-	defer d.staging.clear()
-	if err := d.run(ctx); err != nil {
-		return err
-	}
 	if scope == afresh && before != nil {
 		m.parts.isReplacing.Store(true)
 		defer m.parts.isReplacing.Store(false)
@@ -161,17 +165,17 @@ func (m *Mirror) list(ctx context.Context, process *worker.Process) (targets map
 
 // Probe lists the remote's refs, and changes neither what is served nor the mirror's health.
 func (m *Mirror) Probe() error {
-	release, err := m.registry.takeFetchSlot(m.ctx)
+	release, err := m.registry.takeFetchSlot(m.ctx, m.source)
 	if err != nil {
-		return err
+		return m.describe(worker.AsFailure(err))
 	}
-	defer release()
 	ctx, cancel := withTimeout(m.ctx, m.source.Timeout, "the server did not list its refs")
 	defer cancel()
 	err = m.registry.fetchers.With(ctx, m.source, func(process *worker.Process) error {
 		_, _, err := m.list(ctx, process)
 		return err
 	})
+	release(err)
 	return m.describe(worker.AsFailure(err))
 }
 

@@ -59,16 +59,17 @@ func (g *gathering) fetch(ctx context.Context, needed []worker.Part) error {
 		g.tried[part] = true
 		return false
 	})
-	byHost := map[string][][]worker.Part{}
+	byHost := map[hostKey][][]worker.Part{}
 	for _, errand := range errands(needed) {
 		target, _ := config.Source{}.At(cmp.Or(errand[0].Server, errand[0].URL))
-		host := fmt.Sprint(target.Address.Transport, target.Address.Hostname(), ":", target.Address.Port)
+		host := hostOf(target)
+		host.isParts = true
 		byHost[host] = append(byHost[host], errand)
 	}
 	var hosts errgroup.Group
 	slots := make(chan struct{}, parallelErrands)
-	for _, errands := range byHost {
-		hosts.Go(func() error { return g.fromHost(ctx, errands, slots) })
+	for host, errands := range byHost {
+		hosts.Go(func() error { return g.fromHost(ctx, host, errands, slots) })
 	}
 	return cmp.Or(hosts.Wait(), g.mirror.ctx.Err())
 }
@@ -89,8 +90,14 @@ func errands(parts []worker.Part) (all [][]worker.Part) {
 
 // fromHost sends one errand ahead, so that a wrong password or a dead server is met once and not for each
 // submodule. The entry's own host has just answered, so there a failure speaks only for its origin.
-func (g *gathering) fromHost(ctx context.Context, errands [][]worker.Part, slots chan struct{}) error {
+func (g *gathering) fromHost(ctx context.Context, host hostKey, errands [][]worker.Part, slots chan struct{}) error {
 	send := func(errand []worker.Part) error {
+		release, err := g.mirror.registry.hosts.take(ctx, host)
+		if err != nil {
+			g.failAll(errand, *worker.AsFailure(err))
+			return nil
+		}
+		defer release(nil)
 		slots <- struct{}{}
 		defer func() { <-slots }()
 		return g.send(ctx, errand)

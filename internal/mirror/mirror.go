@@ -174,6 +174,9 @@ func (m *Mirror) run() {
 		if m.ctx.Err() != nil {
 			return
 		}
+		if worker.IsCacheFull(err) {
+			m.walkPause.Store(0)
+		}
 		m.registry.Observe(m, time.Since(began), err)
 		m.store.RecordCheck(err == nil)
 		attempt.err = m.record(worker.AsFailure(err))

@@ -15,6 +15,7 @@ func (m *Mirror) Purge() error {
 	m.commits.Purge()
 	m.registry.upkeep.Lock()
 	m.collected = worker.Roots{} // a diff may have extracted something since
+	m.walkPause.Store(0)
 	m.registry.upkeep.Unlock()
 	err := m.forgetUnusedPolicies()
 	if err == nil {

@@ -53,6 +53,7 @@ type Registry struct {
 	fetchers   *worker.Fetchers
 	cache      *snapshot.Cache
 	fetchSlots chan struct{}
+	hosts      hosts
 	running    sync.WaitGroup
 	// upkeep admits one collection or check at a time.
 	upkeep sync.Mutex
@@ -78,6 +79,7 @@ func NewRegistry(options Options) *Registry {
 		Options: options, ctx: ctx, cancel: cancel,
 		cache:      snapshot.NewCache(),
 		fetchSlots: make(chan struct{}, parallelFetches),
+		hosts:      hosts{inUse: map[hostKey]*host{}},
 		repos:      map[string]*Repo{},
 		mirrors:    map[mirrorKey]*Mirror{},
 	}
@@ -196,15 +198,20 @@ func (r *Registry) mirrorsOf(repo *Repo) []*Mirror {
 	return slices.DeleteFunc(slices.Collect(maps.Values(r.mirrors)), func(m *Mirror) bool { return m.Repo != repo })
 }
 
-// takeFetchSlot spreads out a burst of fetches. A slot frees itself after a
-// moment, so that remotes that hang cannot hold up the others.
-func (r *Registry) takeFetchSlot(ctx context.Context) (release func(), err error) {
+// takeFetchSlot waits for a slot of the host, and then for one of those that spread out a burst of fetches.
+// That frees itself after a moment, so that remotes that hang cannot hold up the others.
+func (r *Registry) takeFetchSlot(ctx context.Context, source config.Source) (release func(outcome error), err error) {
+	releaseHost, err := r.hosts.take(ctx, hostOf(source))
+	if err != nil {
+		return nil, err
+	}
 	select {
 	case r.fetchSlots <- struct{}{}:
 	case <-ctx.Done():
+		releaseHost(ctx.Err())
 		return nil, ctx.Err()
 	}
 	free := sync.OnceFunc(func() { <-r.fetchSlots })
 	timer := time.AfterFunc(time.Second, free)
-	return func() { timer.Stop(); free() }, nil
+	return func(outcome error) { timer.Stop(); free(); releaseHost(outcome) }, nil
 }

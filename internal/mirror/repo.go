@@ -39,6 +39,8 @@ type Repo struct {
 	wardens map[config.Policy]*Warden
 	// collected is what the last collection kept.
 	collected worker.Roots
+	// walkPause counts the collections that are still to leave the extracted files alone.
+	walkPause atomic.Int64
 }
 
 func newRepo(registry *Registry, key string, opened *store.Store) *Repo {

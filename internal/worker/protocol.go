@@ -42,6 +42,8 @@ type Reason string
 const (
 	// Transient may pass by itself.
 	Transient Reason = "transient"
+	// TimedOut is Transient, and may say something of the whole host.
+	TimedOut Reason = "timed out"
 	// Rejected credentials are retried rarely, so that no account gets locked.
 	Rejected Reason = "rejected"
 	// Incomplete means that the remote gave no whole pack for the haves. It may give one without them.
@@ -90,6 +92,9 @@ func shortage(err error) *Failure {
 
 // FixCache is the fix for a failed write.
 const FixCache = "Check the free space and the owner of cachedir."
+
+// IsCacheFull reports whether err is a write that failed for want of space.
+func IsCacheFull(err error) bool { return err != nil && AsFailure(err).Fix == FixCache }
 
 // HasReason reports whether err is a Failure with that reason.
 func HasReason(err error, reason Reason) bool { return err != nil && AsFailure(err).Reason == reason }

@@ -41,6 +41,13 @@ type UnusedRequest struct {
 	Among []store.ID
 }
 
+// Unused is the result of an UnusedRequest.
+type Unused struct {
+	IDs []store.ID
+	// Walked counts the objects that are needed, which is what finding out has cost.
+	Walked int
+}
+
 // VerifyRequest asks for a check of every object in the packs, and of all under Trees being there.
 type VerifyRequest struct {
 	Packs Packs
@@ -61,8 +68,8 @@ func (p *Process) Repack(ctx context.Context, request RepackRequest) (string, er
 }
 
 // Unused answers an UnusedRequest.
-func (p *Process) Unused(ctx context.Context, request UnusedRequest) ([]store.ID, error) {
-	return call[[]store.ID](ctx, p, "Unused", request)
+func (p *Process) Unused(ctx context.Context, request UnusedRequest) (Unused, error) {
+	return call[Unused](ctx, p, "Unused", request)
 }
 
 // Verify answers a VerifyRequest.
@@ -77,7 +84,7 @@ func (s *Service) Repack(request RepackRequest, result *Result[string]) error {
 }
 
 // Unused is the worker's side of Process.Unused.
-func (s *Service) Unused(request UnusedRequest, result *Result[[]store.ID]) error {
+func (s *Service) Unused(request UnusedRequest, result *Result[Unused]) error {
 	value, err := unused(request, &s.packs)
 	return answer(s, result, value, err)
 }
@@ -151,19 +158,20 @@ func carry(writer *pack.Writer, from objectSet, id store.ID, kind pack.Kind) err
 	return err
 }
 
-func unused(request UnusedRequest, cache *packCache) ([]store.ID, error) {
+func unused(request UnusedRequest, cache *packCache) (Unused, error) {
 	objects, err := cache.open(request.Packs)
 	if err != nil || objects.damage != nil {
-		return nil, errors.Join(err, objects.damage)
+		return Unused{}, errors.Join(err, objects.damage)
 	}
 	needed := newReach(objects)
 	if err := needed.walk(request.Keep); err != nil {
-		return nil, err
+		return Unused{}, err
 	}
-	return slices.DeleteFunc(request.Among, func(id store.ID) bool {
+	ids := slices.DeleteFunc(request.Among, func(id store.ID) bool {
 		_, isNeeded := needed.found[id]
 		return isNeeded
-	}), nil
+	})
+	return Unused{ids, len(needed.found)}, nil
 }
 
 func verify(request VerifyRequest, cache *packCache) (Verdict, error) {
