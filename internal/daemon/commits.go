@@ -129,7 +129,7 @@ func (s *session) readmit(index int, served history.Served) (history.Served, err
 	isThere := false
 	if s.hasSameTerms(index, served) {
 		if isThere, err = m.HasWhole(tip); isThere {
-			ref, err = s.wardens[index].Admit(tip, true)
+			ref, err = s.wardens[index].Readmit(tip)
 		}
 	}
 	if !isThere && err == nil {
@@ -137,7 +137,7 @@ func (s *session) readmit(index int, served history.Served) (history.Served, err
 			tip, err = m.Complete(tip)
 		}
 		if err == nil {
-			ref, err = s.admit(index, tip)
+			ref, err = s.admit(index, tip, s.wardens[index].AwaitAdmit)
 		}
 	}
 	switch {

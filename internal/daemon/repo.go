@@ -7,7 +7,9 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"gitsnap/internal/config"
 	"gitsnap/internal/history"
+	"gitsnap/internal/mirror"
 	"gitsnap/internal/pin"
 	"gitsnap/internal/store"
 	"gitsnap/internal/view"
@@ -24,7 +26,11 @@ func (s *session) newRepo(index int, manifest *store.Manifest, pins *pin.Set) *v
 			if err != nil {
 				return store.Ref{}, err
 			}
-			return s.admit(index, tip)
+			asker := mirror.ByMinion
+			if named {
+				asker = mirror.ByOperator
+			}
+			return s.admit(index, tip, func(tip store.Tip) (store.Ref, error) { return s.wardens[index].Admit(tip, asker) })
 		}
 	}
 	for env, held := range pins.All() {
@@ -44,14 +50,36 @@ func (s *session) newRepo(index int, manifest *store.Manifest, pins *pin.Set) *v
 }
 
 // admit puts a commit that no ref has led to through the checks of a tip. The Ref is zero for a zero Tip.
-func (s *session) admit(index int, tip store.Tip) (store.Ref, error) {
+func (s *session) admit(index int, tip store.Tip, check func(store.Tip) (store.Ref, error)) (store.Ref, error) {
 	if tip.Commit.IsZero() {
 		return store.Ref{}, nil
 	}
 	if refusal := tip.Refusal(s.remotes[index].Policy); refusal != "" {
 		return store.Ref{Problem: refusal}, nil
 	}
-	return s.wardens[index].Admit(tip, false)
+	return check(tip)
+}
+
+// checkNamed waits for the verdicts on the commits that the entry names by id, and on those
+// that were pinned under other terms. Whoever asks for one of them is told of a failure.
+func (s *session) checkNamed(index int) {
+	remote, m := s.remotes[index], s.mirrorAt[index]
+	manifest := m.Manifest()
+	if remote.Guard.Validate == "" || manifest == nil {
+		return
+	}
+	names := slices.Clone(remote.NamedRefs)
+	for _, held := range s.daemon.pins.Current().All() {
+		if served := held.Serving[remote.ID]; !served.Tip.Commit.IsZero() && !s.hasSameTerms(index, served) {
+			names = append(names, served.Tip.Commit.String())
+		}
+	}
+	for _, name := range names {
+		if config.IsCommitPrefix(name) {
+			tip, _ := m.FindCommit(manifest, strings.ToLower(name), true, remote.Source.Limits)
+			_, _ = s.admit(index, tip, s.wardens[index].AwaitAdmit)
+		}
+	}
 }
 
 // hasSameTerms reports whether a commit is in the store, and has passed the checks, that the entry has now.
@@ -66,7 +94,7 @@ func (s *session) pinnedRef(index int, repo *view.Repo, env string, served histo
 	if s.hasSameTerms(index, served) {
 		// Like a last good commit, it stays if its key is revoked later, and that is reported.
 		ref := served.Tip.Ref()
-		checked, _ := s.wardens[index].Admit(served.Tip, true)
+		checked, _ := s.wardens[index].Readmit(served.Tip)
 		ref.Problem = checked.Problem
 		return ref, nil
 	}

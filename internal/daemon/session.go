@@ -160,7 +160,7 @@ func (s *session) startPolling() {
 			} else if s.fetched[m] == nil {
 				s.fetched[m] = m.Update()
 			}
-			s.firstVerdicts = append(s.firstVerdicts, s.wardens[i].FirstVerdicts(m))
+			s.firstVerdicts = append(s.firstVerdicts, s.wardens[i].FirstVerdicts(m, func() { s.checkNamed(i) }))
 		}
 		nudge(s.daemon.unrecorded)
 	})

@@ -92,6 +92,7 @@ func (s *session) fetch(selected []int, how bridge.Update) map[int]error {
 	}
 	for _, i := range selected {
 		failures[i] = cmp.Or(failures[i], reviews[s.wardens[i]].Wait())
+		s.checkNamed(i)
 	}
 	return failures
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"gitsnap/internal/config"
 	"gitsnap/internal/gate"
 	"gitsnap/internal/signature"
 	"gitsnap/internal/store"
@@ -14,41 +13,58 @@ import (
 // maxSignatures is how many tips share one call to a worker and one write of the manifest.
 const maxSignatures = 256
 
-// judgeSome returns verdicts on the first tips, and stops after one run of the validate
-// command. That never sees a commit whose signature is refused, or one that is among the validated.
-func (r *Repo) judgeSome(
-	ctx context.Context, guard config.Guard, trust signature.Trust, tips []store.Tip, validated map[store.ID]bool,
-) (map[store.ID]store.Verdict, error) {
-	needsRun := func(tip store.Tip) bool { return guard.Validate != "" && !validated[tip.Commit] }
+// judgeSome returns verdicts on the first tips, and stops after one run of the validate command. That never
+// sees a commit whose signature is refused, or one that has a verdict in passed.
+func (w *Warden) judgeSome(trust signature.Trust, tips []store.Tip, passed map[store.ID]store.Verdict) (map[store.ID]store.Verdict, error) {
+	hasCommand := w.guard().Validate != ""
+	needsRun := func(tip store.Tip) bool { return hasCommand && !passed[tip.Commit].Validated }
 	count := 1
 	for count < min(len(tips), maxSignatures) && !needsRun(tips[count-1]) {
 		count++
 	}
 	tips = tips[:count]
 
-	refusals := make([]string, count)
-	if trust.AreRequired() {
-		if err := r.readOrRepair(func(packs worker.Packs) (err error) {
-			refusals, err = r.registry.readers.CheckSignatures(ctx, worker.SignaturesRequest{Packs: packs, Trust: trust, Tips: tips})
-			return err
-		}); err != nil {
-			return nil, err
-		}
+	refusals, err := w.repo.checkSignatures(w.ctx, trust, tips)
+	if err != nil {
+		return nil, err
 	}
 	verdicts, digest := map[store.ID]store.Verdict{}, trust.Digest()
 	for i, tip := range tips {
-		verdict := store.Verdict{Trust: digest, Validated: validated[tip.Commit], Refusal: refusals[i]}
+		verdict := passed[tip.Commit]
+		verdict.Refusal = refusals[i]
 		if verdict.Refusal == "" && needsRun(tip) {
-			result, err := gate.Run(ctx, guard, gate.Candidate{URL: r.url(), Tip: tip, Objects: r.Objects, Store: r.store.Dir})
+			verdict, err = w.validate(tip)
 			if err != nil {
 				return nil, err
 			}
-			if verdict.Validated, verdict.Output = result.Failure == "", result.Output; !verdict.Validated {
-				verdict.Refusal = fmt.Sprintf("validate failed (%s). salt-run gitsnap.status shows its output. "+
-					"Push a fix, or if the command was at fault, run salt-run gitsnap.update recheck=True", result.Failure)
-			}
+			w.runs.Add(tip.Commit, verdict) // for when the ref has moved on
 		}
+		verdict.Trust = digest
 		verdicts[tip.Object] = verdict
 	}
 	return verdicts, nil
+}
+
+// checkSignatures returns for each tip why it is refused, or "".
+func (r *Repo) checkSignatures(ctx context.Context, trust signature.Trust, tips []store.Tip) (refusals []string, err error) {
+	if !trust.AreRequired() {
+		return make([]string, len(tips)), nil
+	}
+	err = r.readOrRepair(func(packs worker.Packs) (err error) {
+		refusals, err = r.registry.readers.CheckSignatures(ctx, worker.SignaturesRequest{Packs: packs, Trust: trust, Tips: tips})
+		return err
+	})
+	return refusals, err
+}
+
+// validate runs the command. Its verdict says nothing of the signature.
+func (w *Warden) validate(tip store.Tip) (store.Verdict, error) {
+	r := w.repo
+	result, err := gate.Run(w.ctx, w.guard(), gate.Candidate{URL: r.url(), Tip: tip, Objects: r.Objects, Store: r.store.Dir})
+	verdict := store.Verdict{Validated: result.Failure == "", Output: result.Output}
+	if !verdict.Validated {
+		verdict.Refusal = fmt.Sprintf("validate failed (%s). salt-run gitsnap.status shows its output. "+
+			"Push a fix, or if the command was at fault, run salt-run gitsnap.update recheck=True", result.Failure)
+	}
+	return verdict, err
 }

@@ -3,7 +3,6 @@ package mirror
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -36,10 +35,13 @@ type Warden struct {
 	next    *Attempt
 	recheck bool
 	failure error
+	// queues has one for each Asker.
+	queues [2]checkQueue
 
-	// asked holds the verdicts on commits that are no tip, which are judged one at a time.
-	asked   *lru.Cache[store.ID, store.Verdict]
-	askedMu sync.Mutex
+	// These are for commits that are no tip. signed holds verdicts on signatures by Tip.Object, runs
+	// those of the command by commit, and unchecked why the command could not be run.
+	signed, runs *lru.Cache[store.ID, store.Verdict]
+	unchecked    *lru.Cache[store.ID, error]
 }
 
 // WardenOf returns the warden of an acquired remote.
@@ -57,10 +59,16 @@ func (r *Repo) guard(remote *config.Remote) {
 	w := r.wardens[remote.Policy]
 	if w == nil {
 		w = &Warden{repo: r, policy: remote.Policy, wake: make(chan struct{}, 1)}
-		w.asked, _ = lru.New[store.ID, store.Verdict](256) // New fails only for a size below one
+		w.signed, _ = lru.New[store.ID, store.Verdict](256) // New fails only for a size below one
+		w.runs, _ = lru.New[store.ID, store.Verdict](256)
+		w.unchecked, _ = lru.New[store.ID, error](maxAskedChecks)
 		w.ctx, w.cancel = context.WithCancel(r.registry.ctx)
 		r.wardens[remote.Policy] = w
 		r.registry.whileUsing(r, w.run)
+		for i := range w.queues {
+			w.queues[i] = checkQueue{checks: map[store.ID]*Attempt{}, wake: make(chan struct{}, 1)}
+			r.registry.whileUsing(r, func() { w.runChecks(&w.queues[i]) })
+		}
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -105,8 +113,9 @@ func (w *Warden) Review(recheck bool) *Attempt {
 	return w.next
 }
 
-// FirstVerdicts returns a channel that is closed once the mirror is warm and its tips are judged, or at the readers' deadline.
-func (w *Warden) FirstVerdicts(m *Mirror) <-chan struct{} {
+// FirstVerdicts returns a channel that is closed once the mirror is warm, its tips are judged and
+// checkNamed has returned, or at the readers' deadline.
+func (w *Warden) FirstVerdicts(m *Mirror, checkNamed func()) <-chan struct{} {
 	done := make(chan struct{})
 	if w == nil {
 		close(done)
@@ -117,7 +126,13 @@ func (w *Warden) FirstVerdicts(m *Mirror) <-chan struct{} {
 		defer close(done)
 		w.Review(false) // what is here can be judged while the remote is asked
 		m.AwaitWarm()
-		w.Review(false).waitUntil(deadline)
+		tips, named := w.Review(false), newAttempt(w.ctx)
+		go func() {
+			defer close(named.done)
+			checkNamed()
+		}()
+		tips.waitUntil(deadline)
+		named.waitUntil(deadline)
 	}()
 	return done
 }
@@ -174,12 +189,13 @@ func (w *Warden) record(failure error) {
 // pass looks at the newest manifest after each step, so a push to a named ref overtakes a long list of tags.
 func (w *Warden) pass(recheck bool) error {
 	if recheck {
-		w.asked.Purge()
+		w.signed.Purge()
+		w.forgetRuns(func(_ store.ID, run store.Verdict) bool { return !run.Validated })
 	}
 	judged := map[store.ID]bool{}
 	for w.repo.Manifest() != nil {
-		manifest, guard := w.repo.Manifest(), w.guard()
-		trust, earlier := signature.Load(guard.Signers), manifest.Verdicts(w.policy)
+		manifest := w.repo.Manifest()
+		trust, earlier := signature.Load(w.guard().Signers), manifest.Verdicts(w.policy)
 		digest := trust.Digest()
 		tips := w.tipsInOrder(manifest, func(tip store.Tip) bool {
 			verdict, isJudged := earlier[tip.Object]
@@ -188,11 +204,13 @@ func (w *Warden) pass(recheck bool) error {
 		if len(tips) == 0 {
 			break
 		}
-		validated := map[store.ID]bool{}
+		passed := map[store.ID]store.Verdict{}
 		for _, tip := range manifest.Refs {
-			validated[tip.Commit] = validated[tip.Commit] || earlier[tip.Object].Validated
+			if verdict := earlier[tip.Object]; verdict.Validated {
+				passed[tip.Commit] = verdict
+			}
 		}
-		verdicts, err := w.repo.judgeSome(w.ctx, guard, trust, tips, validated)
+		verdicts, err := w.judgeSome(trust, tips, passed)
 		if err != nil {
 			return err
 		}
@@ -205,6 +223,14 @@ func (w *Warden) pass(recheck bool) error {
 		w.repo.registry.OnChange()
 	}
 	return nil
+}
+
+func (w *Warden) forgetRuns(isStale func(commit store.ID, run store.Verdict) bool) {
+	for _, commit := range w.runs.Keys() {
+		if run, isKept := w.runs.Peek(commit); isKept && isStale(commit, run) {
+			w.runs.Remove(commit)
+		}
+	}
 }
 
 // guard has the longest deadline that any entry gives.
@@ -232,40 +258,4 @@ func (w *Warden) tipsInOrder(manifest *store.Manifest, isDue func(store.Tip) boo
 		}
 	}
 	return append(named, others...)
-}
-
-// Admit returns what a tip serves by itself: for a commit id, or for a pin. The signature
-// must be good by today's keys. With wasValidated, the command is spared.
-func (w *Warden) Admit(tip store.Tip, wasValidated bool) (store.Ref, error) {
-	if w == nil {
-		return tip.Ref(), nil
-	}
-	guard := w.guard()
-	trust := signature.Load(guard.Signers)
-	known := func() (store.Verdict, bool) {
-		verdict, isKnown := w.repo.Manifest().Verdicts(w.policy)[tip.Object]
-		if !isKnown {
-			verdict, isKnown = w.asked.Get(tip.Object)
-		}
-		return verdict, isKnown && verdict.Trust == trust.Digest()
-	}
-	verdict, isKnown := known()
-	if !isKnown && !wasValidated {
-		w.askedMu.Lock()
-		defer w.askedMu.Unlock()
-		verdict, isKnown = known()
-	}
-	if !isKnown {
-		validated := map[store.ID]bool{tip.Commit: wasValidated || verdict.Validated}
-		verdicts, err := w.repo.judgeSome(w.ctx, guard, trust, []store.Tip{tip}, validated)
-		if err != nil {
-			return store.Ref{}, errors.New("commit " + tip.Commit.Short() + " cannot be checked: " + worker.AsFailure(err).Error())
-		}
-		verdict = verdicts[tip.Object]
-		w.asked.Add(tip.Object, verdict)
-	}
-	if verdict.Refusal != "" {
-		return store.Ref{Problem: verdict.Problem(tip), Output: verdict.Output}, nil
-	}
-	return tip.Ref(), nil
 }

@@ -33,6 +33,8 @@ type Retained struct {
 	LastGood map[string]Tip `json:"last_good,omitempty"`
 	// Verdicts is keyed by Tip.Object. Under a guard, a tip without one is not served yet.
 	Verdicts map[ID]Verdict `json:"verdicts,omitempty"`
+	// Validated lists the commits that a config or a pin has named by id, and that have passed the validate command.
+	Validated []ID `json:"validated,omitempty"`
 }
 
 // Ref is what a branch or tag serves. With a Problem, Commit is the last good one, or zero.
@@ -161,7 +163,9 @@ func (m *Manifest) inherit(previous *Manifest, policies []Retained) {
 	m.Retained = nil
 	for _, old := range policies {
 		lastGood := map[string]Tip{}
-		m.Retained = append(m.Retained, Retained{Policy: old.Policy, Named: old.Named, LastGood: lastGood, Verdicts: m.verdictsOnRefs(old.Verdicts)})
+		m.Retained = append(m.Retained, Retained{
+			Policy: old.Policy, Named: old.Named, LastGood: lastGood, Verdicts: m.verdictsOnRefs(old.Verdicts), Validated: old.Validated,
+		})
 		for name, tip := range previous.servedTips(old.Policy, old.Named) {
 			if m.needsLastGood(old.Policy, old.Named, name) {
 				lastGood[name] = tip

@@ -50,6 +50,31 @@ func (s *Store) Judge(policy config.Policy, verdicts map[ID]Verdict) error {
 	return s.swap(&next)
 }
 
+// maxValidated is far more than a config and its pins name at once.
+const maxValidated = 256
+
+// Validated returns what KeepValidated has recorded for a policy.
+func (m *Manifest) Validated(policy config.Policy) []ID {
+	if i := m.retainedIndex(policy); i >= 0 {
+		return m.Retained[i].Validated
+	}
+	return nil
+}
+
+// KeepValidated records that a commit which need not be a tip has passed the policy's validate command.
+func (s *Store) KeepValidated(policy config.Policy, commit ID) error {
+	if slices.Contains(s.Current().Validated(policy), commit) {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	next := *s.Current().retaining(policy, nil)
+	next.Retained = slices.Clone(next.Retained)
+	kept := &next.Retained[next.retainedIndex(policy)]
+	kept.Validated = append([]ID{commit}, kept.Validated[:min(len(kept.Validated), maxValidated-1)]...)
+	return s.swap(&next)
+}
+
 // verdictsOnRefs drops those on tips that no ref has any more.
 func (m *Manifest) verdictsOnRefs(verdicts map[ID]Verdict) map[ID]Verdict {
 	if len(verdicts) == 0 {
