@@ -134,7 +134,7 @@ func (s *session) readmit(index int, served history.Served) (history.Served, err
 	}
 	if !isThere && err == nil {
 		if tip, err = m.FindCommit(m.Manifest(), tip.Commit.String(), true, remote.Source.Limits); err == nil {
-			tip, err = m.Complete(tip)
+			tip, err = m.Complete(remote, tip)
 		}
 		if err == nil {
 			ref, err = s.admit(index, tip, s.wardens[index].AwaitAdmit)

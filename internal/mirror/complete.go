@@ -13,14 +13,14 @@ import (
 // turnPatience is how long a reader waits for a fetch to end, if its commit's trees are still to be written.
 const turnPatience = 5 * time.Second
 
-// Complete makes a commit that FindCommit found whole, with the network if need be. What it
+// Complete makes a commit that FindCommit found whole for an entry, with the network if need be. What it
 // returns is published in the packs, and kept there long enough for the caller to hold it.
-func (m *Mirror) Complete(tip store.Tip) (store.Tip, error) {
+func (m *Mirror) Complete(entry *config.Remote, tip store.Tip) (store.Tip, error) {
 	if !tip.Lacking {
 		return tip, nil
 	}
 	c := m.newComposition()
-	c.isAsked = true
+	c.isAsked, c.pinner = true, entry
 	whole, err := m.composeInTurn(m.ctx, c, tip)
 	if err != nil {
 		return tip, err

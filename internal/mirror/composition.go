@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"gitsnap/internal/config"
 	"gitsnap/internal/snapshot"
 	"gitsnap/internal/store"
 	"gitsnap/internal/worker"
@@ -18,6 +19,9 @@ type composition struct {
 	mirror *Mirror
 	// isAsked is set if someone waits for it, who may have just pushed a part. Then no failure's pause counts.
 	isAsked, isOffline bool
+	// pinner is the entry whose pin it works for, or nil. fetched holds the refs that are yet to be published.
+	pinner  *config.Remote
+	fetched map[string]store.Tip
 
 	base     worker.Packs
 	staged   []string
@@ -90,7 +94,7 @@ func (c *composition) compose(commits []store.ID, named []string) (composed work
 	err = m.registry.fetchers.With(ctx, m.source, func(process *worker.Process) (err error) {
 		composed, err = process.Compose(ctx, worker.ComposeRequest{
 			Source: m.source, Packs: c.base, Staged: c.staged, Staging: dir, Commits: commits, Prefixes: named,
-			Files: c.ledger.Files, Failed: c.failed, Complete: c.complete, Plain: m.parts.plain,
+			Files: c.ledger.Files, Failed: c.failed, Complete: c.complete, Plain: m.parts.plain, Vouching: c.vouching(c.entries()),
 		})
 		return err
 	})

@@ -34,7 +34,7 @@ func (m *Mirror) composeFetched(c *composition, d *download, scope scope) error 
 	if scope == afresh {
 		clear(c.tried) // what an earlier try has staged is gone
 	}
-	c.base, c.staged, c.complete = d.base, d.staged, d.complete
+	c.base, c.staged, c.complete, c.fetched = d.base, d.staged, d.complete, d.refs()
 	tips, err := c.run(sortedIDs(maps.Keys(commits)), named)
 	if err != nil {
 		return err

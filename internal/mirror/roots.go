@@ -5,9 +5,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
-	"strings"
 
-	"gitsnap/internal/config"
 	"gitsnap/internal/store"
 	"gitsnap/internal/worker"
 )
@@ -62,11 +60,7 @@ func (r *Repo) roots(further ...*store.Manifest) worker.Roots {
 	var prefixes []string
 	for _, manifest := range manifests {
 		for _, retained := range manifest.Retained {
-			for _, name := range retained.Named {
-				if config.IsCommitPrefix(name) {
-					prefixes = append(prefixes, strings.ToLower(name))
-				}
-			}
+			prefixes = append(prefixes, commitPrefixes(retained.Named)...)
 		}
 	}
 	slices.Sort(prefixes)

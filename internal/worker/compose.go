@@ -146,7 +146,17 @@ func (c *composer) tip(id store.ID) (store.Tip, []lack, error) {
 		tip.Flaw, tip.Option = flaw.Cause, flaw.Option
 		return tip, nil, nil
 	}
+	if err != nil {
+		return tip, nil, err
+	}
 	tip.Tree, tip.Submodules = whole.tree, store.ListOf(whole.submodules...)
+	refusal, err := c.distrust(tip, whole.lacks)
+	if refusal != "" {
+		// It is lacking, so that each fetch looks at the keys again.
+		cause, fix, _ := strings.Cut(refusal, ". ")
+		tip.Lacking, tip.Flaw, tip.Fix = true, cause, cmp.Or(fix, "Push one that is signed by a trusted key")
+		return tip, nil, nil
+	}
 	if len(whole.lacks) > 0 {
 		first := whole.lacks[0]
 		tip.Lacking, tip.Flaw = true, first.String()+" has not been fetched"

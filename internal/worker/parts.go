@@ -42,7 +42,8 @@ type ComposeRequest struct {
 	// Files is that of the store's Ledger.
 	Files map[string]store.ID
 	// Failed says why parts could not be fetched.
-	Failed map[Part]Failure
+	Failed   map[Part]Failure
+	Vouching Vouching
 	// Complete is as in a PackRequest. Plain holds what earlier calls have found to be without parts.
 	Complete snapshot.Extents
 	Plain    map[store.ID]bool

@@ -45,12 +45,8 @@ func checkSignatures(request SignaturesRequest, cache *packCache) ([]string, err
 	checker := signatureChecker{objects, signature.NewVerifier(request.Trust, scratch)}
 	refusals := make([]string, len(request.Tips))
 	for i, tip := range request.Tips {
-		err := checker.tip(tip, request.Trust.UnsignedSubmodules)
-		if _, isRefusal := errors.AsType[signature.Refusal](err); isRefusal || isFlaw(err) {
-			refusals[i] = err.Error()
-		} else if errors.Is(err, errMissing) {
-			return nil, damaged(err)
-		} else if err != nil {
+		refusals[i], err = checker.refusal(tip, request.Trust.UnsignedSubmodules)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -60,6 +56,18 @@ func checkSignatures(request SignaturesRequest, cache *packCache) ([]string, err
 type signatureChecker struct {
 	objects  objectSet
 	verifier *signature.Verifier
+}
+
+// refusal is "" for a tip that is trusted.
+func (c signatureChecker) refusal(tip store.Tip, unsignedSubmodules bool) (string, error) {
+	err := c.tip(tip, unsignedSubmodules)
+	if _, isRefusal := errors.AsType[signature.Refusal](err); isRefusal || isFlaw(err) {
+		return err.Error(), nil
+	}
+	if errors.Is(err, errMissing) {
+		return "", damaged(err)
+	}
+	return "", err
 }
 
 // tip lets a signed tag vouch for its commit. An unsigned one counts for no more than a branch.
