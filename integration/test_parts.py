@@ -80,8 +80,10 @@ def test_lfs_over_ssh_from_the_doctors_warning_to_a_late_upload(forge, ssh, make
     repo.push({"a.bin": "first"})
     options = {"gitfs_privkey": str(ssh.key), "gitsnap_ca_file": str(forge.ca_file)}
 
-    warnings = serve(url, **options).runner("gitsnap.doctor")["warnings"]
+    warnings = serve(url, gitsnap_lfs=False, **options).runner("gitsnap.doctor")["warnings"]
     assert [w["items"] for w in warnings if w["check"] == "lfs"] == [["a.bin in master"]]
+
+    assert serve(url, **options).read("a.bin") == b"first"
 
     salt = serve(url, gitsnap_lfs=True, **options)
     assert salt.read("a.bin") == b"first"

@@ -13,7 +13,8 @@ var partOptions = []string{"credential_hosts", "lfs", "submodule_dirs", "submodu
 // Parts says which of those a source fetches, and where it may go for them.
 type Parts struct {
 	Submodules bool `json:"submodules,omitempty"`
-	LFS        bool `json:"lfs,omitempty"`
+	// LFS is lfs: true, with which a commit waits for its LFS files.
+	LFS bool `json:"lfs,omitempty"`
 	// CredentialHosts get credentials as the entry's own host does. Each is a host in lower case, with any port.
 	CredentialHosts []string `json:"credential_hosts,omitempty"`
 	// SubmoduleDirs hold the repositories that a local remote may have as submodules.
@@ -25,16 +26,37 @@ type Parts struct {
 // HasParts reports whether commits are composed before they are served.
 func (p Parts) HasParts() bool { return p.Submodules || p.LFS }
 
+// ResolvesLFS reports whether commits keep their LFS pointers, and each request for one gets its content or fails.
+func (s Source) ResolvesLFS() bool { return !s.LFS && !s.Pointers }
+
 func (s *settings) readParts(source *Source) {
-	source.Submodules, source.LFS = s.flag("submodules", false), s.flag("lfs", false)
-	if !source.HasParts() {
-		for _, name := range []string{"credential_hosts", "submodule_dirs"} {
-			if s.hasOwn(name) {
-				s.warn("%s does nothing for %s without submodules or lfs. Turn one on, or remove it", name, source.URL)
-			}
-		}
-		return
+	source.Submodules, source.LFS, source.Pointers = s.flag("submodules", false), s.flag("lfs", false), !s.flag("lfs", true)
+	if s.hasOwn("submodule_dirs") && !source.Submodules {
+		s.warn("submodule_dirs does nothing for %s without submodules. Turn that on, or remove it", source.URL)
 	}
+	if s.hasOwn("credential_hosts") && !source.Submodules && source.Pointers {
+		s.warn("credential_hosts does nothing for %s without submodules or lfs. Turn one on, or remove it", source.URL)
+	}
+	if source.HasParts() {
+		s.readPartAccess(source)
+	}
+	if source.ResolvesLFS() && s.err == nil {
+		source.ForLFS = s.forLFS(*source)
+	}
+}
+
+// forLFS refuses no config, since the repository may have no LFS file at all.
+func (s *settings) forLFS(source Source) *Source {
+	lenient, withAccess := *s, source
+	lenient.readPartAccess(&withAccess)
+	if lenient.err != nil {
+		s.warn("any LFS files of %s are fetched with its own transport's options alone, since %v", source.URL, lenient.err)
+		return &source
+	}
+	return &withAccess
+}
+
+func (s *settings) readPartAccess(source *Source) {
 	source.CredentialHosts, source.InsecureAuth = s.credentialHosts(), s.flag("insecure_auth", false)
 	if source.Submodules {
 		source.SubmoduleDirs = s.submoduleDirs()

@@ -140,11 +140,24 @@ func TestTheOptionsForParts(t *testing.T) {
 	} {
 		assert.ErrorContains(t, parse(t, "gitfs_remotes: [/a: [submodules: true, %s]]", options).FileserverErr, problem, options)
 	}
-	assert.Contains(t, fmt.Sprint(parse(t, "gitfs_remotes: [/a: [credential_hosts: host]]").Warnings), "credential_hosts does nothing")
+	assert.Contains(t, fmt.Sprint(parse(t, "gitfs_remotes: [/a: [credential_hosts: host, lfs: false]]").Warnings), "credential_hosts does nothing")
 
 	key := func(global string) string { return firstRemote(t, "gitfs_remotes: [/a]\n%s", global).Source.StoreKey() }
 	assert.Equal(t, key(""), key("gitsnap_lfs: false\ngitsnap_credential_hosts: host"))
 	assert.NotEqual(t, key(""), key("gitsnap_lfs: true"))
+}
+
+func TestWhatOnlyLFSNeedsChangesNoKeyAndRefusesNoConfigByDefault(t *testing.T) {
+	const entry = "gitfs_remotes: ['git@host:a.git']\n"
+	source := firstRemote(t, entry+"gitfs_user: u\ngitfs_password: p\ngitsnap_ca_file: /ca\ngitsnap_credential_hosts: cdn").Source
+
+	assert.Equal(t, firstRemote(t, entry).Source.StoreKey(), source.StoreKey())
+	assert.Empty(t, source.Secrets.Password)
+	assert.Equal(t, []string{"p", "/ca", "cdn"}, []string{source.ForLFS.Secrets.Password, source.ForLFS.CAFile, source.ForLFS.CredentialHosts[0]})
+
+	parsed := parse(t, entry+"gitsnap_ca_file: relative")
+	assert.NoError(t, parsed.FileserverErr)
+	assert.Contains(t, fmt.Sprint(parsed.Warnings), "gitsnap_ca_file must be the absolute path")
 }
 
 func TestARepositoryThatAMinionChoseHasNoParts(t *testing.T) {

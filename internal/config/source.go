@@ -48,6 +48,11 @@ type Source struct {
 	Timeout time.Duration `json:"-"`
 	// Depth is how many commits of each ref are enough, or 0 for all.
 	Depth int `json:"-"`
+	// Pointers is lfs: false.
+	Pointers bool `json:"-"`
+	// ForLFS is the source as lfs: true would make it, if the option is unset and the master may download LFS files.
+	// It is kept apart, so that the options which only those downloads need change neither the key nor the fetch.
+	ForLFS *Source `json:"-"`
 }
 
 // Secrets must reach no log, error, command line or file.

@@ -57,6 +57,6 @@ func (r Router) TrustIn(rawURL string) Trust {
 // Anonymous returns the source with nothing that could identify the master to a server.
 func (s Source) Anonymous() Source {
 	s.User, s.PrivateKey, s.ClientCert, s.ClientKey, s.Guest = "", "", "", "", true
-	s.Secrets = Secrets{ProxyURL: s.Secrets.ProxyURL}
+	s.Secrets, s.ForLFS = Secrets{ProxyURL: s.Secrets.ProxyURL}, nil
 	return s
 }

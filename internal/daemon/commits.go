@@ -131,10 +131,16 @@ func (s *session) readmit(index int, served history.Served) (history.Served, err
 		if isThere, err = m.HasWhole(tip); isThere {
 			ref, err = s.wardens[index].Readmit(tip)
 		}
+		if !ref.Commit.IsZero() {
+			m.FetchLFS(remote, tip.Commit)
+		}
 	}
 	if !isThere && err == nil {
 		if tip, err = m.FindCommit(m.Manifest(), tip.Commit.String(), true, remote.Source.Limits); err == nil {
 			tip, err = m.Complete(remote, tip)
+		}
+		if err == nil && !tip.Commit.IsZero() && tip.Flaw == "" {
+			m.FetchLFS(remote, tip.Commit)
 		}
 		if err == nil {
 			ref, err = s.admit(index, tip, s.wardens[index].AwaitAdmit)

@@ -33,10 +33,15 @@ func TestDoctorReportsPointersThatAreServed(t *testing.T) {
 	}
 	problem := "warning lfs: remote " + url + " serves Git LFS pointers in the place of these files "
 
-	assert.Equal(t, problem+"[a.bin in master untracked.iso in master dev.bin in dev] Give that remote lfs: true, "+
-		"or set gitsnap_lfs: true for all, and restart the master.", findings("gitfs_remotes: [%q: [root: states]]"))
-	assert.Contains(t, findings("gitfs_remotes: [%[1]q: [root: clean, saltenv_whitelist: dev]]\next_pillar: [[%[1]q: [root: pillar]]]"), "[key.bin in master]")
-	assert.Contains(t, findings("gitfs_remotes: [%q: [root: many]]"), "09.bin in master and more]")
+	assert.Equal(t, problem+"[a.bin in master untracked.iso in master dev.bin in dev] To serve their content, "+
+		"remove lfs: false from that remote, or gitsnap_lfs: false, and restart the master.", findings("gitfs_remotes: [%q: [root: states, lfs: false]]"))
+	assert.Contains(t, findings("gitfs_remotes: [%[1]q: [root: clean, saltenv_whitelist: dev]]\next_pillar: [[%[1]q: [root: pillar, lfs: false]]]"), "[key.bin in master]")
+	assert.Contains(t, findings("gitfs_remotes: [%q: [root: many, lfs: false]]"), "09.bin in master and more]")
 	assert.Empty(t, findings("gitfs_remotes: [%q: [root: clean, saltenv_whitelist: base]]"))
 	assert.Contains(t, findings("gitfs_remotes: [%q: [root: states, saltenv_whitelist: base, lfs: true]]"), "[untracked.iso in master] No .gitattributes")
+	assert.Contains(t, findings("gitfs_remotes: [%q: [root: states, saltenv_whitelist: base]]"), "[untracked.iso in master] No .gitattributes")
+
+	repo.Commit("master", files{"many/lost.bin": gittest.Pointer("lost")})
+	site.connect("gitfs_remotes: [%q]", url).update()
+	assert.Contains(t, findings("gitfs_remotes: [%q: [root: many]]"), `"many/lost.bin" (from `+url+") cannot be had")
 }

@@ -11,6 +11,7 @@ import (
 	"gitsnap/internal/history"
 	"gitsnap/internal/mirror"
 	"gitsnap/internal/pin"
+	"gitsnap/internal/snapshot"
 	"gitsnap/internal/store"
 	"gitsnap/internal/view"
 )
@@ -19,6 +20,9 @@ import (
 func (s *session) newRepo(index int, manifest *store.Manifest, pins *pin.Set) *view.Repo {
 	remote, m := s.remotes[index], s.mirrorAt[index]
 	repo := &view.Repo{Key: m.Key, Objects: m.Objects, Unavailable: m.Unavailable, Pins: map[string]view.Pin{}}
+	if remote.Source.ResolvesLFS() {
+		repo.BlobOf = func(commit store.ID, file snapshot.Place) (store.ID, error) { return m.BlobOf(remote, commit, file) }
+	}
 	if manifest != nil {
 		repo.Refs, repo.Head = manifest.Served(remote.Policy, remote.KeptRefs), manifest.Head
 		repo.FindCommit = func(prefix string, named bool) (store.Ref, error) {

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -41,6 +42,9 @@ func (s *session) statusNow() bridge.Report[bridge.Status] {
 		}
 		status.PillarEnvs, status.Checking, status.ValidateOutput = summary.PillarEnvs, summary.Pending, summary.Outputs
 		status.Warning, status.Optional = printable(summary.Advice), remote.Optional
+		if remote.Source.ResolvesLFS() {
+			status.Warning = cmp.Or(status.Warning, printable(m.LFSWarning(maps.Values(summary.Commits))))
+		}
 		addTo(&report, s, i, status)
 	}
 	return report

@@ -155,12 +155,13 @@ func (s *session) startPolling() {
 	s.polling.Do(func() {
 		for i, remote := range s.remotes {
 			m := s.mirrorAt[i]
+			var polled *mirror.Attempt
 			if !s.config.OneRun {
-				m.Poll(remote)
+				polled = m.Poll(remote)
 			} else if s.fetched[m] == nil {
 				s.fetched[m] = m.Update()
 			}
-			s.firstVerdicts = append(s.firstVerdicts, s.wardens[i].FirstVerdicts(m, func() { s.checkNamed(i) }))
+			s.firstVerdicts = append(s.firstVerdicts, s.wardens[i].FirstVerdicts(m, polled, func() { s.checkNamed(i) }))
 		}
 		nudge(s.daemon.unrecorded)
 	})

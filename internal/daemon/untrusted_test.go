@@ -20,7 +20,8 @@ var partKinds = map[string]struct {
 		sub, url := server.Add("sub.git", files{"f": "part"})
 		repo.Link("master", at("sub", url, head(sub)))
 	}},
-	"lfs": {"gitsnap_lfs: true\n", "a.bin", nameLFSServer},
+	"lfs":     {"gitsnap_lfs: true\n", "a.bin", nameLFSServer},
+	"default": {"", "a.bin", nameLFSServer},
 }
 
 func nameLFSServer(repo *gittest.Repo, server *gittest.Forge) {

@@ -15,7 +15,7 @@ const maxPointersShown = 10
 // PointerFinder returns the blobs under some of a remote's trees that are LFS pointers, and the trees that have one.
 type PointerFinder func(remote *config.Remote, trees []store.ID) (map[store.ID]bool, error)
 
-// checkPointers finds files of which minions get the pointer, and not the content.
+// checkPointers finds files of which minions get the pointer, and not the content. It also meets the LFS files that cannot be had.
 func (e *exam) checkPointers() {
 	layers := map[*config.Remote][]view.Layer{}
 	for _, env := range e.envs {
@@ -35,9 +35,9 @@ func (e *exam) checkPointers() {
 		if e.unreadable(err) || len(paths) == 0 {
 			continue
 		}
-		fix := "Give that remote lfs: true, or set gitsnap_lfs: true for all, and restart the master."
-		if remote.Source.LFS {
-			fix = "No .gitattributes gives them filter=lfs. Run git lfs track for them, and push that file."
+		fix := "No .gitattributes gives them filter=lfs. Run git lfs track for them, and push that file."
+		if remote.Source.Pointers {
+			fix = "To serve their content, remove lfs: false from that remote, or gitsnap_lfs: false, and restart the master."
 		}
 		if len(paths) > maxPointersShown {
 			paths = append(paths[:maxPointersShown], "and more")

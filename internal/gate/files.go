@@ -13,8 +13,9 @@ import (
 const copyChunk = 1 << 20
 
 // writeOut fills dir with copies, which the command may change. Symlinks are resolved as they are for minions.
-func writeOut(objects *snapshot.Objects, tree store.ID, dir string) error {
-	files, err := makeDirs(objects, snapshot.Top(tree), dir, nil)
+func (c Candidate) writeOut(dir string) error {
+	objects := c.Objects
+	files, err := c.makeDirs(snapshot.Top(c.Tip.Tree), dir, nil)
 	if err != nil {
 		return err
 	}
@@ -30,22 +31,26 @@ func writeOut(objects *snapshot.Objects, tree store.ID, dir string) error {
 }
 
 // makeDirs returns the files under a directory. It follows no link to one of the open directories.
-func makeDirs(objects *snapshot.Objects, dir snapshot.Place, path string, open []store.ID) (files []snapshot.File, err error) {
-	tree, err := objects.Tree(dir.ID)
+func (c Candidate) makeDirs(dir snapshot.Place, path string, open []store.ID) (files []snapshot.File, err error) {
+	tree, err := c.Objects.Tree(dir.ID)
 	if err != nil {
 		return nil, err
 	}
 	open = append(open, dir.ID)
 	for _, entry := range tree {
-		at, err := snapshot.Follow(objects, dir, entry.Name)
+		at, err := snapshot.Follow(c.Objects, dir, entry.Name)
 		target := filepath.Join(path, entry.Name)
 		var below []snapshot.File
 		switch {
 		case at.IsFile():
-			below = []snapshot.File{{Path: target, Mode: at.Mode, Blob: at.ID}}
+			file := snapshot.File{Path: target, Mode: at.Mode}
+			file.Blob, err = c.BlobOf(at)
+			if !file.Blob.IsZero() {
+				below = []snapshot.File{file}
+			}
 		case at.IsDir():
 			if err = os.Mkdir(target, 0o700); err == nil && (entry.Mode != snapshot.ModeLink || !slices.Contains(open, at.ID)) {
-				below, err = makeDirs(objects, at, target, open)
+				below, err = c.makeDirs(at, target, open)
 			}
 		}
 		if err != nil {

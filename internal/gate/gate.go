@@ -29,6 +29,8 @@ type Candidate struct {
 	URL     string
 	Tip     store.Tip
 	Objects *snapshot.Objects
+	// BlobOf returns a file's content, or zero for one that is to be left out.
+	BlobOf func(snapshot.Place) (store.ID, error)
 	// Store takes the temporary directory.
 	Store store.Dir
 }
@@ -48,7 +50,7 @@ func Run(ctx context.Context, guard config.Guard, candidate Candidate) (Result, 
 		return Result{}, err
 	}
 	defer os.RemoveAll(dir)
-	if err := writeOut(candidate.Objects, candidate.Tip.Tree, dir); err != nil {
+	if err := candidate.writeOut(dir); err != nil {
 		return Result{}, err
 	}
 

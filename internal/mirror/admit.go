@@ -71,7 +71,7 @@ func (w *Warden) admit(tip store.Tip, asker Asker) (store.Ref, *Attempt, error) 
 		check, err := w.startCheck(tip, asker)
 		return store.Ref{}, check, err
 	}
-	if asker == ByOperator && verdict.Validated {
+	if asker == ByOperator && verdict.Validated && verdict.Lacked == "" {
 		_ = w.repo.store.KeepValidated(w.policy, tip.Commit) // without it, the command runs again after a restart
 	}
 	return refOf(tip, verdict), nil, nil

@@ -34,33 +34,59 @@ type composition struct {
 	tried      map[worker.Part]bool
 	failed     map[worker.Part]worker.Failure
 	isComposed map[store.ID]bool
+
+	// lfsCommits and lfsNamed are further commits for which publish calls fetchLFS. searched is
+	// what that has found, or nil, and isSearched holds the commits that have had their chance.
+	lfsCommits []store.ID
+	lfsNamed   []string
+	searched   map[store.ID]store.Searched
+	isSearched map[store.ID]bool
 }
 
 func (m *Mirror) newComposition() *composition {
 	return &composition{
 		mirror: m, staging: staging{store: m.store.Dir},
 		tried: map[worker.Part]bool{}, failed: map[worker.Part]worker.Failure{}, isComposed: map[store.ID]bool{},
+		isSearched: map[store.ID]bool{},
 	}
 }
 
+// begin sets the packs to build on, and forgets what an earlier try has not published.
+func (c *composition) begin(base worker.Packs, staged []string, complete snapshot.Extents) {
+	c.base, c.staged, c.complete, c.ledger, c.searched = base, staged, complete, store.Ledger{}, nil
+}
+
+// openLedger gives the composition a copy to change.
+func (c *composition) openLedger() {
+	if c.ledger.Files != nil {
+		return
+	}
+	c.ledger = c.mirror.ledger()
+	c.ledger.Files, c.ledger.Submodules = maps.Clone(c.ledger.Files), maps.Clone(c.ledger.Submodules)
+	c.ledger.Pointers, c.ledger.Named = maps.Clone(c.ledger.Pointers), c.mirror.namedTips()
+}
+
+// dropFiles takes the keys of LFS files that the packs no longer have.
+func (c *composition) dropFiles(keys []string) {
+	isDropped := map[store.ID]bool{}
+	for _, key := range keys {
+		isDropped[c.ledger.Files[key]] = true
+		delete(c.ledger.Files, key)
+	}
+	maps.DeleteFunc(c.ledger.Pointers, func(_, content store.ID) bool { return isDropped[content] })
+}
+
 // run returns tips by their commits, less those that the packs do not hold. named holds prefixes of ids.
-// It adds to staged, and changes nothing else until that is published and keepLedger is called.
+// It adds to staged, and changes nothing else until that is published by publishFetched.
 func (c *composition) run(commits []store.ID, named []string) (map[store.ID]store.Tip, error) {
 	m := c.mirror
 	if len(commits)+len(named) == 0 {
 		return nil, nil
 	}
-	ledger := m.ledger()
-	c.ledger = store.Ledger{Files: maps.Clone(ledger.Files), Submodules: maps.Clone(ledger.Submodules), Named: m.namedTips()}
-	maps.DeleteFunc(m.setbacks, func(_ worker.Part, s setback) bool { return time.Since(s.retryAt) > forgetSetback })
-	for part, setback := range m.setbacks {
-		if !c.isAsked && !c.isOffline && time.Now().Before(setback.retryAt) {
-			c.failed[part] = setback.failure
-		}
-	}
+	c.openLedger()
 	ctx, cancel := withTimeout(m.ctx, m.source.Timeout, "it did not arrive")
 	defer cancel()
-	gathering := &gathering{composition: c, retries: map[failing]time.Time{}}
+	gathering := c.newGathering(m.source)
 	for {
 		composed, err := c.compose(commits, named)
 		if err != nil {
@@ -98,14 +124,7 @@ func (c *composition) compose(commits []store.ID, named []string) (composed work
 		})
 		return err
 	})
-	if len(composed.Plain) > 0 {
-		if m.parts.plain == nil || len(m.parts.plain)+len(composed.Plain) > maxSurveyed {
-			m.parts.plain = map[store.ID]bool{}
-		}
-		if len(composed.Plain) <= maxSurveyed {
-			maps.Copy(m.parts.plain, composed.Plain)
-		}
-	}
+	m.parts.plain = addPlain(m.parts.plain, composed.Plain)
 	return composed, err
 }
 
@@ -113,9 +132,7 @@ func (c *composition) take(composed worker.Composed) {
 	if c.surveyed = composed.Complete; composed.Staged != "" {
 		c.staged = append(c.staged, composed.Staged)
 	}
-	for _, key := range composed.Dropped {
-		delete(c.ledger.Files, key)
-	}
+	c.dropFiles(composed.Dropped)
 	for commit := range composed.Tips {
 		c.isComposed[commit] = true
 	}
@@ -127,7 +144,19 @@ func (c *composition) take(composed worker.Composed) {
 	}
 }
 
-// keepLedger follows the publication of what run has staged.
+// publishFetched publishes what has been staged, and then the ledger that tells of it.
+func (c *composition) publishFetched(fetched store.Fetched) error {
+	m := c.mirror
+	m.parts.publishing.Lock()
+	defer m.parts.publishing.Unlock()
+	if err := m.store.Publish(fetched); err != nil {
+		return cacheFailure(err)
+	}
+	c.noteSearched()
+	c.keepLedger()
+	return nil
+}
+
 func (c *composition) keepLedger() {
 	m := c.mirror
 	if c.ledger.Files == nil || reflect.DeepEqual(c.ledger, m.ledger()) {
@@ -149,7 +178,7 @@ func (c *composition) publish(commits []store.ID, named []string) (map[store.ID]
 	m := c.mirror
 	defer c.staging.clear()
 	manifest := m.Manifest()
-	c.base, c.staged, c.complete = m.packsOf(manifest), nil, m.surveyed.of(manifest)
+	c.begin(m.packsOf(manifest), nil, m.surveyed.of(manifest))
 	tips, err := c.run(commits, named)
 	if err != nil {
 		return nil, err
@@ -163,15 +192,21 @@ func (c *composition) publish(commits []store.ID, named []string) (map[store.ID]
 			fetched.Refs[name] = tip
 		}
 	}
+	if !c.isOffline {
+		isUnchanged := func(commit store.ID) bool { return tips[commit].Commit.IsZero() }
+		completed := servedCommits(lfsEntries(c.entries()), maps.All(fetched.Refs), isUnchanged)
+		if err := c.fetchLFS(append(completed, c.lfsCommits...), c.lfsNamed); err != nil {
+			return nil, err
+		}
+	}
 	ctx, cancel := m.afterParts()
 	defer cancel()
 	if fetched.Staged, err = m.repack(ctx, worker.RepackRequest{Join: c.staged, Packs: worker.Packs{Dir: m.store.Dir}}, &c.staging); err != nil {
 		return nil, err
 	}
-	if err := m.store.Publish(fetched); err != nil {
-		return nil, cacheFailure(err)
+	if err := c.publishFetched(fetched); err != nil {
+		return nil, err
 	}
-	c.keepLedger()
 	if err := m.joinPacks(); err != nil && m.ctx.Err() == nil {
 		m.compactionFailed(err)
 	}

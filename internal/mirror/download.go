@@ -31,14 +31,16 @@ type download struct {
 	tips    map[store.ID]store.Tip
 	// received holds the keys of tips that are new.
 	received []store.ID
-	staged   []string
-	staging  staging
+	// withLFS holds those of their commits that may have LFS files.
+	withLFS map[store.ID]bool
+	staged  []string
+	staging staging
 }
 
 func (m *Mirror) newDownload(scope scope) *download {
 	d := &download{
 		mirror: m, base: worker.Packs{Dir: m.store.Dir}, depth: m.depth(),
-		surveyed: snapshot.Extents{}, tips: map[store.ID]store.Tip{}, staging: staging{store: m.store.Dir},
+		surveyed: snapshot.Extents{}, tips: map[store.ID]store.Tip{}, withLFS: map[store.ID]bool{}, staging: staging{store: m.store.Dir},
 	}
 	manifest := m.Manifest()
 	if manifest != nil {
@@ -96,6 +98,9 @@ func (d *download) receive(ctx context.Context, process *worker.Process, wants, 
 	}
 	for _, tip := range result.Tips {
 		d.tips[tip.Object], d.received = tip, append(d.received, tip.Object)
+	}
+	for _, commit := range result.WithLFS {
+		d.withLFS[commit] = true
 	}
 	maps.Copy(d.surveyed, result.Complete)
 	return result.Refusal, err

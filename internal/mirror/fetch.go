@@ -30,7 +30,7 @@ var errNoRefs = &worker.Failure{
 func (m *Mirror) fetch(ctx context.Context, isAsked bool) error {
 	parts := m.newComposition()
 	parts.isAsked = isAsked
-	if err := m.fetchRefs(ctx, parts); err != nil || !m.source.HasParts() {
+	if err := m.fetchRefs(ctx, parts); err != nil {
 		return err
 	}
 	err := m.retryLacking(parts)
@@ -111,24 +111,29 @@ func (m *Mirror) publishDownload(ctx context.Context, d *download, scope scope, 
 		}
 		d.staged = slices.DeleteFunc([]string{salvaged}, func(path string) bool { return path == "" })
 	}
+	if scope == afresh {
+		clear(parts.tried) // what an earlier try has staged is gone
+	}
+	parts.begin(d.base, d.staged, d.complete)
+	defer parts.staging.clear()
 	if m.source.HasParts() {
-		defer parts.staging.clear()
 		if err := m.composeFetched(parts, d, scope); err != nil {
 			return err
 		}
-		var cancel context.CancelFunc
-		ctx, cancel = m.afterParts()
-		defer cancel()
 	}
-	fetched := store.Fetched{URL: m.source.URL, Head: d.head, Refs: d.refs(), Keep: d.base.Names, Shallow: d.depth > 0}
-	var err error
-	if fetched.Staged, err = m.repack(ctx, worker.RepackRequest{Join: d.staged, Packs: worker.Packs{Dir: m.store.Dir}}, &d.staging); err != nil {
+	if err := parts.fetchDownloadedLFS(d, scope); err != nil {
 		return err
 	}
-	if err := m.store.Publish(fetched); err != nil {
-		return cacheFailure(err)
+	ctx, cancel := m.afterParts()
+	defer cancel()
+	fetched := store.Fetched{URL: m.source.URL, Head: d.head, Refs: d.refs(), Keep: d.base.Names, Shallow: d.depth > 0}
+	var err error
+	if fetched.Staged, err = m.repack(ctx, worker.RepackRequest{Join: parts.staged, Packs: worker.Packs{Dir: m.store.Dir}}, &d.staging); err != nil {
+		return err
 	}
-	parts.keepLedger()
+	if err := parts.publishFetched(fetched); err != nil {
+		return err
+	}
 	m.surveyed.add(m.Manifest(), d.surveyed)
 	if before == nil || !maps.Equal(before.Refs, fetched.Refs) {
 		m.registry.Log.Info(fmt.Sprintf("remote %s: fetched changes; it has %d refs", m.source.URL, len(fetched.Refs)))

@@ -31,10 +31,7 @@ func (m *Mirror) composeFetched(c *composition, d *download, scope scope) error 
 	named := m.namedCommits(d.targets, func(tip store.Tip, isKnown bool) bool {
 		return !isKnown || scope == afresh || c.isAsked && !tip.Lacking
 	})
-	if scope == afresh {
-		clear(c.tried) // what an earlier try has staged is gone
-	}
-	c.base, c.staged, c.complete, c.fetched = d.base, d.staged, d.complete, d.refs()
+	c.fetched = d.refs()
 	tips, err := c.run(sortedIDs(maps.Keys(commits)), named)
 	if err != nil {
 		return err
@@ -54,7 +51,6 @@ func (m *Mirror) composeFetched(c *composition, d *download, scope scope) error 
 			}
 		}
 	}
-	d.staged = c.staged
 	maps.Copy(d.surveyed, c.surveyed)
 	return nil
 }
@@ -86,13 +82,18 @@ func (m *Mirror) namedCommits(refs map[string]store.ID, isDue func(tip store.Tip
 // retryLacking follows a fetch, so that a server that is down for an old tag delays no push.
 func (m *Mirror) retryLacking(c *composition) error {
 	isDue := func(tip store.Tip, _ bool) bool { return tip.Lacking && !c.isComposed[tip.Commit] }
-	named, commits := m.namedCommits(nil, isDue), map[store.ID]bool{}
+	var named []string
+	if m.source.HasParts() {
+		named = m.namedCommits(nil, isDue)
+	}
+	c.lfsCommits, c.lfsNamed = c.dueLFS()
+	commits := map[store.ID]bool{}
 	for _, tip := range m.Manifest().Refs {
 		if isDue(tip, true) {
 			commits[tip.Commit] = true
 		}
 	}
-	if len(commits)+len(named) == 0 {
+	if len(commits)+len(named)+len(c.lfsCommits)+len(c.lfsNamed) == 0 {
 		return nil
 	}
 	m.registry.OnChange()

@@ -37,6 +37,7 @@ type setback struct {
 // gathering fetches the parts that a composition needs.
 type gathering struct {
 	*composition
+	source config.Source
 	// mu guards the composition, the mirror's setbacks and the rest.
 	mu    sync.Mutex
 	bytes config.Size
@@ -49,8 +50,32 @@ type failing struct {
 	inRow  int
 }
 
+// newGathering leaves alone the parts whose pause after a failure has not ended.
+func (c *composition) newGathering(source config.Source) *gathering {
+	m := c.mirror
+	maps.DeleteFunc(m.setbacks, func(_ worker.Part, s setback) bool { return time.Since(s.retryAt) > forgetSetback })
+	for part, setback := range m.setbacks {
+		if !c.isAsked && !c.isOffline && time.Now().Before(setback.retryAt) {
+			c.failed[part] = setback.failure
+		}
+	}
+	return &gathering{composition: c, source: source, retries: map[failing]time.Time{}}
+}
+
+// shareFailures lets readers say why a file is not here.
+func (m *Mirror) shareFailures() {
+	failed := make(map[worker.Part]worker.Failure, len(m.setbacks))
+	for part, setback := range m.setbacks {
+		failed[part] = setback.failure
+	}
+	m.parts.mu.Lock()
+	defer m.parts.mu.Unlock()
+	m.parts.failed = failed
+}
+
 // fetch leaves each part either staged or failed. Its error is one that concerns the whole fetch.
 func (g *gathering) fetch(ctx context.Context, needed []worker.Part) error {
+	defer g.mirror.shareFailures()
 	needed = slices.DeleteFunc(needed, func(part worker.Part) bool {
 		if g.tried[part] {
 			g.fail(part, worker.Failure{Reason: worker.Transient, Cause: "it arrived incomplete"}, store.ID{})
@@ -109,7 +134,7 @@ func (g *gathering) fromHost(ctx context.Context, host hostKey, errands [][]work
 	g.mu.Lock()
 	failure := g.failed[first[0]]
 	g.mu.Unlock()
-	entry := g.mirror.source
+	entry := g.source
 	isOwn := config.Router{Entry: entry, Reached: entry}.TrustIn(cmp.Or(first[0].Server, first[0].URL)) == config.Own
 	var rest errgroup.Group
 	for _, errand := range errands[1:] {
@@ -181,7 +206,7 @@ func (g *gathering) request(errand []worker.Part) (request worker.PartsRequest, 
 	defer g.mu.Unlock()
 	m := g.mirror
 	request = worker.PartsRequest{
-		Source: m.source, Packs: g.base, Staged: slices.Clone(g.staged), Parts: errand,
+		Source: g.source, Packs: g.base, Staged: slices.Clone(g.staged), Parts: errand,
 		Haves: g.ledger.Submodules[errand[0].URL], Searched: m.setbacks[errand[0]].searched, Patience: m.patience(),
 	}
 	if slices.ContainsFunc(errand, func(part worker.Part) bool { return m.setbacks[part].searched != request.Searched }) {

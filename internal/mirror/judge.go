@@ -3,9 +3,13 @@ package mirror
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 
+	"gitsnap/internal/config"
 	"gitsnap/internal/gate"
 	"gitsnap/internal/signature"
+	"gitsnap/internal/snapshot"
 	"gitsnap/internal/store"
 	"gitsnap/internal/worker"
 )
@@ -59,12 +63,42 @@ func (r *Repo) checkSignatures(ctx context.Context, trust signature.Trust, tips 
 
 // validate runs the command. Its verdict says nothing of the signature.
 func (w *Warden) validate(tip store.Tip) (store.Verdict, error) {
-	r := w.repo
-	result, err := gate.Run(w.ctx, w.guard(), gate.Candidate{URL: r.url(), Tip: tip, Objects: r.Objects, Store: r.store.Dir})
-	verdict := store.Verdict{Validated: result.Failure == "", Output: result.Output}
+	r, wasSeen := w.repo, map[store.ID]bool{}
+	result, err := gate.Run(w.ctx, w.guard(), gate.Candidate{
+		URL: r.url(), Tip: tip, Objects: r.Objects, Store: r.store.Dir, BlobOf: w.blobsOf(tip.Commit, wasSeen),
+	})
+	if err != nil {
+		return store.Verdict{}, err
+	}
+	lacked := slices.DeleteFunc(slices.Collect(maps.Keys(wasSeen)), func(pointer store.ID) bool { return wasSeen[pointer] })
+	verdict := store.Verdict{Validated: result.Failure == "", Lacked: store.ListOf(lacked...), Output: result.Output}
 	if !verdict.Validated {
 		verdict.Refusal = fmt.Sprintf("validate failed (%s). salt-run gitsnap.status shows its output. "+
 			"Push a fix, or if the command was at fault, run salt-run gitsnap.update recheck=True", result.Failure)
+		return verdict, nil
 	}
-	return verdict, err
+	return verdict, r.store.NoteValidatedLFS(w.policy, wasSeen)
+}
+
+// blobsOf gives the command the content of LFS files, and notes in wasSeen the pointers of those that are here or may yet arrive.
+func (w *Warden) blobsOf(commit store.ID, wasSeen map[store.ID]bool) func(snapshot.Place) (store.ID, error) {
+	w.mu.Lock()
+	remotes := w.remotes
+	w.mu.Unlock()
+	i := slices.IndexFunc(remotes, func(remote *config.Remote) bool { return remote.Source.ResolvesLFS() })
+	return func(file snapshot.Place) (store.ID, error) {
+		if i < 0 {
+			return file.ID, nil
+		}
+		found, err := w.repo.lfsFile(remotes[i].Source, commit, file)
+		if !found.Pointer.IsZero() && found.Flaw == "" {
+			wasSeen[found.Pointer] = !found.Content.IsZero()
+		}
+		return found.Content, err
+	}
+}
+
+// isOutdated reports whether an LFS file has arrived that the command lacked.
+func (w *Warden) isOutdated(verdict store.Verdict) bool {
+	return slices.ContainsFunc(verdict.Lacked.IDs(), func(pointer store.ID) bool { return !w.repo.ledger().Pointers[pointer].IsZero() })
 }

@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"math/rand/v2"
@@ -65,6 +66,9 @@ func (a *Attempt) Wait() error {
 }
 
 func (a *Attempt) waitUntil(deadline time.Time) {
+	if a == nil {
+		return
+	}
 	select {
 	case <-a.done:
 	case <-a.ctx.Done():
@@ -85,8 +89,10 @@ func newMirror(registry *Registry, key mirrorKey, repo *Repo, source config.Sour
 	return m
 }
 
-// Poll has the mirror fetched at least as often as the remote's interval says.
-func (m *Mirror) Poll(remote *config.Remote) {
+// Poll has the mirror fetched at least as often as the remote's interval says. If the
+// remote needs LFS files that no fetch has looked for, it returns the attempt that will.
+func (m *Mirror) Poll(remote *config.Remote) *Attempt {
+	lacksLFS := m.lastFailure() == nil && m.hasUnsearchedCommits(remote)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if remote.Poll {
@@ -108,6 +114,11 @@ func (m *Mirror) Poll(remote *config.Remote) {
 		}
 	})
 	nudge(m.wake)
+	if !lacksLFS {
+		return nil
+	}
+	m.next = cmp.Or(m.next, newAttempt(m.ctx))
+	return m.next
 }
 
 func (m *Mirror) stopPolling(remote *config.Remote) {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"gitsnap/internal/store"
+	"gitsnap/internal/worker"
 )
 
 // lendTime covers the way of a composed commit from here to a pin, or to a reader's last request.
@@ -20,19 +21,36 @@ type parts struct {
 	// ledger is never changed, only replaced.
 	ledger *store.Ledger
 	lent   map[store.Tip]time.Time
+	// failed is a copy of the setbacks, for readers.
+	failed map[worker.Part]worker.Failure
+	// publishing is held from the publication of a fetch until the ledger has its files.
+	publishing sync.RWMutex
 	// isReplacing is set from when the roots of a new first pack are chosen until it is published.
 	isReplacing atomic.Bool
-	// plain is guarded by the Repo's turn.
-	plain map[store.ID]bool
+	// plain and withoutLFS spare the composing and the search for LFS files some trees. They are guarded by the Repo's turn.
+	plain, withoutLFS map[store.ID]bool
 }
 
-func (r *Repo) ledger() store.Ledger {
+// addPlain starts over when known is full.
+func addPlain(known, found map[store.ID]bool) map[store.ID]bool {
+	if known == nil || len(known)+len(found) > maxSurveyed {
+		known = map[store.ID]bool{}
+	}
+	if len(found) <= maxSurveyed {
+		maps.Copy(known, found)
+	}
+	return known
+}
+
+func (r *Repo) ledger() store.Ledger { return *r.sharedLedger() }
+
+func (r *Repo) sharedLedger() *store.Ledger {
 	r.parts.mu.Lock()
 	defer r.parts.mu.Unlock()
 	if r.parts.ledger == nil {
 		r.parts.ledger = new(r.store.Dir.ReadLedger())
 	}
-	return *r.parts.ledger
+	return r.parts.ledger
 }
 
 func (r *Repo) lend(tip store.Tip) {

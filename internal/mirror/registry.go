@@ -70,6 +70,17 @@ type mirrorKey struct {
 	secrets config.Secrets
 	timeout time.Duration
 	depth   int
+	// These stand for Source.ForLFS.
+	lfs        string
+	lfsSecrets config.Secrets
+}
+
+func keyOf(source config.Source) mirrorKey {
+	key := mirrorKey{store: source.StoreKey(), secrets: source.Secrets, timeout: source.Timeout, depth: source.Depth}
+	if source.ForLFS != nil {
+		key.lfs, key.lfsSecrets = source.ForLFS.StoreKey(), source.ForLFS.Secrets
+	}
+	return key
 }
 
 // NewRegistry returns an empty Registry. Close it to end all workers.
@@ -124,7 +135,7 @@ func (r *Registry) Acquire(remote *config.Remote) (*Mirror, error) {
 		return nil, err
 	}
 	source := remote.Source
-	key := mirrorKey{source.StoreKey(), source.Secrets, source.Timeout, source.Depth}
+	key := keyOf(source)
 	repo, err := r.repo(key.store)
 	if err != nil {
 		return nil, fmt.Errorf("remote %s: %w", source.URL, err)

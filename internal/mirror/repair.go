@@ -45,9 +45,7 @@ func (r *Repo) readOrRepair(use func(worker.Packs) error) error {
 	}
 	attempt, deadline, isPaused := r.startRepair(err)
 	if !isPaused {
-		if attempt != nil {
-			attempt.waitUntil(deadline)
-		}
+		attempt.waitUntil(deadline)
 		if r.store.IsDamaged() {
 			return r.withFetchFailure(err)
 		}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/sync/singleflight"
 
 	"gitsnap/internal/config"
 	"gitsnap/internal/snapshot"
@@ -29,6 +30,9 @@ type Repo struct {
 	// surveyed is guarded by turn.
 	surveyed surveyed
 	parts    parts
+	// lfsLists is small, since each fetch that changes something outdates it.
+	lfsLists   *lru.Cache[lfsQuery, worker.LFSFiles]
+	lfsFlights singleflight.Group
 
 	compacting   atomic.Bool
 	compactAfter atomic.Pointer[time.Time]
@@ -47,6 +51,7 @@ func newRepo(registry *Registry, key string, opened *store.Store) *Repo {
 	repo := &Repo{Key: key, registry: registry, store: opened, turn: make(chan struct{}, 1), wardens: map[config.Policy]*Warden{}}
 	repo.commits, _ = lru.New[commitQuery, store.Tip](256)
 	repo.distances, _ = lru.New[[2]store.ID, int](256)
+	repo.lfsLists, _ = lru.New[lfsQuery, worker.LFSFiles](16)
 	repo.Objects = snapshot.NewObjects(opened.Dir, registry.cache, repo.extract, repo.warn)
 	return repo
 }

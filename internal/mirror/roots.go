@@ -66,7 +66,7 @@ func (r *Repo) roots(further ...*store.Manifest) worker.Roots {
 	slices.Sort(prefixes)
 	return worker.Roots{
 		Commits: sortedIDs(maps.Keys(commits)), Trees: sortedIDs(maps.Keys(trees)), Submodules: sortedIDs(maps.Keys(submodules)),
-		Blobs: sortedIDs(slices.Values(blobs)), Prefixes: slices.Compact(prefixes),
+		Blobs: sortedIDs(slices.Values(blobs)), Prefixes: slices.Compact(prefixes), Pointers: r.ledger().Pointers,
 	}
 }
 

@@ -113,11 +113,11 @@ func (w *Warden) Review(recheck bool) *Attempt {
 	return w.next
 }
 
-// FirstVerdicts returns a channel that is closed once the mirror is warm, its tips are judged and
-// checkNamed has returned, or at the readers' deadline.
-func (w *Warden) FirstVerdicts(m *Mirror, checkNamed func()) <-chan struct{} {
+// FirstVerdicts returns a channel that is closed once the attempt from Poll has ended, the mirror is warm, its
+// tips are judged and checkNamed has returned, or at the readers' deadline.
+func (w *Warden) FirstVerdicts(m *Mirror, polled *Attempt, checkNamed func()) <-chan struct{} {
 	done := make(chan struct{})
-	if w == nil {
+	if w == nil && polled == nil {
 		close(done)
 		return done
 	}
@@ -125,8 +125,9 @@ func (w *Warden) FirstVerdicts(m *Mirror, checkNamed func()) <-chan struct{} {
 	go func() {
 		defer close(done)
 		w.Review(false) // what is here can be judged while the remote is asked
+		polled.waitUntil(deadline)
 		m.AwaitWarm()
-		tips, named := w.Review(false), newAttempt(w.ctx)
+		tips, named := w.Review(false), newAttempt(m.ctx)
 		go func() {
 			defer close(named.done)
 			checkNamed()
@@ -190,7 +191,11 @@ func (w *Warden) record(failure error) {
 func (w *Warden) pass(recheck bool) error {
 	if recheck {
 		w.signed.Purge()
-		w.forgetRuns(func(_ store.ID, run store.Verdict) bool { return !run.Validated })
+	}
+	for _, commit := range w.runs.Keys() {
+		if run, _ := w.runs.Peek(commit); recheck && !run.Validated || w.isOutdated(run) {
+			w.runs.Remove(commit)
+		}
 	}
 	judged := map[store.ID]bool{}
 	for w.repo.Manifest() != nil {
@@ -199,14 +204,14 @@ func (w *Warden) pass(recheck bool) error {
 		digest := trust.Digest()
 		tips := w.tipsInOrder(manifest, func(tip store.Tip) bool {
 			verdict, isJudged := earlier[tip.Object]
-			return !isJudged || verdict.Trust != digest || recheck && verdict.Refusal != "" && !judged[tip.Object]
+			return !isJudged || verdict.Trust != digest || !judged[tip.Object] && (recheck && verdict.Refusal != "" || w.isOutdated(verdict))
 		})
 		if len(tips) == 0 {
 			break
 		}
 		passed := map[store.ID]store.Verdict{}
 		for _, tip := range manifest.Refs {
-			if verdict := earlier[tip.Object]; verdict.Validated {
+			if verdict := earlier[tip.Object]; verdict.Validated && !w.isOutdated(verdict) {
 				passed[tip.Commit] = verdict
 			}
 		}
@@ -223,14 +228,6 @@ func (w *Warden) pass(recheck bool) error {
 		w.repo.registry.OnChange()
 	}
 	return nil
-}
-
-func (w *Warden) forgetRuns(isStale func(commit store.ID, run store.Verdict) bool) {
-	for _, commit := range w.runs.Keys() {
-		if run, isKept := w.runs.Peek(commit); isKept && isStale(commit, run) {
-			w.runs.Remove(commit)
-		}
-	}
 }
 
 // guard has the longest deadline that any entry gives.

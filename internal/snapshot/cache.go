@@ -18,6 +18,7 @@ type Cache struct {
 	trees   *bounded.Cache[objectKey, Tree]
 	targets *lru.Cache[objectKey, string]
 	digests *lru.Cache[digestKey, Digest]
+	tests   *lru.Cache[testKey, bool]
 	// verified says that a file held a blob when it had this stamp.
 	verified *lru.Cache[fileKey, struct{}]
 }
@@ -32,6 +33,11 @@ func (k objectKey) object() objectKey { return k }
 type digestKey struct {
 	objectKey
 	hashType string
+}
+
+type testKey struct {
+	objectKey
+	limit int64
 }
 
 type fileKey struct {
@@ -52,13 +58,15 @@ func NewCache() *Cache {
 	targets, _ := lru.New[objectKey, string](1 << 12) // New fails only for a size below one
 	digests, _ := lru.New[digestKey, Digest](1 << 15)
 	verified, _ := lru.New[fileKey, struct{}](1 << 16)
-	return &Cache{trees: trees, targets: targets, digests: digests, verified: verified}
+	tests, _ := lru.New[testKey, bool](1 << 15)
+	return &Cache{trees: trees, targets: targets, digests: digests, tests: tests, verified: verified}
 }
 
 func (c *Cache) forget(dir store.Dir, isGone func(store.ID) bool) {
 	forgetIn(c.trees, dir, isGone)
 	forgetIn(c.targets, dir, isGone)
 	forgetIn(c.digests, dir, isGone)
+	forgetIn(c.tests, dir, isGone)
 	forgetIn(c.verified, dir, isGone)
 }
 

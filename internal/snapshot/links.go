@@ -22,6 +22,7 @@ type Place struct {
 	ID   store.ID
 	// parent is the directory that really holds it, which is what ".." in a link means.
 	parent *Place
+	name   string
 }
 
 // Two modes that no tree entry has mark a path that leads to nothing.
@@ -40,7 +41,15 @@ func (p Place) IsDir() bool { return p.Mode == ModeDir }
 func (p Place) IsFile() bool { return p.Mode == ModeFile || p.Mode == ModeExecutable }
 
 // Child returns one of the directory's entries.
-func (p Place) Child(entry Entry) Place { return Place{entry.Mode, entry.ID, &p} }
+func (p Place) Child(entry Entry) Place { return Place{entry.Mode, entry.ID, &p, entry.Name} }
+
+// Path says where p really is in its commit, whichever links led to it.
+func (p Place) Path() string {
+	if p.parent == nil {
+		return ""
+	}
+	return strings.TrimPrefix(p.parent.Path()+"/"+p.name, "/")
+}
 
 // Follow walks path from a directory and resolves each symlink on the way. It
 // looks only at the commit, so no link can reach the master's own files.

@@ -31,6 +31,9 @@ func (f *Flaw) Error() string { return f.Cause }
 // Survey measures commits before they are served. It visits each distinct tree
 // once, so a tiny repository that expands to billions of paths costs no more than its size.
 type Survey struct {
+	// MentionsLFS is asked about each AttributesFile, unless it is nil.
+	MentionsLFS func(blob store.ID) (bool, error)
+
 	objects Reader
 	limits  config.Limits
 	// known comes from earlier surveys, and measured is what this one has added.
@@ -42,6 +45,8 @@ type Extent struct {
 	Paths, Bytes int64
 	Height       int
 	HasLinks     bool
+	// HasLFS says that some attributes mention LFS.
+	HasLFS bool
 }
 
 // Extents describes trees that a Survey has found sound.
@@ -72,12 +77,15 @@ func (s *Survey) Count(tree store.ID) (paths int64, err error) {
 	return whole.Paths, err
 }
 
+// HasLFS is that of a tree that has been counted.
+func (s *Survey) HasLFS(tree store.ID) bool { return s.known[tree].HasLFS || s.measured[tree].HasLFS }
+
 func (e *Extent) add(name string, below Extent) {
 	const most = math.MaxInt64 >> 2
 	e.Paths = min(e.Paths+1+below.Paths, math.MaxUint32)
 	e.Bytes = min(e.Bytes+pathOverhead+int64(len(name)+1)*(1+below.Paths)+below.Bytes, most)
 	e.Height = max(e.Height, below.Height)
-	e.HasLinks = e.HasLinks || below.HasLinks
+	e.HasLinks, e.HasLFS = e.HasLinks || below.HasLinks, e.HasLFS || below.HasLFS
 }
 
 func (s *Survey) checkDepth(depth int) error {
@@ -106,6 +114,11 @@ func (s *Survey) measure(id store.ID, depth int) (Extent, error) {
 				return whole, err
 			}
 			below.Height++
+		} else if entry.Name == AttributesFile && s.MentionsLFS != nil {
+			below.HasLFS, err = s.MentionsLFS(entry.ID)
+			if err != nil {
+				return whole, err
+			}
 		}
 		whole.add(entry.Name, below)
 	}

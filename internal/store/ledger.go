@@ -13,11 +13,24 @@ type Ledger struct {
 	Submodules map[string][]ID `json:"submodules,omitempty"`
 	// Named holds the tips of the commit ids that a config names, whose parts are to be kept.
 	Named map[string]Tip `json:"named,omitempty"`
+	// Pointers gives the content of each pointer's blob, for commits that keep their pointers. What keeps one keeps the other.
+	Pointers map[ID]ID `json:"pointers,omitempty"`
+	// Searched has those commits that are held. It is true for as long as FirstPack is the store's.
+	Searched  map[ID]Searched `json:"searched,omitempty"`
+	FirstPack string          `json:"first_pack,omitempty"`
+}
+
+// Searched is how a commit stands with its LFS files.
+type Searched struct {
+	// Lacking says that one of them may yet arrive.
+	Lacking bool `json:"lacking,omitempty"`
+	// Problem is the cause and the fix for the first that cannot be had.
+	Problem string `json:"problem,omitempty"`
 }
 
 // ReadLedger returns an empty one in the place of one that is missing or does not match its checksum.
 func (d Dir) ReadLedger() Ledger {
-	ledger := Ledger{Files: map[string]ID{}, Submodules: map[string][]ID{}, Named: map[string]Tip{}}
+	ledger := Ledger{Files: map[string]ID{}, Submodules: map[string][]ID{}, Named: map[string]Tip{}, Pointers: map[ID]ID{}}
 	if content, err := os.ReadFile(d.ledger()); err == nil && hasChecksum(content) && isSound(content) {
 		_ = json.Unmarshal(content, &ledger) // what it has read so far is true
 	}

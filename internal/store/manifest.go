@@ -35,6 +35,8 @@ type Retained struct {
 	Verdicts map[ID]Verdict `json:"verdicts,omitempty"`
 	// Validated lists the commits that a config or a pin has named by id, and that have passed the validate command.
 	Validated []ID `json:"validated,omitempty"`
+	// Unvalidated lists the LFS pointers whose content was not here when the command passed their commit, and that it has not seen since.
+	Unvalidated []ID `json:"unvalidated,omitempty"`
 }
 
 // Ref is what a branch or tag serves. With a Problem, Commit is the last good one, or zero.
@@ -163,9 +165,9 @@ func (m *Manifest) inherit(previous *Manifest, policies []Retained) {
 	m.Retained = nil
 	for _, old := range policies {
 		lastGood := map[string]Tip{}
-		m.Retained = append(m.Retained, Retained{
-			Policy: old.Policy, Named: old.Named, LastGood: lastGood, Verdicts: m.verdictsOnRefs(old.Verdicts), Validated: old.Validated,
-		})
+		next := old
+		next.LastGood, next.Verdicts = lastGood, m.verdictsOnRefs(old.Verdicts)
+		m.Retained = append(m.Retained, next)
 		for name, tip := range previous.servedTips(old.Policy, old.Named) {
 			if m.needsLastGood(old.Policy, old.Named, name) {
 				lastGood[name] = tip

@@ -14,6 +14,8 @@ type Verdict struct {
 	Trust string `json:"trust,omitempty"`
 	// Validated says that the validate command has passed it, which no change of keys undoes.
 	Validated bool `json:"validated,omitempty"`
+	// Lacked lists the LFS pointers whose content had not arrived when the command ran.
+	Lacked IDList `json:"lacked,omitempty"`
 	// Refusal is the cause and the fix, or empty. Output is what a failed command printed.
 	Refusal string `json:"refusal,omitempty"`
 	Output  string `json:"output,omitempty"`
@@ -29,10 +31,7 @@ func (v Verdict) Problem(tip Tip) string {
 
 // Verdicts returns a policy's by Tip.Object. The caller must not change them.
 func (m *Manifest) Verdicts(policy config.Policy) map[ID]Verdict {
-	if i := m.retainedIndex(policy); i >= 0 {
-		return m.Retained[i].Verdicts
-	}
-	return nil
+	return m.retained(policy).Verdicts
 }
 
 // Judge publishes verdicts. As with a fetch, a ref that they refuse keeps what it served.
@@ -54,11 +53,16 @@ func (s *Store) Judge(policy config.Policy, verdicts map[ID]Verdict) error {
 const maxValidated = 256
 
 // Validated returns what KeepValidated has recorded for a policy.
-func (m *Manifest) Validated(policy config.Policy) []ID {
+func (m *Manifest) Validated(policy config.Policy) []ID { return m.retained(policy).Validated }
+
+// Unvalidated returns what NoteValidatedLFS has left for a policy.
+func (m *Manifest) Unvalidated(policy config.Policy) []ID { return m.retained(policy).Unvalidated }
+
+func (m *Manifest) retained(policy config.Policy) Retained {
 	if i := m.retainedIndex(policy); i >= 0 {
-		return m.Retained[i].Validated
+		return m.Retained[i]
 	}
-	return nil
+	return Retained{}
 }
 
 // KeepValidated records that a commit which need not be a tip has passed the policy's validate command.
@@ -66,12 +70,34 @@ func (s *Store) KeepValidated(policy config.Policy, commit ID) error {
 	if slices.Contains(s.Current().Validated(policy), commit) {
 		return nil
 	}
+	return s.changeRetained(policy, func(kept *Retained) {
+		kept.Validated = append([]ID{commit}, kept.Validated[:min(len(kept.Validated), maxValidated-1)]...)
+	})
+}
+
+// NoteValidatedLFS takes the LFS pointers of a commit that has passed the command, each with whether the command saw its content.
+func (s *Store) NoteValidatedLFS(policy config.Policy, wasSeen map[ID]bool) error {
+	after := func(before []ID) []ID {
+		pointers := slices.DeleteFunc(slices.Clone(before), func(pointer ID) bool { return wasSeen[pointer] })
+		for pointer, isSeen := range wasSeen {
+			if !isSeen && !slices.Contains(before, pointer) {
+				pointers = append(pointers, pointer)
+			}
+		}
+		return pointers
+	}
+	if before := s.Current().Unvalidated(policy); slices.Equal(before, after(before)) {
+		return nil
+	}
+	return s.changeRetained(policy, func(kept *Retained) { kept.Unvalidated = after(kept.Unvalidated) })
+}
+
+func (s *Store) changeRetained(policy config.Policy, change func(*Retained)) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	next := *s.Current().retaining(policy, nil)
 	next.Retained = slices.Clone(next.Retained)
-	kept := &next.Retained[next.retainedIndex(policy)]
-	kept.Validated = append([]ID{commit}, kept.Validated[:min(len(kept.Validated), maxValidated-1)]...)
+	change(&next.Retained[next.retainedIndex(policy)])
 	return s.swap(&next)
 }
 

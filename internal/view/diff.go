@@ -41,7 +41,7 @@ func filesOf(layer *Layer) (map[string]snapshot.File, error) {
 	}
 	layers, err := Env{*layer}.withModules(layer.modules...)
 	for _, part := range slices.Backward(layers) {
-		content, err := part.Content(func(string) {}) // the environment's list gives the warnings
+		content, err := part.Committed(func(string) {}) // the environment's list gives the warnings
 		if err != nil {
 			return nil, err
 		}

@@ -54,8 +54,10 @@ func cleanPath(path string) string {
 	return strings.Join(slices.DeleteFunc(names, func(name string) bool { return name == "" || name == "." }), "/")
 }
 
-// Find returns nil for a miss. path comes from a minion and may be anything.
-func (e Env) Find(path string) (*Hit, error) {
+// Find returns nil for a miss, and fails for an LFS file that cannot be had. path comes from a minion and may be anything.
+func (e Env) Find(path string) (*Hit, error) { return e.find(path, Layer.blobOf) }
+
+func (e Env) find(path string, blobOf blobFunc) (*Hit, error) {
 	if path = cleanPath(path); path == "" {
 		return nil, nil
 	}
@@ -68,9 +70,14 @@ func (e Env) Find(path string) (*Hit, error) {
 		if err != nil {
 			return nil, err
 		}
-		if found.IsFile() {
-			return &Hit{snapshot.File{Path: path, Mode: found.Mode, Blob: found.ID}, layer}, nil
+		if !found.IsFile() {
+			continue
 		}
+		blob, err := blobOf(layer, found)
+		if err != nil {
+			return nil, layer.Wrap(err)
+		}
+		return &Hit{snapshot.File{Path: path, Mode: found.Mode, Blob: blob}, layer}, nil
 	}
 	return nil, nil
 }
@@ -87,7 +94,7 @@ func (e Env) List(warn Warn) (Listing, error) {
 	listing := Listing{Links: map[string]string{}}
 	served := map[string]bool{}
 	for i, layer := range e {
-		content, err := layer.Content(warn)
+		content, err := layer.Committed(warn)
 		if err != nil {
 			return Listing{}, err
 		}

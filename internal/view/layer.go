@@ -54,8 +54,8 @@ func (l Layer) Tree() store.ID { return l.target.Tree }
 
 // ID is the same for two layers only if their content is.
 func (l Layer) ID() string {
-	return fmt.Sprintf("%s %s %d %q %q %s%s",
-		l.repo.Key, l.target.Tree, l.remote.Policy.MaxEntries, l.root, l.mountpoint, l.modules, l.ignore)
+	return fmt.Sprintf("%s %s %t %d %q %q %s%s",
+		l.repo.Key, l.target.Tree, l.repo.BlobOf != nil, l.remote.Policy.MaxEntries, l.root, l.mountpoint, l.modules, l.ignore)
 }
 
 // moved returns another directory of the same commit as a layer, or nothing if it is no directory.
@@ -100,9 +100,26 @@ func (l Layer) source(served string) string {
 	return strings.TrimPrefix(path.Join(l.root, strings.TrimPrefix(served, l.mountpoint)), "/")
 }
 
-// Content walks the layer, through the links that lead to directories too.
-func (l Layer) Content(warn Warn) (Content, error) {
-	w := &walker{Layer: l, warn: warn, content: Content{Links: map[string]string{}}}
+func (l Layer) blobOf(file snapshot.Place) (store.ID, error) {
+	if l.repo.BlobOf == nil {
+		return file.ID, nil
+	}
+	return l.repo.BlobOf(l.target.Commit, file)
+}
+
+// Content walks the layer, through the links that lead to directories too. It fails if it has an LFS file that cannot be had.
+func (l Layer) Content(warn Warn) (Content, error) { return l.collect(warn, Layer.blobOf) }
+
+// Committed is Content with LFS pointers left as they are, for whoever needs no file's content.
+func (l Layer) Committed(warn Warn) (Content, error) { return l.collect(warn, ownBlob) }
+
+// blobFunc chooses the blob of a file.
+type blobFunc func(l Layer, file snapshot.Place) (store.ID, error)
+
+func ownBlob(_ Layer, file snapshot.Place) (store.ID, error) { return file.ID, nil }
+
+func (l Layer) collect(warn Warn, blobOf blobFunc) (Content, error) {
+	w := &walker{Layer: l, warn: warn, blobOf: blobOf, content: Content{Links: map[string]string{}}}
 	root, err := l.rootDir()
 	if err != nil {
 		return Content{}, err
@@ -132,6 +149,7 @@ func (c *Content) drop(hides func(path string) bool) {
 type walker struct {
 	Layer
 	warn    Warn
+	blobOf  blobFunc
 	content Content
 	// open holds the directories being walked. Entering one again would never end.
 	open    []store.ID
@@ -178,7 +196,11 @@ func (w *walker) visit(dir snapshot.Place, entry snapshot.Entry, path string, th
 	}
 	switch {
 	case at.IsFile():
-		w.content.Files = append(w.content.Files, snapshot.File{Path: path, Mode: at.Mode, Blob: at.ID})
+		blob, err := w.blobOf(w.Layer, at)
+		if err != nil && !w.ignore.Hides(path) {
+			return err
+		}
+		w.content.Files = append(w.content.Files, snapshot.File{Path: path, Mode: at.Mode, Blob: blob})
 	case at.IsDir():
 		w.content.Dirs = append(w.content.Dirs, path)
 		if entry.Mode != snapshot.ModeLink || !slices.Contains(w.open, at.ID) {

@@ -115,7 +115,7 @@ func (e Env) UnservedModules() ([]Module, error) {
 		}
 		for _, hit := range hits {
 			// Another entry for the same repository may serve it.
-			if served, err := e.Find(hit.Path); err != nil {
+			if served, err := e.find(hit.Path, ownBlob); err != nil {
 				return nil, err
 			} else if served == nil || served.Blob != hit.Blob {
 				unserved = append(unserved, Module{Hit: hit, Type: moduleType(hit.Path)})
@@ -140,7 +140,7 @@ func (l Layer) moduleFiles(types []string) ([]Hit, error) {
 	}
 	var hits []Hit
 	for _, part := range parts {
-		content, err := part.Content(func(string) {}) // the environment's list gives the warnings
+		content, err := part.Committed(func(string) {}) // the environment's list gives the warnings
 		if err != nil {
 			return nil, err
 		}

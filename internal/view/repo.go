@@ -26,6 +26,9 @@ type Repo struct {
 	Head string
 	// FindCommit looks up a commit id. named says that the config holds it. The Ref is zero for no such commit.
 	FindCommit func(prefix string, named bool) (store.Ref, error)
+	// BlobOf returns the content of a file of a commit, which differs from its blob for an LFS pointer.
+	// It fails for one whose content cannot be had. If it is nil, each file is its own content.
+	BlobOf func(commit store.ID, file snapshot.Place) (store.ID, error)
 	// Pins is keyed by environment.
 	Pins map[string]Pin
 }

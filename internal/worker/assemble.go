@@ -4,6 +4,7 @@ import (
 	"crypto/sha1"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing"
 
@@ -15,8 +16,6 @@ import (
 
 const (
 	maxSubmodules, maxNesting = 1000, 8
-	// maxSettingsSize bounds .gitmodules, .gitattributes and .lfsconfig.
-	maxSettingsSize config.Size = 1 << 20
 	// maxSteps bounds the search of one commit to some seconds. A step is about what lfs.Attributes counts in.
 	maxSteps, stepsPerEntry, stepsPerRead = 400_000_000, 16, 512
 	// plainWorthKeeping is the number of paths from which a directory is slower to search than to remember.
@@ -84,9 +83,9 @@ func (c *composer) settings(tree snapshot.Tree, dir, name string) ([]byte, error
 	if !isFile(entry) {
 		return nil, nil
 	}
-	content, isSmall, err := c.objects.readSmall(entry.ID, int64(maxSettingsSize))
+	content, isSmall, err := c.objects.readSmall(entry.ID, snapshot.MaxSettingsSize)
 	if c.steps += stepsPerRead + 64*len(content); err == nil && !isSmall {
-		err = &snapshot.Flaw{Cause: fmt.Sprintf("its %.200q is larger than %v", dir+name, maxSettingsSize)}
+		err = &snapshot.Flaw{Cause: fmt.Sprintf("its %.200q is larger than %v", dir+name, config.Size(snapshot.MaxSettingsSize))}
 	}
 	return content, err
 }
@@ -130,7 +129,7 @@ func (c *composer) assemble(at place, id store.ID) (assembly, error) {
 		return assembly{}, err
 	}
 	if c.Source.LFS {
-		content, err := c.settings(tree, at.path+at.dir, ".gitattributes")
+		content, err := c.settings(tree, at.path+at.dir, snapshot.AttributesFile)
 		if err != nil {
 			return assembly{}, err
 		} else if len(content) > 0 {
@@ -199,7 +198,7 @@ func (c *composer) submodule(parent *repository, path string, commit store.ID) (
 	tip, err := c.inspector.tip(commit)
 	switch {
 	case errors.Is(err, errMissing):
-		return assembly{submodules: []store.ID{commit}, lacks: []lack{{Part{Origin: Origin{URL: repo.url}, Commit: commit}, shown}}}, nil
+		return assembly{submodules: []store.ID{commit}, lacks: []lack{{Part: Part{Origin: Origin{URL: repo.url}, Commit: commit}, path: shown}}}, nil
 	case err != nil:
 		return assembly{}, err
 	case tip.Commit != commit:
@@ -219,23 +218,51 @@ func (c *composer) file(repo *repository, path string, blob store.ID) (assembly,
 	if err != nil {
 		return assembly{}, err
 	}
-	shown := repo.path + path
 	pointer, err := lfs.ParsePointer(content)
-	switch limit := c.Source.Limits.FileSize; {
-	case errors.Is(err, lfs.ErrNoPointer):
+	if errors.Is(err, lfs.ErrNoPointer) {
 		return assembly{tree: blob}, nil
-	case err != nil:
-		return assembly{}, &partFlaw{fmt.Sprintf("%.200q cannot be served, since %v", shown, err), "Add the file again with a plain git-lfs, and push"}
-	case pointer.Size > int64(limit):
-		return assembly{}, &snapshot.Flaw{
-			Cause: fmt.Sprintf("its LFS file %.200q has %v, which is more than %v", shown, config.Size(pointer.Size), limit), Option: "max_file_size",
-		}
+	}
+	file := lack{Part: Part{Origin: repo.files, File: pointer}, path: repo.path + path}
+	flaw := c.flawOfFile(repo, file, err)
+	if c.listsLFS {
+		file.pointer, file.flaw = blob, withFix(flaw)
+		return assembly{lacks: []lack{file}}, nil
+	}
+	whole := assembly{tree: c.contentOf(pointer), fileBytes: pointer.Size}
+	if whole.tree.IsZero() {
+		whole.lacks = []lack{file}
+	}
+	return whole, flaw
+}
+
+func (c *composer) flawOfFile(repo *repository, file lack, parseErr error) error {
+	switch size, limit := config.Size(file.File.Size), c.Source.Limits.FileSize; {
+	case parseErr != nil:
+		return &partFlaw{fmt.Sprintf("%.200q cannot be served, since %v", file.path, parseErr), "Add the file again with a plain git-lfs, and push"}
+	case size > limit:
+		return &snapshot.Flaw{Cause: fmt.Sprintf("its LFS file %.200q has %v, which is more than %v", file.path, size, limit), Option: "max_file_size"}
 	case repo.filesErr != nil:
-		return assembly{}, &partFlaw{fmt.Sprintf("its %.200q cannot be used: %v", repo.path+".lfsconfig", repo.filesErr), "Correct lfs.url there, and push"}
+		return &partFlaw{fmt.Sprintf("its %.200q cannot be used: %v", repo.path+".lfsconfig", repo.filesErr), "Correct lfs.url there, and push"}
 	}
-	whole := assembly{tree: c.Files[pointer.String()], fileBytes: pointer.Size}
-	if _, err := c.objects.locate(whole.tree); err != nil {
-		whole.tree, whole.lacks = store.ID{}, []lack{{Part{Origin: repo.files, File: pointer}, shown}}
+	return nil
+}
+
+// withFix is empty for nil.
+func withFix(flaw error) string {
+	if unfit, isUnfit := errors.AsType[*partFlaw](flaw); isUnfit {
+		return unfit.cause + ". " + unfit.fix
 	}
-	return whole, nil
+	if overLimit, isOver := errors.AsType[*snapshot.Flaw](flaw); isOver {
+		return overLimit.Cause + ". " + strings.TrimSuffix(FixForFlaw(overLimit), ".")
+	}
+	return ""
+}
+
+// contentOf is zero for a file that is not in the packs.
+func (c *composer) contentOf(pointer lfs.Pointer) store.ID {
+	blob := c.Files[pointer.String()]
+	if _, err := c.objects.locate(blob); err != nil {
+		return store.ID{}
+	}
+	return blob
 }

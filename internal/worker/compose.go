@@ -29,6 +29,8 @@ type composer struct {
 	foundPlain map[store.ID]bool
 	// steps counts the work on the current commit.
 	steps int
+	// listsLFS makes a lack of every LFS file, and of what is wrong with one no flaw of its commit.
+	listsLFS bool
 }
 
 // assembly is a directory with its parts in place, less those that it lacks.
@@ -46,6 +48,19 @@ type assembly struct {
 type lack struct {
 	Part
 	path string
+	// These are set only with listsLFS. flaw has the fix too.
+	pointer store.ID
+	flaw    string
+}
+
+// explain has no fix for a part that has not been tried.
+func (l lack) explain(failed map[Part]Failure) (cause, fix string) {
+	failure, hasFailed := failed[l.Part]
+	if !hasFailed {
+		return l.String() + " has not been fetched", ""
+	}
+	return l.String() + " cannot be had: " + failure.Cause,
+		cmp.Or(strings.TrimSuffix(failure.Fix, "."), "Check that server, and run salt-run gitsnap.update")
 }
 
 func (l lack) String() string {
@@ -60,15 +75,20 @@ type partFlaw struct{ cause, fix string }
 
 func (f *partFlaw) Error() string { return f.cause }
 
-func compose(request ComposeRequest, cache *packCache) (Composed, error) {
+func newComposer(request ComposeRequest, cache *packCache) (*composer, error) {
 	objects, err := cache.open(request.Packs, request.Staged...)
-	if err = cmp.Or(err, objects.damage); err != nil {
-		return Composed{}, err
-	}
-	c := &composer{
+	return &composer{
 		ComposeRequest: request, objects: objects, inspector: newInspector(objects, request.Source.Limits, request.Complete),
 		made: map[store.ID][]byte{}, done: map[store.ID]assembly{}, foundPlain: map[store.ID]bool{},
+	}, cmp.Or(err, objects.damage)
+}
+
+func compose(request ComposeRequest, cache *packCache) (Composed, error) {
+	c, err := newComposer(request, cache)
+	if err != nil {
+		return Composed{}, err
 	}
+	objects := c.objects
 	result, needed := Composed{Tips: map[store.ID]store.Tip{}, Plain: c.foundPlain}, map[Part]bool{}
 	if result.Named, err = objects.resolve(request.Prefixes); err != nil {
 		return Composed{}, err
@@ -108,14 +128,19 @@ func compose(request ComposeRequest, cache *packCache) (Composed, error) {
 			return Composed{}, err
 		}
 	}
-	for key, blob := range request.Files {
-		if _, err := objects.locate(blob); err != nil {
-			result.Dropped = append(result.Dropped, key)
-		}
-	}
+	result.Dropped = c.dropped()
 	err = c.measure(result.Tips)
 	result.Complete = c.inspector.survey.WorthKeeping()
 	return result, err
+}
+
+func (c *composer) dropped() (keys []string) {
+	for key, blob := range c.Files {
+		if _, err := c.objects.locate(blob); err != nil {
+			keys = append(keys, key)
+		}
+	}
+	return keys
 }
 
 func (s objectSet) resolve(prefixes []string) (map[string]store.ID, error) {
@@ -132,24 +157,29 @@ func (s objectSet) resolve(prefixes []string) (map[string]store.ID, error) {
 	return commits, nil
 }
 
-func (c *composer) tip(id store.ID) (store.Tip, []lack, error) {
+func (c *composer) assembleTip(id store.ID) (store.Tip, assembly, error) {
 	tip, err := c.inspector.tip(id)
 	if err != nil || tip.Flaw != "" {
-		return tip, nil, err
+		return tip, assembly{}, err
 	}
 	c.steps = 0
 	whole, err := c.top(&repository{url: c.Source.URL}, tip.Tree)
 	if unfit, isUnfit := errors.AsType[*partFlaw](err); isUnfit {
 		tip.Flaw, tip.Fix = unfit.cause, unfit.fix
-		return tip, nil, nil
+		return tip, assembly{}, nil
 	} else if flaw, isFlaw := errors.AsType[*snapshot.Flaw](err); isFlaw {
 		tip.Flaw, tip.Option = flaw.Cause, flaw.Option
-		return tip, nil, nil
+		return tip, assembly{}, nil
 	}
+	tip.Tree, tip.Submodules = whole.tree, store.ListOf(whole.submodules...)
+	return tip, whole, err
+}
+
+func (c *composer) tip(id store.ID) (store.Tip, []lack, error) {
+	tip, whole, err := c.assembleTip(id)
 	if err != nil {
 		return tip, nil, err
 	}
-	tip.Tree, tip.Submodules = whole.tree, store.ListOf(whole.submodules...)
 	refusal, err := c.distrust(tip, whole.lacks)
 	if refusal != "" {
 		// It is lacking, so that each fetch looks at the keys again.
@@ -158,12 +188,8 @@ func (c *composer) tip(id store.ID) (store.Tip, []lack, error) {
 		return tip, nil, nil
 	}
 	if len(whole.lacks) > 0 {
-		first := whole.lacks[0]
-		tip.Lacking, tip.Flaw = true, first.String()+" has not been fetched"
-		if failure, hasFailed := c.Failed[first.Part]; hasFailed {
-			tip.Flaw = first.String() + " cannot be had: " + failure.Cause
-			tip.Fix = cmp.Or(strings.TrimSuffix(failure.Fix, "."), "Check that server, and run salt-run gitsnap.update")
-		}
+		tip.Lacking = true
+		tip.Flaw, tip.Fix = whole.lacks[0].explain(c.Failed)
 		if more := len(whole.lacks) - 1; more > 0 {
 			tip.Flaw += fmt.Sprintf("; it lacks %d more", more)
 		}

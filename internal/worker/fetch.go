@@ -185,6 +185,9 @@ func (f *fetcher) pack(request PackRequest, cache *packCache) (result PackResult
 			return PackResult{}, err
 		}
 		result.Tips = append(result.Tips, tip)
+		if inspector.survey.HasLFS(tip.Tree) {
+			result.WithLFS = append(result.WithLFS, tip.Commit)
+		}
 	}
 	result.Complete = inspector.survey.WorthKeeping()
 	return result, nil

@@ -23,7 +23,16 @@ type inspector struct {
 func newInspector(objects objectSet, limits config.Limits, known snapshot.Extents) *inspector {
 	in := &inspector{objects: objects}
 	in.survey = snapshot.NewSurvey(in, limits, known)
+	in.survey.MentionsLFS = in.mentionsLFS
 	return in
+}
+
+func (in *inspector) mentionsLFS(attributes store.ID) (bool, error) {
+	content, isSmall, err := in.objects.readSmall(attributes, snapshot.MaxSettingsSize)
+	if isFlaw(err) {
+		return true, nil // that is for the search to report
+	}
+	return !isSmall || snapshot.MentionsLFS(content), err
 }
 
 // tip peels id to a commit and inspects that.

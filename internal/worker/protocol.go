@@ -130,6 +130,8 @@ type PackResult struct {
 	Staged string
 	// Tips is in the order of the wants.
 	Tips []store.Tip
+	// WithLFS lists those of their commits that may have LFS files.
+	WithLFS []store.ID
 	// Complete holds more such trees as those of the request.
 	Complete snapshot.Extents
 	// Refusal is set, and nothing else, if the download was broken off at a limit.

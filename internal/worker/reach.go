@@ -21,6 +21,7 @@ type reach struct {
 	takesParent func(store.ID) bool
 	// salvages lets it go on past a damaged pack too.
 	salvages bool
+	pointers map[store.ID]store.ID
 
 	found map[store.ID]pack.Kind
 	// incomplete holds the trees under which the packs lack something.
@@ -35,6 +36,7 @@ func newReach(objects objectSet) *reach {
 }
 
 func (r *reach) walk(roots Roots) error {
+	r.pointers = roots.Pointers
 	for _, id := range roots.Blobs {
 		r.found[id] = plumbing.BlobObject
 	}
@@ -125,6 +127,9 @@ func (r *reach) tree(id store.ID) error {
 		if entry.Mode != snapshot.ModeDir {
 			// A malformed commit may give a tree as a file, and must not hide it from a sound one.
 			r.found[entry.ID] = cmp.Or(r.found[entry.ID], plumbing.BlobObject)
+			if content, isPointer := r.pointers[entry.ID]; isPointer {
+				r.found[content] = plumbing.BlobObject
+			}
 			if _, err := r.objects.locate(entry.ID); err != nil {
 				r.incomplete[id] = true
 			}

@@ -19,6 +19,8 @@ type Roots struct {
 	Prefixes              []string
 	// Submodules holds commits whose history is never needed.
 	Submodules []store.ID
+	// Pointers is that of the store's Ledger.
+	Pointers map[store.ID]store.ID
 }
 
 // RepackRequest asks for one pack that holds all of Join, and whatever else Keep needs from Packs.
