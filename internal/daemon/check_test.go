@@ -106,7 +106,7 @@ func TestWhatIsSoundStaysServedUntilTheRemoteCanRepairTheRest(t *testing.T) {
 	repo := gittest.NewRepo(t, files{"old": "old", "extracted": "extracted"})
 	server := repo.Serve(httptest.NewServer)
 	site := newSite(t).start()
-	m := site.connect(bothHalves, server.URL)
+	m := site.connect("gitfs_remotes: [%q]", server.URL) // for pillar, an update would extract every file
 	m.read("base", "extracted")
 	first := site.glob("packs/*")
 	repo.Commit("master", files{"new": "new"})
@@ -141,7 +141,10 @@ func TestARequestThatMeetsDamageGetsItsAnswerFromTheRepair(t *testing.T) {
 	for _, pattern := range []string{"packs/*.pack", "packs", "*", ""} {
 		// Or the daemon would extract the new file by itself, as one that is in use.
 		site.restart()
-		m := site.connect(bothHalves, repo.Path)
+		for _, objects := range site.glob("objects") {
+			remove(t, objects)
+		}
+		m := site.connect("gitfs_remotes: [%q]", repo.Path)
 		repo.Commit("master", files{"f": "after " + pattern})
 		m.update()
 
