@@ -220,6 +220,25 @@ def test_a_full_disk(small_disk, salt, repo):
     assert_recovered(salt, repo)
 
 
+@pytest.mark.parametrize("path", ["a", "pillar/added"])
+def test_a_disk_with_room_for_a_pack_but_not_for_its_files(small_disk, make_repo, serve, path):
+    repo = make_repo({"a": "1", **{f"pillar/{name}": text for name, text in PILLAR.items()}})
+    pillar = [{"gitsnap": [{repo.url: [{"root": "pillar"}]}]}]
+    salt = serve(repo.url, ext_pillar=pillar, gitfs_update_interval=3600)
+    assert (salt.read("a"), salt.pillar()) == (b"1", {"version": 1})
+    repo.push({path: "0" * (8 << 20), "pillar/data.sls": "version: 2"})  # a few KiB in a pack
+
+    with contextlib.nullcontext() if small_disk else limited(salt, resource.RLIMIT_FSIZE, 1 << 20):
+        update = salt.runner("gitsnap.update")
+        assert (salt.read("a"), salt.pillar()) == (b"1", {"version": 1})
+        assert update["retcode"] == 1
+        assert "cannot write to the cache" in update["fileserver"][repo.url]["error"]
+
+        repo.push({path: "small"})
+        assert salt.runner("gitsnap.update")["retcode"] == 0
+        assert (salt.read(path), salt.pillar()) == (b"small", {"version": 2})
+
+
 def test_no_file_descriptors_left(salt, repo, caplog):
     """From none at all up to nearly enough, so that each call that needs one is refused in turn."""
     for spare in range(0, 14):

@@ -147,6 +147,7 @@ func (s *session) acquireMirrors() error {
 			}
 		}
 	}
+	s.exportBeforeServing()
 	s.acquired.Store(true)
 	return nil
 }

@@ -3,8 +3,10 @@ package daemon
 import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"gitsnap/internal/mirror"
 	"gitsnap/internal/snapshot"
 	"gitsnap/internal/store"
+	"gitsnap/internal/view"
 )
 
 const (
@@ -39,6 +41,27 @@ func (d *daemon) warmAfterFetches() {
 			if s.recent.files.Len()+s.recent.lists.Len() > 0 {
 				s.warm()
 			}
+		}
+	}
+}
+
+// exportBeforeServing has each fetch write the pillar directories of its commits, so that it fails if there is no room for them.
+func (s *session) exportBeforeServing() {
+	for _, block := range s.config.Pillar {
+		for _, remote := range block.Remotes {
+			m := s.mirrors[&remote.Remote]
+			m.BeforeServing(&remote.Remote, func(next mirror.Unpublished) error {
+				repo := &view.Repo{Key: m.Key, Objects: next.Objects}
+				if remote.Source.ResolvesLFS() {
+					repo.BlobOf = next.BlobOf
+				}
+				layer := view.PillarRemote{PillarRemote: remote, Repo: repo}.Entry().At("", next.Tip)
+				content, err := layer.Content(func(string) {}) // the request gives the warnings
+				if err == nil {
+					_, err = next.Objects.Export(next.Tip.Tree, content.Files)
+				}
+				return err
+			})
 		}
 	}
 }

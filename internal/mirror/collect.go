@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"strings"
+	"sync"
 	"time"
 
 	"gitsnap/internal/store"
@@ -87,6 +88,9 @@ func (r *Repo) collect(exportGrace time.Duration) error {
 	if r.Manifest() == nil || r.store.IsDamaged() {
 		return err
 	}
+	r.preparing.Lock()
+	doneListing := sync.OnceFunc(r.preparing.Unlock)
+	defer doneListing()
 	roots, live := r.roots(), map[store.ID]bool{}
 	for _, tree := range roots.Trees {
 		live[tree] = true
@@ -100,6 +104,7 @@ func (r *Repo) collect(exportGrace time.Duration) error {
 		return errors.Join(err, listErr)
 	}
 	roots = r.roots() // no listed file is of a later commit than these
+	doneListing()
 	readErr := r.read(func(packs worker.Packs) error {
 		unused, err := withWorker(r.registry, func(process *worker.Process) (worker.Unused, error) {
 			return process.Unused(r.registry.ctx, worker.UnusedRequest{Packs: packs, Keep: roots, Among: extracted})

@@ -147,12 +147,18 @@ func (c *composition) take(composed worker.Composed) {
 // publishFetched publishes what has been staged, and then the ledger that tells of it.
 func (c *composition) publishFetched(fetched store.Fetched) error {
 	m := c.mirror
+	m.preparing.Lock()
+	defer m.preparing.Unlock()
+	if err := c.prepare(fetched); err != nil {
+		return err
+	}
+	held := m.heldRefs() // this calls into the daemon, whose readers wait for the next lock
 	m.parts.publishing.Lock()
 	defer m.parts.publishing.Unlock()
 	if err := m.store.Publish(fetched); err != nil {
 		return cacheFailure(err)
 	}
-	c.noteSearched()
+	c.noteSearched(held)
 	c.keepLedger()
 	return nil
 }

@@ -56,7 +56,8 @@ func (r *Repo) searchedIn(packs []string) map[store.ID]store.Searched {
 // dueLFS returns the held commits, and the prefixes of named ones, that may lack a file and have not had their chance in this fetch.
 func (c *composition) dueLFS() (commits []store.ID, named []string) {
 	m, entries := c.mirror, lfsEntries(c.entries())
-	known := m.searchedIn(m.Manifest().Packs)
+	manifest := m.Manifest()
+	known := m.searchedIn(manifest.Packs)
 	isSettled := func(commit store.ID) bool {
 		searched, isKnown := known[commit]
 		return isKnown && (!searched.Lacking || c.isSearched[commit])
@@ -64,6 +65,9 @@ func (c *composition) dueLFS() (commits []store.ID, named []string) {
 	for _, entry := range entries {
 		named = append(named, commitPrefixes(entry.NamedRefs)...)
 	}
+	named = slices.DeleteFunc(named, func(name string) bool {
+		return !manifest.Refs[config.BranchPrefix+name].Object.IsZero() || !manifest.Refs[config.TagPrefix+name].Object.IsZero()
+	})
 	for commit := range known {
 		if len(named) > 0 && isSettled(commit) {
 			named = slices.DeleteFunc(named, func(prefix string) bool { return strings.HasPrefix(commit.String(), prefix) })
@@ -152,7 +156,7 @@ func (c *composition) findLFS(request worker.ComposeRequest) (found worker.LFSFo
 }
 
 // noteSearched adds what fetchLFS has found to the ledger, drops the commits that nothing holds, and logs what is news.
-func (c *composition) noteSearched() {
+func (c *composition) noteSearched(held iter.Seq2[string, store.Tip]) {
 	m := c.mirror
 	packs, earlier := m.Manifest().Packs, m.ledger().Searched
 	if c.searched == nil || len(packs) == 0 {
@@ -165,7 +169,7 @@ func (c *composition) noteSearched() {
 			kept[commit] = searched
 		}
 	}
-	for _, tip := range m.heldRefs() {
+	for _, tip := range held {
 		keep(tip.Commit)
 	}
 	for _, prefix := range commitPrefixes(m.store.Named()) {

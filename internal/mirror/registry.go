@@ -174,6 +174,7 @@ func (r *Registry) Release(mirror *Mirror, remote *config.Remote) {
 	defer r.mu.Unlock()
 	mirror.stopPolling(remote)
 	mirror.unguard(remote)
+	delete(mirror.writers, remote)
 	mirror.remotes = slices.DeleteFunc(mirror.remotes, func(other *config.Remote) bool { return other == remote })
 	if mirror.users--; mirror.users == 0 {
 		delete(r.mirrors, mirror.key)

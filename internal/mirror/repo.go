@@ -3,6 +3,7 @@ package mirror
 import (
 	"context"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -36,11 +37,14 @@ type Repo struct {
 
 	compacting   atomic.Bool
 	compactAfter atomic.Pointer[time.Time]
-	// users counts the running mirrors and wardens. It and the next three are guarded by the registry's mutex.
+	// users counts the running mirrors and wardens. It and the next four are guarded by the registry's mutex.
 	users   int
 	isGuest bool
 	remotes []*config.Remote
 	wardens map[config.Policy]*Warden
+	writers map[*config.Remote]func(Unpublished) error
+	// preparing keeps a collection from the files of commits that are about to be published.
+	preparing sync.Mutex
 	// collected is what the last collection kept.
 	collected worker.Roots
 	// walkPause counts the collections that are still to leave the extracted files alone.
@@ -49,6 +53,7 @@ type Repo struct {
 
 func newRepo(registry *Registry, key string, opened *store.Store) *Repo {
 	repo := &Repo{Key: key, registry: registry, store: opened, turn: make(chan struct{}, 1), wardens: map[config.Policy]*Warden{}}
+	repo.writers = map[*config.Remote]func(Unpublished) error{}
 	repo.commits, _ = lru.New[commitQuery, store.Tip](256)
 	repo.distances, _ = lru.New[[2]store.ID, int](256)
 	repo.lfsLists, _ = lru.New[lfsQuery, worker.LFSFiles](16)

@@ -46,17 +46,20 @@ type Objects struct {
 	cache   *Cache
 	extract Extractor
 	warn    func(message string)
-	flights singleflight.Group
+	flights *singleflight.Group
 
 	opened time.Time
-	mu     sync.Mutex
+	mu     *sync.Mutex
 	// exports holds the last use of each pillar directory.
 	exports map[string]exportUse
 }
 
 // NewObjects returns the reader for a store. warn is told of the damage that it mends.
 func NewObjects(dir store.Dir, cache *Cache, extract Extractor, warn func(message string)) *Objects {
-	return &Objects{dir: dir, cache: cache, extract: extract, warn: warn, opened: time.Now(), exports: map[string]exportUse{}}
+	return &Objects{
+		dir: dir, cache: cache, extract: extract, warn: warn, flights: &singleflight.Group{},
+		opened: time.Now(), mu: &sync.Mutex{}, exports: map[string]exportUse{},
+	}
 }
 
 // Forget drops what the cache holds of the store.
@@ -157,10 +160,7 @@ func (o *Objects) Locate(id store.ID) (path string, stamp Stamp, err error) {
 
 // ExtractMissing saves one call to the worker for each blob.
 func (o *Objects) ExtractMissing(blobs []store.ID) error {
-	missing := slices.DeleteFunc(slices.Clone(blobs), func(blob store.ID) bool {
-		_, err := os.Lstat(o.dir.Object(blob))
-		return err == nil
-	})
+	missing := slices.DeleteFunc(slices.Clone(blobs), o.IsExtracted)
 	if len(missing) == 0 {
 		return nil
 	}

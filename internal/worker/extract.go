@@ -12,7 +12,7 @@ import (
 )
 
 func extract(request ExtractRequest, cache *packCache) error {
-	objects, err := cache.open(request.Packs)
+	objects, err := cache.open(request.Packs, request.Staged...)
 	if err != nil {
 		return err
 	}

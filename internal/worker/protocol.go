@@ -147,8 +147,10 @@ type Packs struct {
 // ExtractRequest asks for objects to be written out.
 type ExtractRequest struct {
 	Packs Packs
-	Kind  snapshot.Kind
-	IDs   []store.ID
+	// Staged lists more packs.
+	Staged []string
+	Kind   snapshot.Kind
+	IDs    []store.ID
 }
 
 // CommitRequest asks for a commit by a prefix of its id.
