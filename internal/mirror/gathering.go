@@ -117,14 +117,14 @@ func errands(parts []worker.Part) (all [][]worker.Part) {
 // submodule. The entry's own host has just answered, so there a failure speaks only for its origin.
 func (g *gathering) fromHost(ctx context.Context, host hostKey, errands [][]worker.Part, slots chan struct{}) error {
 	send := func(errand []worker.Part) error {
+		slots <- struct{}{}
+		defer func() { <-slots }()
 		release, err := g.mirror.registry.hosts.take(ctx, host)
 		if err != nil {
 			g.failAll(errand, *worker.AsFailure(err))
 			return nil
 		}
 		defer release(nil)
-		slots <- struct{}{}
-		defer func() { <-slots }()
 		return g.send(ctx, errand)
 	}
 	first := errands[0]
