@@ -1,6 +1,7 @@
 package daemon_test
 
 import (
+	"net/http"
 	"net/http/httptest"
 	"path/filepath"
 	"strings"
@@ -121,6 +122,31 @@ func TestPollsTryAnLFSServerAgain(t *testing.T) {
 		content, _ := m.tryRead("base", "a.bin")
 		return content == "large"
 	})
+}
+
+func TestAFirstFetchIsServedWhileItsLFSFilesAreOnTheirWay(t *testing.T) {
+	t.Parallel()
+	forge, resume := gittest.NewForge(t, httptest.NewServer), make(chan struct{})
+	_, url := forge.Add("states.git", files{".gitattributes": tracksBin, "f": "1", "a.bin": forge.Upload("large")})
+	forge.Use(gittest.Under("/storage/", func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		select {
+		case <-resume:
+			next.ServeHTTP(w, r)
+		case <-r.Context().Done():
+		}
+	}))
+	site := newSite(t)
+	site.ColdWait = 0
+	m := site.start().connect(byDefault, url)
+	m.envs()
+	gittest.Eventually(t, "the download", func() bool { return len(forge.Requests("/storage/")) > 0 })
+
+	assert.Equal(t, "1", m.read("base", "f"))
+	assert.Contains(t, m.fileRefusal("base", "a.bin"), "has not been fetched")
+
+	close(resume)
+	m.update()
+	assert.Equal(t, "large", m.read("base", "a.bin"))
 }
 
 func TestAnOlderCommitGetsItsLFSFilesWhenItIsNamedOrPinned(t *testing.T) {

@@ -97,6 +97,9 @@ func (c *composition) fetchDownloadedLFS(d *download, scope scope) error {
 	if scope == afresh {
 		commits = append(commits, servedCommits(entries, m.heldRefs(), func(commit store.ID) bool { return isNew[commit] || plain[commit] })...)
 	}
+	if m.Manifest() == nil {
+		commits = nil // nothing else could be served meanwhile, so retryLacking gets them
+	}
 	if err := c.fetchLFS(commits, nil); err != nil {
 		return err
 	}
