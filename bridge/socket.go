@@ -41,6 +41,19 @@ func viaShortPath[T any](socket string, use func(*net.UnixAddr) (*T, error)) (*T
 // Peer is the process at the other end of a connection, as the kernel knows it.
 type Peer struct{ PID, UID int }
 
+// HasHungUp reports whether the other end is closed, without a wait and without taking what it has sent.
+func HasHungUp(conn *net.UnixConn) bool {
+	raw, err := conn.SyscallConn()
+	isClosed := false
+	if err == nil {
+		err = raw.Control(func(fd uintptr) {
+			n, _, err := syscall.Recvfrom(int(fd), make([]byte, 1), syscall.MSG_PEEK|syscall.MSG_DONTWAIT)
+			isClosed = n == 0 && err == nil || errors.Is(err, syscall.ECONNRESET)
+		})
+	}
+	return isClosed || err != nil
+}
+
 // PeerOf asks the kernel who is connected.
 func PeerOf(conn *net.UnixConn) (Peer, error) {
 	raw, err := conn.SyscallConn()

@@ -21,7 +21,7 @@ const (
 
 // awaitCommit fetches until the commit is served, and returns its id. A remote that
 // has failed is left to its back-off, so that no account gets locked.
-func (s *session) awaitCommit(args bridge.Update, selected []int, failures map[int]error) (string, error) {
+func (s *session) awaitCommit(args bridge.Update, selected []int, failures map[int]error, isAbandoned func() bool) (string, error) {
 	prefix, err := parseCommit(args.Commit)
 	patience := cmp.Or(time.Duration(args.Timeout*float64(time.Second)), defaultCommitPatience)
 	for deadline := time.Now().Add(patience); err == nil; {
@@ -41,6 +41,9 @@ func (s *session) awaitCommit(args bridge.Update, selected []int, failures map[i
 		case <-time.After(min(refetchPause, time.Until(deadline))):
 		case <-s.daemon.ctx.Done():
 			return "", s.daemon.ctx.Err()
+		}
+		if isAbandoned() {
+			return "", errors.New("nobody waits for the commit any more")
 		}
 		again := slices.DeleteFunc(slices.Clone(selected), func(i int) bool { return s.mirrorAt[i].Failure() != nil })
 		maps.Copy(failures, s.fetch(again, bridge.Update{}))

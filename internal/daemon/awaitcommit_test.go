@@ -4,8 +4,11 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -79,4 +82,30 @@ func TestWithoutPollingOnlyAnUpdateFetches(t *testing.T) {
 	assert.Equal(t, "1", m.read("base", "still"))
 	m.updateAll()
 	assert.Equal(t, "2", m.read("base", "still"))
+}
+
+func TestAWaitForACommitEndsWithItsClient(t *testing.T) {
+	t.Parallel()
+	server := gittest.NewRepo(t, files{"f": "1"}).Serve(httptest.NewServer)
+	var listings atomic.Int32
+	server.Use(func(w http.ResponseWriter, r *http.Request, git http.Handler) {
+		if r.Method == http.MethodGet {
+			listings.Add(1)
+		}
+		git.ServeHTTP(w, r)
+	})
+	site := newSite(t)
+	site.IdleExit = time.Second
+	m := site.start().connect("gitfs_remotes: [%q]", server.URL)
+	go func() {
+		_, _ = bridge.Call[any](m.Client, bridge.OpUpdate, bridge.Update{Fileserver: true, Commit: "abcdef12", Timeout: 3600})
+	}()
+	gittest.Eventually(t, "a second fetch", func() bool { return listings.Load() > 1 })
+
+	require.NoError(t, m.Close())
+
+	gittest.Eventually(t, "the daemon to have no more to do", func() bool {
+		_, err := os.Stat(site.Socket)
+		return err != nil
+	})
 }

@@ -29,6 +29,7 @@ type client struct {
 	// ofMaster is set for the processes of the salt-master that the daemon lives beside.
 	ofMaster bool
 	session  *session
+	conn     *net.UnixConn
 }
 
 func (d *daemon) accept(listener *net.UnixListener, connections *sync.WaitGroup) {
@@ -55,7 +56,7 @@ func (d *daemon) serve(conn *net.UnixConn) {
 	defer d.countClient(-1)
 	defer context.AfterFunc(d.ctx, func() { _ = conn.Close() })()
 
-	client := &client{daemon: d, ofMaster: d.Identity.MasterPID != 0 && process.Descends(peer.PID, d.Identity.MasterPID)}
+	client := &client{daemon: d, conn: conn, ofMaster: d.Identity.MasterPID != 0 && process.Descends(peer.PID, d.Identity.MasterPID)}
 	defer client.leaveSession()
 	// A client that leaves in mid-call is no news.
 	if err := bridge.Serve(conn, client); err != nil {
@@ -123,7 +124,7 @@ func (c *client) dispatch(request bridge.Request) (any, error) {
 	if request.Op == bridge.OpProgress {
 		return s.progress(), nil
 	}
-	return s.withTickets(request)
+	return s.withTickets(request, func() bool { return bridge.HasHungUp(c.conn) })
 }
 
 // configure fetches nothing, so that starting a salt-run costs no remote a request.

@@ -6,10 +6,10 @@ import (
 	"gitsnap/bridge"
 )
 
-func (s *session) dispatch(request bridge.Request) (any, error) {
+func (s *session) dispatch(request bridge.Request, isAbandoned func() bool) (any, error) {
 	switch request.Op {
 	case bridge.OpUpdate:
-		return bridge.Dispatch(request, s.update)
+		return bridge.Dispatch(request, func(args bridge.Update) (bridge.Report[bridge.Outcome], error) { return s.update(args, isAbandoned) })
 	case bridge.OpUpdatePillar:
 		return bridge.Dispatch(request, s.updatePillar)
 	case bridge.OpUnlock:

@@ -54,10 +54,10 @@ func (s *session) termsOf(g *generation) *lease.Terms {
 }
 
 // withTickets keeps a request in order with the repeats that clients make meanwhile.
-func (s *session) withTickets(request bridge.Request) (any, error) {
+func (s *session) withTickets(request bridge.Request, isAbandoned func() bool) (any, error) {
 	tickets, before := s.daemon.holds.tickets, s.current()
 	tickets.Replay()
-	result, err := s.dispatch(request)
+	result, err := s.dispatch(request, isAbandoned)
 	if before != s.generation.Load() {
 		// It may have put a hold on the older commits after a ticket was issued for the newer.
 		tickets.Revoke()

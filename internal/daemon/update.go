@@ -12,7 +12,7 @@ import (
 
 var bothHalves = bridge.Update{Fileserver: true, Pillar: true}
 
-func (s *session) update(args bridge.Update) (bridge.Report[bridge.Outcome], error) {
+func (s *session) update(args bridge.Update, isAbandoned func() bool) (bridge.Report[bridge.Outcome], error) {
 	report := newReport[bridge.Outcome](s.config, args)
 	selected, unknown := s.selectRemotes(args)
 	report.Errors = append(report.Errors, unknown...)
@@ -24,7 +24,7 @@ func (s *session) update(args bridge.Update) (bridge.Report[bridge.Outcome], err
 	failures := s.fetch(selected, args)
 	if args.Commit != "" {
 		var err error
-		if report.Served, err = s.awaitCommit(args, selected, failures); err != nil {
+		if report.Served, err = s.awaitCommit(args, selected, failures, isAbandoned); err != nil {
 			report.Errors = append(report.Errors, errorText(err))
 		}
 	}
