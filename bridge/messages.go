@@ -10,7 +10,7 @@ const (
 	OpHello     = "hello"     // Hello -> Identity
 	OpConfigure = "configure" // Configure -> Configured; needed by all below
 	OpPing      = "ping"      // keeps the remotes polled and collects log lines
-	OpEnvs      = "envs"      // Envs -> []string, or nil if the minion is to ask again
+	OpEnvs      = "envs"      // Envs -> []string
 	OpFind      = "find"      // Find -> *File, nil for a miss; or FileWithChunk
 	OpRead      = "read"      // Read -> []byte, empty at the end of the file
 	OpLocate    = "locate"    // Read -> Location

@@ -46,6 +46,8 @@ type Job struct {
 	Funs []string `msgpack:"funs"`
 	// NamesEnv says that the arguments name a saltenv.
 	NamesEnv bool `msgpack:"names_env"`
+	// SyncsFirst says that they have sync_mods.
+	SyncsFirst bool `msgpack:"syncs_first"`
 	// Local is set for salt-call and scheduled jobs, whose JID is by the minion's clock.
 	Local      bool `msgpack:"local"`
 	IsSaltCall bool `msgpack:"salt_call"`

@@ -13,6 +13,9 @@ import (
 // Clients take that as the sign to start a new daemon and ask again.
 var ErrHangUp = errors.New("the daemon is stopping")
 
+// ErrNotYet is no refusal. The client is to have the minion send its request again.
+var ErrNotYet = errors.New("not yet")
+
 // Handler answers the requests of one connection.
 type Handler interface {
 	Handle(Request) (any, error)

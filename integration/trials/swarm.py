@@ -83,7 +83,7 @@ class _Trial:
             )
         elif job.fun == "saltutil.sync_all":
             self.figures["syncs"] += 1
-        self.figures["starts put off"] += sum(map(swarm_site.is_put_off, job.refusals))
+        self.figures["requests put off"] += sum(map(swarm_site.is_put_off, job.refusals))
         faults = swarm_site.faults(job, oldest)
         self.figures.update(kind if is_run else f"other jobs {kind}" for kind in faults)
         if faults:

@@ -85,7 +85,7 @@ def _is_whole(file):
 
 def is_put_off(cause):
     """The minion only sends that request again. If it gave up, its job would count as failed."""
-    return cause.startswith("_master_opts: ") and "gitsnap: not yet" in cause
+    return "gitsnap: not yet" in cause
 
 
 def faults(job, oldest):

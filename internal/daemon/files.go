@@ -22,9 +22,6 @@ func (s *session) envs(args bridge.Envs) ([]string, error) {
 	generations, err := s.generationsFor(args.Caller, func(a, b *generation) bool {
 		return args.Caller.Step == bridge.StepStart || !slices.Equal(a.fileserver.Envs(), b.fileserver.Envs())
 	})
-	if errors.Is(err, errNotYet) {
-		return nil, nil
-	}
 	if err != nil {
 		return nil, err
 	}

@@ -25,7 +25,6 @@ const (
 )
 
 var (
-	errNotYet  = errors.New("the minion is to send this request again")
 	errNoRelay = errors.New("a commit has landed, and without the relay's events it cannot be told whether this minion's state run is over. " +
 		"Run the job again, and look for the relay's error in the master's log")
 	errNoAnswer = errors.New("a commit has landed during a state run on this minion that has not returned, " +
@@ -94,36 +93,51 @@ func (d *decision) decide() ([]lease.Claim, error) {
 		}
 		p = d.prospect()
 	}
-	isEnvs := d.caller.Step == bridge.StepStart || d.caller.Step == bridge.StepEnvs
-	switch {
-	case !d.isClear(p) && isEnvs:
-		// This request can be answered for every outcome, but the job's next cannot. So it goes on
-		// only when the minion has had time to send its answer, which is then ahead in the queue.
-		var isPublished bool
-		p, isPublished = d.ask(p, answerTime, d.isClear)
-		if !isPublished && !d.isClear(p) && d.caller.Step == bridge.StepStart && d.daemon.holds.runs.PutOff(d.caller.Minion) {
-			return nil, errNotYet
-		}
-	case d.isClear(p) && !d.isSure(p) && d.daemon.holds.rest.isOver():
+	if d.isClear(p) && !d.isSure(p) && d.daemon.holds.rest.isOver() {
 		began, before := time.Now(), p
 		p, _ = d.ask(p, answerTime, d.isSure)
 		if slices.Equal(p.Runs, before.Runs) {
 			d.daemon.holds.rest.take(restFactor * time.Since(began))
 		}
 	}
-	if !d.isClear(p) && !isEnvs {
-		p, _ = d.ask(p, d.daemon.AnswerWait, d.isClear)
-		if !d.isClear(p) {
-			return nil, errNoAnswer
-		}
+	p, err := d.clarify(p)
+	if err != nil {
+		return nil, err
 	}
 	if len(p.Runs) == 0 {
 		p.Runs = []lease.Claim{d.newest}
 	}
-	if !isEnvs && !d.agree(p.Runs, p.Unsure, p.Others) {
+	if !d.isForEnvs() && !d.agree(p.Runs, p.Unsure, p.Others) {
 		d.daemon.holds.runs.Overrule(d.caller.Minion, p.Runs[0].Generation)
 	}
 	return p.Runs, nil
+}
+
+// clarify finds out which of several runs is asking. The answer may be queued behind this very request. So
+// a request that has waited in vain is put off, if it can be, and comes again from the end of the queue.
+func (d *decision) clarify(p lease.Prospect) (lease.Prospect, error) {
+	if d.isClear(p) {
+		return p, nil
+	}
+	p, isPublished := d.ask(p, answerTime, d.isClear)
+	// Environments can be listed for every outcome. The minion has had time to send its answer, so that is ahead of the job's next request.
+	if d.isClear(p) || d.isForEnvs() && isPublished {
+		return p, nil
+	}
+	if d.daemon.holds.runs.PutOff(d.caller) {
+		return p, bridge.ErrNotYet
+	}
+	if !d.isForEnvs() {
+		p, _ = d.ask(p, d.daemon.AnswerWait, d.isClear)
+	}
+	if !d.isForEnvs() && !d.isClear(p) {
+		return p, errNoAnswer
+	}
+	return p, nil
+}
+
+func (d *decision) isForEnvs() bool {
+	return d.caller.Step == bridge.StepStart || d.caller.Step == bridge.StepEnvs
 }
 
 func (d *decision) prospect() lease.Prospect { return d.daemon.holds.runs.Prospect(d.caller) }
@@ -196,7 +210,8 @@ func (r *rest) take(pause time.Duration) {
 func failingRun[Args interface{ From() bridge.Caller }, Result any](s *session, handle func(Args) (Result, error)) func(Args) (Result, error) {
 	return func(args Args) (Result, error) {
 		result, err := handle(args)
-		if minion := args.From().Minion; err != nil && minion != "" && s.tracksRuns() && !s.daemon.isStopping() {
+		minion := args.From().Minion
+		if err != nil && !errors.Is(err, bridge.ErrNotYet) && minion != "" && s.tracksRuns() && !s.daemon.isStopping() {
 			s.daemon.holds.fail(minion, errorText(err), time.Now())
 		}
 		return result, err

@@ -138,11 +138,14 @@ func TestANewRunGetsTheNewestEvenIfItsStartHoldsUpTheMinionsAnswer(t *testing.T)
 	m.publish("second", "state.apply", "web1")
 	start := bridge.Envs{Caller: as(bridge.StepStart)}
 
-	assert.Nil(t, call[[]string](m, bridge.OpEnvs, start), "the question may be queued behind it")
+	_, err := bridge.Call[[]string](m.Client, bridge.OpEnvs, start)
+	assert.EqualError(t, err, "not yet", "the question may be queued behind it")
 	m.publish("question", bridge.Question, "web1")
 	assert.Equal(t, []string{"base", "new"}, call[[]string](m, bridge.OpEnvs, start))
+	m.tell(bridge.News{Kind: bridge.NewsCompiled, Minion: "web1"})
 	m.size("same")
-	m.tell(bridge.News{Kind: bridge.NewsRunning, Minion: "web1", Job: bridge.Job{JID: "question"}})
+	running := []bridge.Job{{JID: "second", Funs: []string{"state.apply"}}}
+	m.tell(bridge.News{Kind: bridge.NewsRunning, Minion: "web1", Job: bridge.Job{JID: "question"}, Running: running})
 
 	assert.EqualValues(t, 2, m.size("a"))
 	assert.Equal(t, "second", call[bridge.Report[bridge.Status]](m, bridge.OpStatus, nil).Runs["web1"].JID)
@@ -158,7 +161,12 @@ func TestARunFailsIfItsMinionDoesNotTellItFromTheLast(t *testing.T) {
 		m.publish("second", "state.single", "web1")
 		m.tell(bridge.News{Kind: bridge.NewsCompiled, Minion: "web1"})
 
-		assert.ErrorContains(t, m.find("a"), "the minion has not said")
+		err := m.find("a")
+		for try := 1; try < 3 && err != nil && err.Error() == "not yet"; try++ {
+			err = m.find("a")
+		}
+
+		assert.ErrorContains(t, err, "the minion has not said")
 		assert.ErrorContains(t, m.find("same"), "has failed, and gets no more files")
 	}
 }

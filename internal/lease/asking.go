@@ -23,7 +23,7 @@ type asking struct {
 	questions       []question
 	// awaited is when a request began to wait for an answer, or zero.
 	awaited time.Time
-	// putOff counts how often its last start has been, and isPutOff says that the next start is that one again.
+	// putOff counts the requests that have been since it last had just one run. isPutOff says that its next start is such a request again.
 	putOff   int
 	isPutOff bool
 }
@@ -44,14 +44,17 @@ func (r *Runs) CanAsk(can bool) {
 	r.canAsk = can
 }
 
-// PutOff reports whether a minion can be made to send its start once more.
-func (r *Runs) PutOff(id string) bool {
+// PutOff reports whether a minion can be made to send a request once more.
+func (r *Runs) PutOff(caller bridge.Caller) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	m := r.minion(id)
-	m.isPutOff = r.canAsk && m.putOff < maxPutOff
+	m := r.minion(caller.Minion)
+	if !r.canAsk || m.putOff == maxPutOff || caller.Step == bridge.StepPillar {
+		return false
+	}
 	m.putOff++
-	return m.isPutOff
+	m.isPutOff = m.isPutOff || caller.Step == bridge.StepStart
+	return true
 }
 
 // Ask has a minion asked for a request that waits, and reports whether that can be done.

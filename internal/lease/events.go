@@ -43,7 +43,8 @@ func (r *Runs) open(id string, j *job) {
 		return
 	}
 	r.noteSent(id, j.Kind, j.Published)
-	if j.Kind == run && r.master.HidesCompiles {
+	j.StartsFirst = j.StartsFirst && !r.master.HidesStarts
+	if j.Kind == run && r.master.HidesCompiles && !j.StartsFirst {
 		m.Compiled = j.Published // state.single would give no other sign
 	}
 	m.Jobs = append(m.Jobs[max(0, len(m.Jobs)+1-maxOpenJobs):], j)

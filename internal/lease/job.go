@@ -28,6 +28,8 @@ var (
 		"state.check_request", "state.clear_cache", "state.clear_request", "state.disable", "state.enable", "state.event",
 		"state.get_pauses", "state.list_disabled", "state.pause", "state.resume", "state.running", "state.soft_kill",
 	}
+	// startFuns ask for the master's options and compile pillar before they read, unless they sync first.
+	startFuns  = []string{"state.apply", "state.highstate", "state.sls", "state.sls_id", "state.test", "state.top"}
 	killerFuns = []string{"saltutil.kill_all_jobs", "saltutil.kill_job", "saltutil.signal_job", "saltutil.term_all_jobs", "saltutil.term_job"}
 )
 
@@ -55,6 +57,8 @@ type job struct {
 	Kind kind   `json:"kind"`
 	// Published is zero for a job that this master was not seen to publish.
 	Published time.Time `json:"published,omitzero"`
+	// StartsFirst says that its first requests are a start and a compile.
+	StartsFirst bool `json:"starts_first,omitempty"`
 	// HasStarted says that a request of bridge.StepStart is put down to it.
 	HasStarted bool `json:"has_started,omitempty"`
 	// Refusal is one that its minion met before it had a lease.
@@ -62,7 +66,11 @@ type job struct {
 }
 
 func newJob(reported bridge.Job, published time.Time) *job {
-	return &job{JID: reported.JID, Fun: strings.Join(reported.Funs, ","), Kind: kindOf(reported), Published: published}
+	fun := strings.Join(reported.Funs, ",")
+	return &job{
+		JID: reported.JID, Fun: fun, Kind: kindOf(reported), Published: published,
+		StartsFirst: slices.Contains(startFuns, fun) && !reported.SyncsFirst,
+	}
 }
 
 func (j *job) isPublished() bool { return j != nil && !j.Published.IsZero() }

@@ -150,7 +150,7 @@ func (m *minion) firstLeaseFor(j *job) *lease {
 		isRun := l.isRun(isWithinRun)
 		isItsOwn := l.Started && !l.Taken.Before(j.Published) || !l.Compiled.Before(j.Published)
 		isFree := !isRun && (!isWithinRun || hasSign && !l.Fresh.Before(sign))
-		if l.Job == nil && !l.Fresh.Before(j.Published) && (isItsOwn || isFree) {
+		if l.Job == nil && !l.Fresh.Before(j.Published) && (isItsOwn || isFree) && (!j.StartsFirst || l.Started && isItsOwn) {
 			return l
 		}
 		isWithinRun = isWithinRun || isRun

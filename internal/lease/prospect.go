@@ -45,6 +45,8 @@ func (r *Runs) Prospect(caller bridge.Caller) (p Prospect) {
 		switch isRun := slices.Contains(runs, l); {
 		case isRun && claim.Refusal != "" && (caller.Step != bridge.StepFiles || m.hasBegunAfter(i)):
 			// It has failed already, and must not fail the next.
+		case isRun && l != runs[0] && caller.Step == bridge.StepFiles && l.Job != nil && l.Job.StartsFirst && m.Compiled.Before(l.Taken):
+			// Its job reads nothing before it has pillar, so this request is not that job's.
 		case isRun:
 			p.Runs = append(p.Runs, claim)
 		case l.isUnsure():

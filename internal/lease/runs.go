@@ -94,6 +94,9 @@ func (r *Runs) Note(caller bridge.Caller, newest string, now time.Time) {
 	m, changed := r.minion(caller.Minion), true
 	next := &lease{Generation: newest, Taken: now, Fresh: now, Clock: caller.Clock}
 	m.alive, m.isSilent = latest(m.alive, now), false
+	if m.putOff > 0 && len(m.runs()) < 2 {
+		m.putOff = 0
+	}
 	switch caller.Step {
 	case bridge.StepStart:
 		r.noteStart(caller.Minion, next)
@@ -116,7 +119,6 @@ func (r *Runs) noteStart(id string, next *lease) {
 	if isRepeated {
 		return
 	}
-	m.putOff = 0
 	next.Started, next.ReadBefore, m.Started = true, m.read, now
 	next.AfterCompile = next.follows(m.Compiled)
 	if p := m.Pillar; p != nil && now.Sub(p.Taken) < adoptWithin {

@@ -269,7 +269,7 @@ func TestAnEventThatTrailsItsRequestsStillMakesThemARun(t *testing.T) {
 
 func TestANewRunNeverTakesOverTheCommitsOfOneThatHasNotReturned(t *testing.T) {
 	for name, begin := range map[string]func(*story) bridge.Job{
-		"published":    func(s *story) bridge.Job { defer s.doubts(1, 2, start); return s.publish("state.apply") },
+		"published":    func(s *story) bridge.Job { defer s.doubts(1, 2, start, pillar, files); return s.publish("state.apply") },
 		"state.single": func(s *story) bridge.Job { defer s.doubts(1, 2, pillar); return s.publish("state.single") },
 		"scheduled":    func(s *story) bridge.Job { defer s.doubts(1, 2, start, pillar); return s.local("state.apply") },
 		"salt-call":    func(s *story) bridge.Job { s.asks(pillar); defer s.doubts(1, 2, start); return s.local("state.apply") },
@@ -299,6 +299,13 @@ func TestANewRunNeverTakesOverTheCommitsOfOneThatHasNotReturned(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestAJobThatIsAboutToBeTurnedAwayLeavesARunsRequestsInNoDoubt(t *testing.T) {
+	s, _ := running(t)
+	s.publish("state.apply")
+	s.gets(1, pillar, files)
+	s.gets(1, start, files)
 }
 
 func TestAJobIDSaysNothingOfWhenAPublishedRunBegan(t *testing.T) {
@@ -524,7 +531,7 @@ func TestOnlyAStartWithACompileMayBeANewRunThatNoEventAnnounces(t *testing.T) {
 
 func TestOtherJobsCannotKeepALeaseBusyForEver(t *testing.T) {
 	s := newStory(t)
-	s.publish("state.apply")
+	s.publish("state.single")
 	for s.gets(1, files); len(s.due()) == 0; {
 		s.gets(1, files)
 		require.Less(t, time.Until(s.now), 2*timeout)
@@ -568,7 +575,7 @@ func TestNoLeaseOutlastsALongStop(t *testing.T) {
 
 func TestAJobThatNeverArrivesIsForgotten(t *testing.T) {
 	s := newStory(t)
-	s.publish("state.apply")
+	s.publish("state.single")
 	s.wait(timeout)
 	s.gets(1, files)
 	s.push()

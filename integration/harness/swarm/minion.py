@@ -48,7 +48,7 @@ class LightMinion:
     async def _run(self, job):
         await asyncio.sleep(self._lag())
         self._running[job.jid] = {**job.publication, "pid": next(_PIDS)}, asyncio.current_task()
-        channel = Channel(self._session, _watcher(job), job.refusals.append)
+        channel = Channel(self._session, _watcher(job, self._running), job.refusals.append)
         try:
             with contextlib.closing(channel):
                 job.result, outcome = await self._call(job, Work(self, job, channel)), "succeeded"
@@ -60,7 +60,10 @@ class LightMinion:
             job.end("killed")
             return
         finally:
-            self._running.pop(job.jid, None)
+            was_killed = self._running.pop(job.jid, None) is None
+        if was_killed:
+            job.end("killed")
+            return
         await asyncio.sleep(self._lag())
         await self._return(job, is_success=outcome == "succeeded")
         job.end(outcome)
@@ -102,12 +105,14 @@ class LightMinion:
         return f"killed {jid}, pid {entry['pid']}"
 
 
-def _watcher(job):
+def _watcher(job, running):
     """Return what notes each request, and kills the job where its metadata says."""
     prefix, count = job.publication.get("metadata", {}).get("dies_at", ("", 0))
 
     def on_sent(load):
         job.note_request(load)
+        if job.jid not in running:  # wait_for may swallow a cancellation
+            raise _KilledError
         if count and sum(request.startswith(prefix) for _, request in job.requests) == count:
             raise _KilledError
 

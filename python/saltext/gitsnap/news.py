@@ -31,10 +31,12 @@ def of_event(tag: str, data: dict[str, Any]) -> dict[str, Any] | None:
 
 def _job(data: dict[str, Any]) -> dict[str, Any]:
     funs = data["fun"] if isinstance(data["fun"], list) else [data["fun"]]
+    arguments = data.get("arg") or data.get("fun_args") or ()
     return {
         "jid": str(data["jid"]),
         "funs": [str(fun) for fun in funs],
-        "names_env": any(map(_names_env, data.get("arg") or data.get("fun_args") or ())),
+        "names_env": any(map(_names_env, arguments)),
+        "syncs_first": "sync_mods" in str(arguments),
         "local": data.get("tgt") == "salt-call" or "schedule" in data,
         "salt_call": data.get("tgt") == "salt-call",
     }

@@ -61,7 +61,7 @@ class Refusal(msgpack.ExtType):  # type: ignore[misc]
 
 
 #: A minion sends a request three times before it gives up, so this puts it at the end of the queue.
-NOT_YET = Refusal(
+_NOT_YET = Refusal(
     _DATE,
     b"gitsnap: not yet, since this minion is being asked whether its last state run is over. "
     b"It is harmless unless the job fails. If so, leave request_channel_tries at 3",
@@ -70,6 +70,8 @@ NOT_YET = Refusal(
 
 def refuse(opts: Any, env: str, error: Exception) -> Refusal:
     """Return what to put anywhere in the reply to a minion. Raise at any other caller."""
+    if str(error) == "not yet":
+        return _NOT_YET
     logs.error(f"refusing environment {env!r}: {error}")
     announce(opts, env, error)
     load = request_context.current().get("data")

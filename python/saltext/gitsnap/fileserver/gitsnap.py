@@ -135,10 +135,10 @@ def _fire_update_event(*, always: bool) -> None:
 
 def envs() -> list[Any]:
     try:
-        names: list[str] | None = _client().call("envs", caller=request.caller())
+        names: list[str] = _client().call("envs", caller=request.caller())
     except Exception as error:
         return [refusals.refuse(_opts(), "base", error)]
-    return [refusals.NOT_YET] if names is None else names
+    return names
 
 
 def find_file(path: str, tgt_env: str = "base", /, **_query: str) -> dict[str, Any]:
