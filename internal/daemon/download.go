@@ -69,10 +69,10 @@ func (s *session) laterChunk(args bridge.Find, download lease.Download) (lease.C
 	if chunk, isKnown := holds.transfers.Continue(download, *args.Offset, time.Now()); isKnown {
 		return chunk, nil
 	}
-	// A program on the master may read from any offset, but a minion always begins at the top.
-	file, err := s.lookUp(args)
-	if file != nil && download.IsShared {
+	if download.IsShared {
 		return lease.Chunk{}, fmt.Errorf("%q: it is not known which version the earlier chunks came from. Run the job again", args.Path)
 	}
+	// A program on the master may read from any offset, but a minion always begins at the top.
+	file, err := s.lookUp(args)
 	return lease.Chunk{File: file, Length: s.config.Fileserver.ChunkSize}, err
 }

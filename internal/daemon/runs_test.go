@@ -238,8 +238,14 @@ func TestAMinionIsRefusedAChunkOfAnUnknownDownload(t *testing.T) {
 	_, err := bridge.Call[*bridge.File](m.Client, bridge.OpFind, find)
 	assert.ErrorContains(t, err, "it is not known which version the earlier chunks came from")
 
+	find.Path = "deleted since"
+	_, err = bridge.Call[*bridge.File](m.Client, bridge.OpFind, find)
+	assert.ErrorContains(t, err, "it is not known which version", "a miss would end the file")
+
 	find.Path = "another backend's"
-	assert.Nil(t, call[*bridge.File](m, bridge.OpFind, find))
+	for _, *find.Offset = range []int64{0, 3} {
+		assert.Nil(t, call[*bridge.File](m, bridge.OpFind, find))
+	}
 }
 
 func TestTheBlocksOfOneCompileReadOneCommit(t *testing.T) {

@@ -69,6 +69,8 @@ func (m *minion) doubted(runs []*lease) (at time.Time) {
 	isWithinRun := false
 	for _, l := range m.Leases {
 		switch {
+		case l.adopts() && l.Adopted != l.Generation && l.Job == nil:
+			at = latest(at, l.Taken) // only salt-call has that pillar
 		case !isWithinRun && !l.isUnsure():
 		case l.Job.isPublished():
 			at = latest(at, l.Job.Published)

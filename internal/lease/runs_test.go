@@ -206,6 +206,18 @@ func TestNoOtherJobKeepsToAnEarlierPillar(t *testing.T) {
 	}
 }
 
+func TestASyncThatLooksLikeSaltCallHasItsMinionAsked(t *testing.T) {
+	s := newStory(t)
+	s.gets(1, pillar)
+	s.push()
+	sync := s.local("saltutil.sync_all")
+	s.asks(start)
+
+	assert.NotZero(t, s.Prospect(s.caller(files)).Doubted)
+	s.answers(sync)
+	s.gets(2, files)
+}
+
 func TestALateReturnDoesNotEndANewerLease(t *testing.T) {
 	s := newStory(t)
 	earlier, fired := s.local("state.apply"), s.now

@@ -244,10 +244,13 @@ func (t *Transfers) change(d Download, now time.Time, edit func(*transfer)) {
 		t.record(x)
 	}
 
-	open, resting := -maxOpen, -maxResting
+	open, foreign, resting := -maxOpen, -maxOpen, -maxResting
 	excessOf := func(x *transfer) *int {
-		if x.isOpen() {
+		switch {
+		case x.isOpen():
 			return &open
+		case x.indexOf(nil) >= 0:
+			return &foreign
 		}
 		return &resting
 	}
@@ -281,7 +284,7 @@ func (x *transfer) summary() (s struct {
 // record lets the journal's times lag a little, which spares most chunks of a large file a write.
 func (t *Transfers) record(x *transfer) {
 	if x.At.Sub(x.recorded) >= timePrecision {
-		x.recorded, x.wasOpen = x.At, x.Hashed != nil || x.isOpen()
+		x.recorded, x.wasOpen = x.At, x.Hashed != nil || x.isOpen() || x.indexOf(nil) >= 0
 		t.journal.Put(x.key(), x)
 	}
 }
