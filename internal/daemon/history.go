@@ -141,6 +141,7 @@ func (s *session) purgeHistory() (purged bridge.Purged) {
 	dropped, err := d.book.Purge(inUse)
 	d.warnNoHistory(err)
 	fail(err)
+	d.holds.runs.ReleaseLost("its commits were purged while its minion was silent")
 	if !d.awaitOlderRuns() {
 		purged.Errors = append(purged.Errors, "state runs in flight still hold older commits. Purge again when salt-run gitsnap.status lists no such run")
 	}

@@ -99,10 +99,17 @@ func (s *session) watch(args bridge.Watch) (work bridge.Work, err error) {
 		r.sent = r.seen // its predecessor may have died with one
 	}
 	r.mu.Unlock()
+	// A generation that has a name is kept for a while, which an idle master is spared.
+	newest := func() string {
+		if runs.IsEmpty() {
+			return ""
+		}
+		return s.nameOf(s.current())
+	}
 	d.changed.await(d.ctx, watchPatience, func() bool {
 		s.announceRemotes()
 		d.announceRuns()
-		work.Ask = runs.Due(s.nameOf(s.current()), time.Now())
+		work.Ask = runs.Due(newest(), time.Now())
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.heard = time.Now()
@@ -112,7 +119,7 @@ func (s *session) watch(args bridge.Watch) (work bridge.Work, err error) {
 		work.Events, r.events = r.events, nil
 		return work.Mark != 0 || len(work.Events)+len(work.Ask) > 0
 	})
-	if work.Mark == 0 && runs.AwaitsEvents(s.nameOf(s.current())) {
+	if work.Mark == 0 && runs.AwaitsEvents(newest()) {
 		r.wantMark()
 	}
 	return work, nil

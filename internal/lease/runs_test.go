@@ -486,6 +486,14 @@ func TestASilentRunLivesWhileItsMinionSaysSo(t *testing.T) {
 	s.gets(2, pillar, files)
 }
 
+func TestALostRunKeepsNoCommitFromAPurge(t *testing.T) {
+	s, _ := running(t)
+	require.NotEmpty(t, s.wait(time.Hour))
+	s.ReleaseLost("purged")
+	assert.Empty(t, s.wait(0))
+	assert.Equal(t, "purged", s.asks(files)[0].Refusal)
+}
+
 func TestALostRunThatComesBackStillHasItsCommits(t *testing.T) {
 	s, job := running(t)
 	s.wait(time.Hour)

@@ -115,10 +115,13 @@ class Relay:
     def _tell(self) -> None:
         """After an error, the same news is told again."""
         while not self._daemon.has_lost_its_master():
-            while not self._batch or (len(self._batch) < _MAX_BATCH and not self._to_tell.empty()):
+            while not self._batch or (self._has_room() and not self._to_tell.empty()):
                 self._batch.append(self._to_tell.get())
             self._daemon.call("news", news=self._batch)
             self._batch = []
+
+    def _has_room(self) -> bool:
+        return sum(1 + len(item.get("minions", ())) for item in self._batch) < _MAX_BATCH
 
     def _fire(self, tag: str, data: dict[str, Any]) -> None:
         self._to_fire.append((tag, data))

@@ -1,0 +1,140 @@
+package lease
+
+import (
+	"slices"
+	"time"
+
+	"gitsnap/bridge"
+)
+
+// Note records a request. newest was the newest generation at now or later.
+func (r *Runs) Note(caller bridge.Caller, newest string, now time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	m, changed := r.minion(caller.Minion), true
+	next := &lease{Generation: newest, Taken: now, Fresh: now, Clock: caller.Clock}
+	m.alive, m.isSilent = latest(m.alive, now), false
+	if m.putOff > 0 && len(m.runs()) < 2 {
+		m.putOff = 0
+	}
+	switch caller.Step {
+	case bridge.StepStart:
+		r.noteStart(caller.Minion, next)
+	case bridge.StepPillar:
+		r.notePillar(caller.Minion, next)
+	case bridge.StepFiles:
+		changed = m.noteRead(next)
+	default:
+		changed = false
+	}
+	if m.match() || changed {
+		r.journal.Put(caller.Minion, m)
+	}
+}
+
+func (r *Runs) noteStart(id string, next *lease) {
+	m, now := r.minions[id], next.Taken
+	isRepeated := m.isPutOff && now.Sub(m.Started) < adoptWithin
+	m.isPutOff = false
+	if isRepeated {
+		return
+	}
+	next.Started, next.ReadBefore, m.Started = true, m.read, now
+	next.AfterCompile = next.follows(m.Compiled)
+	if p := m.Pillar; p != nil && now.Sub(p.Taken) < adoptWithin {
+		next.Adopted, next.Overruled, next.Used = p.Generation, p.Overruled, cloneCommits(p.Used)
+	}
+	if r.master.HidesCompiles {
+		r.dropIfLost(id)
+		next.Compiled = now
+	}
+	m.add(next)
+}
+
+// follows reports whether a compile came so closely before the start that the two may be one command's.
+func (l *lease) follows(compile time.Time) bool {
+	return compile.After(l.ReadBefore) && !compile.After(l.Taken) && l.Taken.Sub(compile) < adoptWithin
+}
+
+func (r *Runs) notePillar(id string, next *lease) {
+	r.dropIfLost(id)
+	m, now := r.minions[id], next.Taken
+	m.Compiled, m.Pillar = now, nil
+	if last := m.last(); last != nil && last.Started && last.Compiled.IsZero() && last.Read.IsZero() {
+		// Nothing has been served on it yet.
+		last.Generation, last.Fresh, last.Compiled, last.Overruled, last.Used = next.Generation, now, now, false, nil
+		return
+	}
+	next.Compiled, next.Unsure, m.Pillar = now, r.master.HidesStarts, next
+	m.add(next)
+}
+
+func (m *minion) noteRead(next *lease) (changed bool) {
+	now := next.Taken
+	changed, m.Lost, m.read = m.isLost(), time.Time{}, latest(m.read, now)
+	if last := m.last(); last != nil && last.Generation == next.Generation && last.Refusal == "" {
+		last.Fresh = latest(last.Fresh, now)
+	} else {
+		m.add(next)
+		changed = true
+	}
+	for _, l := range m.Leases {
+		if l.Read.IsZero() {
+			l.Read, changed = now, true
+		}
+	}
+	return changed
+}
+
+func (m *minion) last() *lease {
+	if len(m.Leases) == 0 {
+		return nil
+	}
+	return m.Leases[len(m.Leases)-1]
+}
+
+// add makes room by dropping the oldest lease that is no run, or else the second run.
+func (m *minion) add(l *lease) {
+	if len(m.Leases) >= maxLeases {
+		runs := m.runs()
+		i := slices.IndexFunc(m.Leases, func(l *lease) bool { return !slices.Contains(runs, l) })
+		if i < 0 {
+			i = 1
+		}
+		m.Leases = slices.Delete(m.Leases, i, i+1)
+	}
+	m.Leases = append(m.Leases, l)
+}
+
+// Touch notes a sign of life that needs no generation.
+func (r *Runs) Touch(id string, now time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if m := r.minions[id]; m != nil {
+		m.alive = latest(m.alive, now)
+	}
+}
+
+// Refused fails whatever run a minion had at that time, since Salt may swallow the error and go on.
+// It reports whether there may be one.
+func (r *Runs) Refused(id, reason string, at time.Time) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	m := r.minion(id)
+	m.fail(reason, at)
+	for _, j := range m.Jobs {
+		if len(m.runs()) == 0 && !j.Published.After(at) {
+			j.Refusal = reason
+		}
+	}
+	r.save(id)
+	return len(m.runs())+len(m.Jobs) > 0
+}
+
+func (m *minion) fail(reason string, at time.Time) {
+	for _, l := range m.Leases {
+		if l.Refusal == "" && !l.Taken.After(at) {
+			l.Refusal = reason
+		}
+	}
+}

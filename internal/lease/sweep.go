@@ -1,0 +1,156 @@
+package lease
+
+import (
+	"maps"
+	"slices"
+	"time"
+)
+
+// CaughtUp says that every event before at is known, so a lease that is no run by now never becomes one.
+func (r *Runs) CaughtUp(at time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for id, m := range r.minions {
+		m.isInherited = false
+		if m.prune(at, at) {
+			r.journal.Put(id, m)
+		}
+	}
+}
+
+// prune drops the leases that are no runs and were last used before since, unless more of their beginning may follow.
+func (m *minion) prune(since, now time.Time) (changed bool) {
+	runs, count := m.runs(), len(m.Leases)
+	m.Leases = slices.DeleteFunc(m.Leases, func(l *lease) bool {
+		isBeginning := l.Started && l.Read.IsZero() && now.Sub(l.Fresh) < adoptWithin
+		return l.Fresh.Before(since) && !isBeginning && !l.isUnsure() && !l.mayBeLocal(m) && !slices.Contains(runs, l)
+	})
+	return len(m.Leases) < count
+}
+
+// mayBeLocal is true of a start within a run, which the minion's next answer may show to be a run of its own.
+func (l *lease) mayBeLocal(m *minion) bool {
+	return l.Started && l.StartedBy == nil && l.Taken.After(m.answered)
+}
+
+// AwaitsEvents reports whether CaughtUp would let go of something that bars tickets.
+func (r *Runs) AwaitsEvents(newest string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, m := range r.minions {
+		if m.isInherited || len(m.runs()) == 0 && slices.ContainsFunc(m.Leases, func(l *lease) bool {
+			return l.Generation != newest && (!l.Started || l.StartedBy != nil && !l.Read.IsZero()) && !l.isUnsure()
+		}) {
+			return true
+		}
+	}
+	return false
+}
+
+// HoldsOnly reports whether every minion would be served this generation, except the silent ones that it returns.
+func (r *Runs) HoldsOnly(generation string) (exempt []string, holds bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for id, m := range r.minions {
+		differs := !m.holdsOnly(generation)
+		if differs && (!m.isSilent || len(exempt) == maxExempt) {
+			return nil, false
+		} else if differs {
+			exempt = append(exempt, id)
+		}
+	}
+	return exempt, true
+}
+
+func (m *minion) holdsOnly(generation string) bool {
+	runs := m.runs()
+	hasFailed := slices.ContainsFunc(runs, func(l *lease) bool { return l.Refusal != "" }) ||
+		slices.ContainsFunc(m.Jobs, func(j *job) bool { return j.Kind == run && j.Refusal != "" })
+	hasOther := m.Pillar != nil && m.Pillar.Generation != generation ||
+		slices.ContainsFunc(m.Leases, func(l *lease) bool { return l.generation() != generation })
+	return !hasFailed && !hasOther && (!m.isInherited || len(runs) == 0)
+}
+
+// Sweep notes the minions that have had no sign of life for the timeout, and forgets
+// what no request can need. It returns the generations that are still held.
+func (r *Runs) Sweep(now time.Time) (held map[string]bool, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	held = map[string]bool{}
+	timeout := r.master.Timeout
+	for id, m := range r.minions {
+		if now.Sub(m.alive) >= timeout {
+			r.noteSilence(id, now)
+		}
+		m.prune(now.Add(-timeout), now)
+		if len(m.runs()) == 0 {
+			// A job that was published to a minion that is down never returns.
+			m.Jobs = slices.DeleteFunc(m.Jobs, func(j *job) bool { return now.Sub(j.Published) >= timeout })
+		}
+		if m.Pillar != nil && now.Sub(m.Pillar.Taken) >= adoptWithin {
+			m.Pillar = nil
+		} else if m.Pillar != nil {
+			held[m.Pillar.Generation] = true
+		}
+		for _, l := range m.Leases {
+			if l.Refusal == "" || !m.isLost() {
+				held[l.Generation], held[l.generation()] = true, true
+			}
+		}
+		if len(m.Leases)+len(m.Jobs) == 0 && now.Sub(latest(m.Compiled, m.sent)) >= adoptWithin {
+			delete(r.minions, id)
+			r.journal.Put(id, nil)
+		}
+	}
+	err = r.journal.Compact(len(r.minions), maps.All(r.minions))
+	if len(held) > 0 {
+		r.journal.Touch(now)
+	}
+	return held, err
+}
+
+// noteSilence spares a published run whose minion cannot be asked, since that run returns when it ends.
+func (r *Runs) noteSilence(id string, now time.Time) {
+	m := r.minions[id]
+	m.isSilent = true
+	m.Leases = slices.DeleteFunc(m.Leases, (*lease).isUnsure)
+	runs, isOver := m.runs(), now.Sub(m.alive) >= maxSilence
+	if len(runs) == 0 {
+		return
+	}
+	if !m.isLost() && (isOver || r.canAsk || !runs[0].Job.isPublished()) {
+		m.Lost = now
+		r.endings.add(id, runs[0], runs[0].Job, Lost)
+		r.journal.Put(id, m)
+	}
+	if isOver {
+		r.dropIfLost(id)
+	}
+}
+
+// ReleaseLost lets go of the generations of lost runs. One that comes back is refused.
+func (r *Runs) ReleaseLost(reason string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for id, m := range r.minions {
+		if m.isLost() {
+			m.fail(reason, m.Lost)
+			r.save(id)
+		}
+	}
+}
+
+// dropIfLost is for the first sign of a job that the minion cannot be asked about. Until then, a lost run that comes back still has its commits.
+func (r *Runs) dropIfLost(id string) {
+	m := r.minion(id)
+	if !m.isLost() {
+		return
+	}
+	count := len(m.Leases)
+	if i := slices.IndexFunc(m.Leases, func(l *lease) bool { return l.Taken.After(m.Lost) }); i >= 0 {
+		count = i
+	}
+	r.endBefore(id, m.Leases[:count])
+	m.Leases, m.Lost = m.Leases[count:], time.Time{}
+	r.save(id)
+}
