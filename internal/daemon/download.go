@@ -30,7 +30,7 @@ func (s *session) findWithChunk(args bridge.Find) (*bridge.FileWithChunk, error)
 
 // find keeps a download on one version of its file.
 func (s *session) find(args bridge.Find) (chunk lease.Chunk, err error) {
-	download := lease.Download{Reader: args.Reader, Env: args.Env, Path: args.Path, IsShared: args.Caller.Minion != ""}
+	download := lease.Download{Reader: args.Reader, Env: args.Env, Path: args.Path, IsShared: args.Minion != ""}
 	transfers, chunkSize := s.daemon.holds.transfers, s.config.Fileserver.ChunkSize
 	switch {
 	case args.Reader == "" || s.config.FileserverErr != nil:
@@ -52,7 +52,7 @@ func (s *session) find(args bridge.Find) (chunk lease.Chunk, err error) {
 
 func (s *session) firstChunk(args bridge.Find, download lease.Download) (chunk lease.Chunk, err error) {
 	holds := s.daemon.holds
-	holds.runs.Touch(args.Caller.Minion, time.Now())
+	holds.runs.Touch(args.Minion, time.Now())
 	chunk.File = holds.transfers.Promised(download)
 	if chunk.File == nil {
 		chunk.File, err = s.lookUp(args)
@@ -65,7 +65,7 @@ func (s *session) firstChunk(args bridge.Find, download lease.Download) (chunk l
 
 func (s *session) laterChunk(args bridge.Find, download lease.Download) (lease.Chunk, error) {
 	holds := s.daemon.holds
-	holds.runs.Touch(args.Caller.Minion, time.Now())
+	holds.runs.Touch(args.Minion, time.Now())
 	if chunk, isKnown := holds.transfers.Continue(download, *args.Offset, time.Now()); isKnown {
 		return chunk, nil
 	}

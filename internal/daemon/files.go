@@ -20,12 +20,12 @@ func (s *session) envs(args bridge.Envs) ([]string, error) {
 	}
 	s.awaitWarm(s.isFileRemote)
 	generations, err := s.generationsFor(args.Caller, func(a, b *generation) bool {
-		return args.Caller.Step == bridge.StepStart || !slices.Equal(a.fileserver.Envs(), b.fileserver.Envs())
+		return args.Step == bridge.StepStart || !slices.Equal(a.fileserver.Envs(), b.fileserver.Envs())
 	})
 	if err != nil {
 		return nil, err
 	}
-	if args.Caller.Step == bridge.StepStart {
+	if args.Step == bridge.StepStart {
 		generations = append(generations, s.current()) // its pillar may yet move the run there
 	}
 	// The minion keeps this list for its run. One that the run's commits lack is merely empty.

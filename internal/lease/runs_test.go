@@ -87,10 +87,10 @@ func (s *story) gets(want int, steps ...string) {
 	assert.Equal(s.t, []lease.Claim{{Generation: fmt.Sprint(want)}}, runs)
 }
 
-// doubts checks that only the minion can tell which of two generations the last request is to get.
-func (s *story) doubts(older, newer int, steps ...string) {
+// doubts checks that only the minion can tell whether the last request is to get 1 or 2.
+func (s *story) doubts(steps ...string) {
 	s.t.Helper()
-	assert.Equal(s.t, []lease.Claim{{Generation: fmt.Sprint(older)}, {Generation: fmt.Sprint(newer)}}, s.asks(steps...))
+	assert.Equal(s.t, []lease.Claim{{Generation: "1"}, {Generation: "2"}}, s.asks(steps...))
 	assert.NotZero(s.t, s.Prospect(s.caller(files)).Doubted)
 }
 
@@ -281,17 +281,17 @@ func TestAnEventThatTrailsItsRequestsStillMakesThemARun(t *testing.T) {
 
 func TestANewRunNeverTakesOverTheCommitsOfOneThatHasNotReturned(t *testing.T) {
 	for name, begin := range map[string]func(*story) bridge.Job{
-		"published":    func(s *story) bridge.Job { defer s.doubts(1, 2, start, pillar, files); return s.publish("state.apply") },
-		"state.single": func(s *story) bridge.Job { defer s.doubts(1, 2, pillar); return s.publish("state.single") },
-		"scheduled":    func(s *story) bridge.Job { defer s.doubts(1, 2, start, pillar); return s.local("state.apply") },
-		"salt-call":    func(s *story) bridge.Job { s.asks(pillar); defer s.doubts(1, 2, start); return s.local("state.apply") },
+		"published":    func(s *story) bridge.Job { defer s.doubts(start, pillar, files); return s.publish("state.apply") },
+		"state.single": func(s *story) bridge.Job { defer s.doubts(pillar); return s.publish("state.single") },
+		"scheduled":    func(s *story) bridge.Job { defer s.doubts(start, pillar); return s.local("state.apply") },
+		"salt-call":    func(s *story) bridge.Job { s.asks(pillar); defer s.doubts(start); return s.local("state.apply") },
 		"without gitsnap's pillar": func(s *story) bridge.Job {
 			job := s.local("state.apply")
 			s.asks(start)
 			compiled := s.tick()
 			s.asks(files)
 			s.Compiled("web1", compiled)
-			s.doubts(1, 2, files)
+			s.doubts(files)
 			return job
 		},
 	} {
@@ -375,7 +375,7 @@ func TestWhereNoMinionCanBeAskedAPublishedRunLastsUntilItOrTheNextReturns(t *tes
 	s.gets(1, start, files, pillar, files)
 
 	next := s.publish("state.apply")
-	s.doubts(1, 2, start, pillar)
+	s.doubts(start, pillar)
 	s.returns(next)
 	s.gets(2, files)
 	assert.Equal(t, []string{"state.apply gone", "state.apply returned"}, s.ended())
@@ -509,12 +509,12 @@ func TestARunThatNeverReturnsIsToldFromTheNextByTheMinionsOwnClock(t *testing.T)
 		first := s.local("state.apply")
 		s.gets(1, start, pillar, files)
 		s.push()
-		s.doubts(1, 2, start, pillar)
+		s.doubts(start, pillar)
 		s.answers(first)
 		s.gets(1, files)
 
 		second := s.local("state.apply")
-		s.doubts(1, 2, start, pillar)
+		s.doubts(start, pillar)
 		s.answers(second)
 		s.gets(2, files)
 	}
@@ -530,7 +530,7 @@ func TestARunThatBeginsInTheSecondOfTheLastOnesNestedCallGetsTheNewest(t *testin
 	second := bridge.Job{JID: jid(s.now.Add(600 * time.Millisecond)), Funs: first.Funs, Local: true}
 	s.gets(1, files)
 
-	s.doubts(1, 2, start, pillar)
+	s.doubts(start, pillar)
 	s.answers(second)
 
 	s.gets(2, files)
@@ -542,11 +542,11 @@ func TestOnlyAStartWithACompileMayBeANewRunThatNoEventAnnounces(t *testing.T) {
 	s.gets(1, pillar, files)
 	s.publish("saltutil.sync_all")
 	s.gets(1, start, pillar, files)
-	s.doubts(1, 2, start, pillar)
+	s.doubts(start, pillar)
 
 	s, _ = running(t)
 	s.Configure(lease.Master{HidesCompiles: true, Timeout: timeout})
-	s.doubts(1, 2, start)
+	s.doubts(start)
 }
 
 func TestOtherJobsCannotKeepALeaseBusyForEver(t *testing.T) {
