@@ -38,7 +38,7 @@ def try_swarm(root, args):
 def try_tickets(root, args):
     figures = tickets.run(root, pushes=1000, seed=args.seed)
     show("tickets", figures)
-    return figures["wrong"] + figures["refused"] == 0 and figures["requests repeated"] > 0
+    return figures["wrong"] + figures.get("refused", 0) == 0 and figures["requests repeated"] > 0
 
 
 def try_remotes(root, _args):

@@ -39,6 +39,7 @@ def test_a_table_gives_medians_spread_and_misses():
     )
 
 
+@pytest.mark.trial
 def test_a_quick_part_runs_and_draws_its_chart(root):
     command = [sys.executable, Path(__file__).with_name("bench.py"), "--quick", "--only", "pillar"]
     output = subprocess.check_output(

@@ -16,6 +16,7 @@ import pytest
 
 from harness import system
 from saltext.gitsnap import launcher
+from saltext.gitsnap.errors import GitsnapError
 from trials.server import GitServer
 
 pytestmark = pytest.mark.once
@@ -212,7 +213,8 @@ def test_a_full_disk(small_disk, salt, repo):
             assert update["retcode"] == 1
             assert "cannot write to the cache" in update["fileserver"][repo.url]["error"]
             assert (salt.read("a"), salt.pillar()) == (b"1", {"version": 1})
-            assert "Check the free space" in salt.fileserver.find_file("new", "other")["refused"]
+            with pytest.raises(GitsnapError, match="Check the free space"):
+                salt.read("new", "other")
             if small_disk:
                 system.kill(salt.daemon())  # its successor has to start on that disk
 
@@ -246,10 +248,14 @@ def test_no_file_descriptors_left(salt, repo, caplog):
         salt.runner("gitsnap.update")
         with limited(salt, resource.RLIMIT_NOFILE, 6 + spare):
             update = salt.runner("gitsnap.update")
-            found, pillar = salt.fileserver.find_file("a", "base"), salt.pillar()
+            try:
+                found = salt.fileserver.find_file("a", "base")["path"]
+            except GitsnapError as error:
+                found = str(error)
+            pillar = salt.pillar()
 
         assert update["retcode"] == 0 or "too many open files" in str(update)
-        assert "too many open files" in found["refused"] if "refused" in found else found["path"]
+        assert found == "a" or "too many open files" in found
         assert pillar == {"version": spare} or list(pillar) == ["_errors"]
         assert salt.read("a") == f"spare {spare}".encode()
     assert "too many open files" in caplog.text

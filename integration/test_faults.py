@@ -4,7 +4,7 @@ import pytest
 
 from trials import kills, large, limits, remotes, soak, tickets
 
-pytestmark = pytest.mark.once
+pytestmark = [pytest.mark.once, pytest.mark.trial]
 
 
 def test_kills(root):
@@ -20,7 +20,7 @@ def test_kills(root):
 def test_tickets_under_pushes_and_kills(root):
     figures = tickets.run(root, pushes=30, seed=1)
 
-    assert (figures["wrong"], figures["refused"]) == (0, 0), figures
+    assert (figures["wrong"], figures.get("refused", 0)) == (0, 0), figures
     assert min(figures["right"], figures["kills"], figures["requests repeated"]) > 0
 
 

@@ -9,7 +9,7 @@ from harness.swarm import Swarm
 from harness.swarm.tap import Tap
 from trials import swarm, swarm_site
 
-pytestmark = pytest.mark.once
+pytestmark = [pytest.mark.once, pytest.mark.trial]
 
 REFUSER = """
 import msgpack

@@ -12,6 +12,7 @@ from salt.utils import ctx
 from harness import outages, system
 from harness.daemons import succeeded
 from harness.local import MasterWorker
+from saltext.gitsnap import request
 
 CHUNK = 65536
 
@@ -88,6 +89,7 @@ def test_minions_too_old_to_name_themselves_do_not_share_a_download(make_repo, l
         with enter({"data": load, "opts": salt.opts}):
             return function(load)
 
+    request._warn_of_old_minions.cache_clear()
     repo = make_repo({"motd": "old"})
     salt = local_salt(fileserver_backend=["gitsnap"], gitfs_remotes=[repo.url])
     ask(salt.fileserver.file_hash, "_file_hash")

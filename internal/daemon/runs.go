@@ -93,7 +93,12 @@ func (d *decision) decide() ([]lease.Claim, error) {
 		}
 		p = d.prospect()
 	}
-	if d.isClear(p) && !d.isSure(p) && d.daemon.holds.rest.isOver() {
+	switch {
+	case !d.isClear(p) || d.isSure(p):
+	case len(p.Runs) == 0:
+		// If there is a run after all, the newest commits would mix it.
+		p, _ = d.ask(p, d.daemon.AnswerWait/2, d.isSure)
+	case d.daemon.holds.rest.isOver():
 		began, before := time.Now(), p
 		p, _ = d.ask(p, answerTime, d.isSure)
 		if slices.Equal(p.Runs, before.Runs) {

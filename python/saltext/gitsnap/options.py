@@ -1,6 +1,6 @@
 """Picks from Salt's options what the daemon needs. Go interprets them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
 import msgpack
@@ -27,7 +27,7 @@ def plain(value: Any) -> Any:
     """Return built-in types only. Salt 3008 hands out proxies that look empty to C code."""
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, (list, tuple)):
+    if isinstance(value, (Sequence, Set)) and not isinstance(value, (str, bytes)):
         return [plain(item) for item in value]
     if value is None or isinstance(value, (bool, float)):
         return value
