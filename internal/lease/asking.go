@@ -187,7 +187,7 @@ func (m *minion) inFlight(running []bridge.Job) []*lease {
 	l := m.Leases[oldest]
 	if !l.isOf(local.JID) {
 		if l.Job != nil {
-			m.disown(l.Job) // that one never came, or waits
+			m.disown(l.Job, time.Time{}) // that one never came, or waits
 		}
 		l.Job = local
 	}

@@ -84,9 +84,10 @@ func (r *Runs) Returned(id string, returned bridge.Job, turnedAway bool, at time
 		j = m.Jobs[i]
 		m.Jobs = slices.Delete(m.Jobs, i, i+1)
 	}
+	m.disown(j, at)
 	switch {
 	case turnedAway:
-		m.disown(j)
+		m.disown(j, time.Time{})
 	case j.Kind == run:
 		r.endRun(id, j, at)
 	default:
@@ -95,9 +96,12 @@ func (r *Runs) Returned(id string, returned bridge.Job, turnedAway bool, at time
 	r.save(id)
 }
 
-// disown is for a job that has made no request after all.
-func (m *minion) disown(j *job) {
+// disown is for a job that has made no request since some time after all.
+func (m *minion) disown(j *job, since time.Time) {
 	for _, l := range m.Leases {
+		if !l.Taken.After(since) {
+			continue
+		}
 		if l.isOf(j.JID) {
 			l.Job = nil
 		}

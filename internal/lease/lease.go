@@ -1,6 +1,7 @@
 package lease
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -118,6 +119,14 @@ func (m *minion) leaseOf(jid string) int {
 	return slices.IndexFunc(m.Leases, func(l *lease) bool { return l.isOf(jid) })
 }
 
+// refusalOf takes in one that the lease's job met before it had a lease.
+func (m *minion) refusalOf(l *lease) string {
+	if i := slices.IndexFunc(m.Jobs, func(j *job) bool { return l.isOf(j.JID) }); i >= 0 {
+		return cmp.Or(l.Refusal, m.Jobs[i].Refusal)
+	}
+	return l.Refusal
+}
+
 // match gives each published job its start and its lease, and reports whether that was news.
 func (m *minion) match() (changed bool) {
 	for _, j := range m.Jobs {
@@ -131,9 +140,6 @@ func (m *minion) match() (changed bool) {
 		if j.Kind == run && m.leaseOf(j.JID) < 0 {
 			if l := m.firstLeaseFor(j); l != nil {
 				l.Job, l.Overruled, changed = j, false, true
-				if l.Refusal == "" {
-					l.Refusal = j.Refusal
-				}
 			}
 		}
 	}

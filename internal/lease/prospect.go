@@ -38,7 +38,7 @@ func (r *Runs) Prospect(caller bridge.Caller) (p Prospect) {
 	}
 	runs := m.runs()
 	for i, l := range m.Leases {
-		claim := Claim{l.generation(), l.Refusal}
+		claim := Claim{l.generation(), m.refusalOf(l)}
 		if l.Overruled && claim.Refusal == "" {
 			claim.Refusal = overruled
 		}

@@ -122,8 +122,9 @@ func (r *Runs) Refused(id, reason string, at time.Time) bool {
 	defer r.mu.Unlock()
 	m := r.minion(id)
 	m.fail(reason, at)
+	hadRun := slices.ContainsFunc(m.runs(), func(l *lease) bool { return !l.Taken.After(at) })
 	for _, j := range m.Jobs {
-		if len(m.runs()) == 0 && !j.Published.After(at) {
+		if !hadRun && !j.Published.After(at) {
 			j.Refusal = reason
 		}
 	}

@@ -279,6 +279,21 @@ func TestAnEventThatTrailsItsRequestsStillMakesThemARun(t *testing.T) {
 	s.gets(1, files)
 }
 
+func TestAJobThatIsHeardOfLateHasNoPartInWhatBeganAfterItsReturn(t *testing.T) {
+	for _, fun := range []string{"state.apply", "saltutil.sync_all"} {
+		s := newStory(t)
+		earlier, published, refused, returned := bridge.Job{JID: "1", Funs: []string{fun}}, s.tick(), s.tick(), s.tick()
+		s.gets(1, start, pillar, files)
+
+		s.Published(earlier, []string{"web1"}, published)
+		s.Refused("web1", "no daemon", refused)
+		s.Returned("web1", earlier, false, returned)
+
+		s.push()
+		s.gets(1, files)
+	}
+}
+
 func TestANewRunNeverTakesOverTheCommitsOfOneThatHasNotReturned(t *testing.T) {
 	for name, begin := range map[string]func(*story) bridge.Job{
 		"published":    func(s *story) bridge.Job { defer s.doubts(start, pillar, files); return s.publish("state.apply") },

@@ -73,8 +73,8 @@ def refuse(opts: Any, env: str, error: Exception) -> Refusal:
     if str(error) == "not yet":
         return _NOT_YET
     logs.error(f"refusing environment {env!r}: {error}")
-    announce(opts, env, error)
     load = request_context.current().get("data")
+    announce(opts, env, error)
     if load is not None and load.get("cmd") in _PASSED_ON:
         return Refusal(_DATE, f"gitsnap: {error}".encode(errors="replace"))
     if run := _state_run():
