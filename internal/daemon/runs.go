@@ -113,7 +113,7 @@ func (d *decision) decide() ([]lease.Claim, error) {
 		p.Runs = []lease.Claim{d.newest}
 	}
 	if !d.isForEnvs() && !d.agree(p.Runs, p.Unsure, p.Others) {
-		d.daemon.holds.runs.Overrule(d.caller.Minion, p.Runs[0].Generation)
+		d.daemon.holds.runs.Overrule(d.caller, p.Runs[0].Generation)
 	}
 	return p.Runs, nil
 }

@@ -161,7 +161,19 @@ func (r *Runs) endBefore(id string, leases []*lease) {
 			r.endings.awaitReturn(id, l, m.answered)
 			isReported = true
 		}
-		m.Jobs = slices.DeleteFunc(m.Jobs, func(j *job) bool { return l.isOf(j.JID) })
+		if l.Job.isPublished() {
+			m.forget(l.Job)
+		}
+	}
+}
+
+// forget leaves no start since the last answer to a job, or to a sync, which may have been mistaken for it before it began.
+func (m *minion) forget(gone *job) {
+	m.Jobs = slices.DeleteFunc(m.Jobs, func(j *job) bool { return j.JID == gone.JID })
+	for _, l := range m.Leases {
+		if j := l.StartedBy; j != nil && l.Taken.After(m.answered) && (j.JID == gone.JID || j.Kind == syncer) {
+			l.StartedBy = nil
+		}
 	}
 }
 

@@ -93,7 +93,8 @@ func (m *minion) doubted(runs []*lease) (at time.Time) {
 
 // Overrule records that a request was answered from the first run, or if there is none from
 // the newest generation. A lease on another generation cannot become a sound run after that.
-func (r *Runs) Overrule(id, generation string) {
+func (r *Runs) Overrule(caller bridge.Caller, generation string) {
+	id := caller.Minion
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	m, changed := r.minions[id], false
@@ -102,7 +103,7 @@ func (r *Runs) Overrule(id, generation string) {
 	}
 	runs := m.runs()
 	for _, l := range m.Leases {
-		mayBegin := l.Started && l.StartedBy == nil || !l.Started && !l.Compiled.IsZero() || l.isUnsure()
+		mayBegin := l.Started && l.StartedBy == nil || l == m.Pillar && caller.Step == bridge.StepPillar || l.isUnsure()
 		if mayBegin && !l.Overruled && l.Generation != generation && !slices.Contains(runs, l) {
 			l.Overruled, changed = true, true
 		}

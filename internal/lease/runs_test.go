@@ -294,6 +294,31 @@ func TestAJobThatIsHeardOfLateHasNoPartInWhatBeganAfterItsReturn(t *testing.T) {
 	}
 }
 
+func TestARunThatAnAnswerHasJustMissedIsStillHeld(t *testing.T) {
+	for _, funs := range [][]string{{"saltutil.sync_all", "state.apply"}, {"state.apply", "saltutil.sync_all"}} {
+		s := newStory(t)
+		s.publish(funs[0])
+		s.publish(funs[1])
+		s.gets(1, start, files) // the sync's
+		asked := s.question()
+		s.gets(1, start, pillar, files)
+
+		s.Answered("web1", asked, nil, s.tick())
+
+		s.push()
+		s.gets(1, files)
+	}
+}
+
+func TestAnotherJobsFileDoesNotFailASaltCallThatHasItsPillar(t *testing.T) {
+	s := newStory(t)
+	s.gets(1, pillar)
+	s.push()
+	s.gets(2, files)
+	s.Overrule(s.caller(files), "2")
+	s.gets(1, start, files)
+}
+
 func TestANewRunNeverTakesOverTheCommitsOfOneThatHasNotReturned(t *testing.T) {
 	for name, begin := range map[string]func(*story) bridge.Job{
 		"published":    func(s *story) bridge.Job { defer s.doubts(start, pillar, files); return s.publish("state.apply") },
@@ -372,7 +397,7 @@ func TestARefusalBeforeTheFirstRequestThatTheDaemonSawFailsTheRun(t *testing.T) 
 func TestARunThatGotPillarFromItsPredecessorsCommitsFails(t *testing.T) {
 	s, job := running(t)
 	s.gets(1, pillar)
-	s.Overrule("web1", "1")
+	s.Overrule(s.caller(pillar), "1")
 	s.gets(1, files)
 	s.returns(job)
 
