@@ -202,7 +202,7 @@ def test_a_copy_fails_with_the_cause_and_leaves_its_destination_alone(site, outa
 
 
 def test_a_list_of_sources_does_not_move_on_to_another_backends_file(site, outage):
-    motd, sources = str(site.target / "motd"), ["salt://motd", "salt://early"]
+    motd, sources = str(site.target / "motd"), ["salt://conf/a.conf", "salt://early"]
 
     run = outage.call("state.single", "file.managed", motd, source=sources)
 
