@@ -135,6 +135,7 @@ func (r *Runs) Answered(id, jid string, running []bridge.Job, now time.Time) {
 		delete(r.doubted, id)
 	}
 
+	m.reassign(running)
 	kept := m.inFlight(running)
 	count := slices.IndexFunc(append(slices.Clone(m.Leases), nil), func(l *lease) bool {
 		return l == nil || l.Taken.After(m.answered) || slices.Contains(kept, l)
@@ -153,6 +154,25 @@ func (r *Runs) Answered(id, jid string, running []bridge.Job, now time.Time) {
 	m.Lost, m.isSilent = time.Time{}, false
 	m.alive = latest(m.alive, now)
 	r.save(id)
+}
+
+// reassign gives a published job that is running the lease that was put down to an earlier one, which has never arrived.
+func (m *minion) reassign(running []bridge.Job) {
+	isRunning := func(j *job) bool {
+		return slices.ContainsFunc(running, func(reported bridge.Job) bool { return reported.JID == j.JID })
+	}
+	for _, j := range slices.Clone(m.Jobs) {
+		if j.Kind != run || !isRunning(j) || m.leaseOf(j.JID) >= 0 {
+			continue
+		}
+		if i := slices.IndexFunc(m.Leases, func(l *lease) bool {
+			return l.Job.isPublished() && !isRunning(l.Job) && !l.Taken.Before(j.Published)
+		}); i >= 0 {
+			missed := m.Leases[i].Job
+			m.Leases[i].Job = j
+			m.Jobs = slices.DeleteFunc(m.Jobs, func(other *job) bool { return other.JID == missed.JID })
+		}
+	}
 }
 
 // inFlight returns the lease of the oldest state job. For a job that cannot be placed, it returns all that may be its.

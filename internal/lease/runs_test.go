@@ -319,6 +319,22 @@ func TestAnotherJobsFileDoesNotFailASaltCallThatHasItsPillar(t *testing.T) {
 	s.gets(1, start, files)
 }
 
+func TestAJobThatNeverArrivedDoesNotTakeTheNextOnesLeaseWithIt(t *testing.T) {
+	s := newStory(t)
+	s.publish("state.apply")
+	s.publish("state.apply")
+	job := s.publish("state.apply")
+	s.gets(1, start, pillar, files)
+	s.push()
+
+	s.answers(job)
+
+	s.gets(1, files)
+	s.returns(job)
+	s.gets(2, files)
+	assert.Equal(t, []string{"state.apply returned"}, s.ended())
+}
+
 func TestANewRunNeverTakesOverTheCommitsOfOneThatHasNotReturned(t *testing.T) {
 	for name, begin := range map[string]func(*story) bridge.Job{
 		"published":    func(s *story) bridge.Job { defer s.doubts(start, pillar, files); return s.publish("state.apply") },
