@@ -127,6 +127,8 @@ class _Node:
             # An orderly stop takes seconds, and shows nothing here.
             system.kill(self.process, *self.process.children(recursive=True))
         self.stop()
+        # Or its successor takes any process that gets that id for a running instance.
+        (self.root / "pid").unlink(missing_ok=True)
         system.kill(*system.gitsnap_processes(self.root))
 
 
