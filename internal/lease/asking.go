@@ -20,7 +20,8 @@ const (
 type asking struct {
 	// asked is when the relay was last told to ask, and answered when the last question that has its answer was published.
 	asked, answered time.Time
-	questions       []question
+	// Questions is recorded, since an answer may come after the daemon has been replaced.
+	Questions []question `json:"questions,omitempty"`
 	// awaited is when a request began to wait for an answer, or zero.
 	awaited time.Time
 	// putOff counts the requests that have been since it last had just one run. isPutOff says that its next start is such a request again.
@@ -29,12 +30,12 @@ type asking struct {
 }
 
 type question struct {
-	jid       string
-	published time.Time
+	JID       string    `json:"jid"`
+	Published time.Time `json:"published"`
 }
 
 func (a *asking) noteQuestion(jid string, at time.Time) {
-	a.questions = append(a.questions[max(0, len(a.questions)+1-maxQuestions):], question{jid, at})
+	a.Questions = append(a.Questions[max(0, len(a.Questions)+1-maxQuestions):], question{jid, at})
 }
 
 // CanAsk says whether questions are being published.
@@ -64,8 +65,8 @@ func (r *Runs) Ask(id string, since time.Time) (published time.Time, canAsk bool
 	defer r.mu.Unlock()
 	m := r.minion(id)
 	r.doubted[id], m.awaited = true, since
-	if i := slices.IndexFunc(m.questions, func(q question) bool { return q.published.After(since) }); i >= 0 {
-		published = m.questions[i].published
+	if i := slices.IndexFunc(m.Questions, func(q question) bool { return q.Published.After(since) }); i >= 0 {
+		published = m.Questions[i].Published
 	}
 	return published, r.canAsk
 }
@@ -126,11 +127,11 @@ func (r *Runs) Answered(id, jid string, running []bridge.Job, now time.Time) {
 	if m == nil {
 		return
 	}
-	i := slices.IndexFunc(m.questions, func(q question) bool { return q.jid == jid })
+	i := slices.IndexFunc(m.Questions, func(q question) bool { return q.JID == jid })
 	if i < 0 {
 		return
 	}
-	m.answered, m.questions = m.questions[i].published, m.questions[i+1:]
+	m.answered, m.Questions = m.Questions[i].Published, m.Questions[i+1:]
 	if !m.asked.After(m.answered) && !m.doubted(m.runs()).After(m.answered) {
 		delete(r.doubted, id)
 	}

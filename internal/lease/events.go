@@ -17,6 +17,7 @@ func (r *Runs) Published(published bridge.Job, ids []string, at time.Time) {
 		switch {
 		case kind == idle && m != nil && slices.Equal(published.Funs, []string{bridge.Question}):
 			m.noteQuestion(published.JID, at)
+			r.save(id)
 		case kind >= syncer:
 			r.open(id, newJob(published, at))
 		case kind != idle && m != nil:

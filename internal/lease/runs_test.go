@@ -335,6 +335,18 @@ func TestAJobThatNeverArrivedDoesNotTakeTheNextOnesLeaseWithIt(t *testing.T) {
 	assert.Equal(t, []string{"state.apply returned"}, s.ended())
 }
 
+func TestAnAnswerCountsAfterTheDaemonThatAskedIsGone(t *testing.T) {
+	s, _ := running(t)
+	next := s.publish("state.apply")
+	s.doubts(start, pillar)
+	asked := s.question()
+	s.restartAfter(0)
+
+	s.Answered("web1", asked, []bridge.Job{next}, s.tick())
+
+	s.gets(2, files)
+}
+
 func TestANewRunNeverTakesOverTheCommitsOfOneThatHasNotReturned(t *testing.T) {
 	for name, begin := range map[string]func(*story) bridge.Job{
 		"published":    func(s *story) bridge.Job { defer s.doubts(start, pillar, files); return s.publish("state.apply") },
