@@ -143,7 +143,9 @@ func (r *Runs) Answered(id, jid string, running []bridge.Job, now time.Time) {
 	})
 	r.endBefore(id, m.Leases[:count])
 	for i, l := range m.Leases {
-		if l.Taken.After(m.answered) || slices.Contains(kept, l) {
+		// salt-call lists its job only some time after its compile.
+		mayYetBegin := len(kept) == 0 && l.Unsure && l.Job == nil && !l.Overruled && m.answered.Sub(l.Taken) < adoptWithin
+		if l.Taken.After(m.answered) || slices.Contains(kept, l) || mayYetBegin {
 			continue
 		}
 		m.Leases[i] = l.bare()

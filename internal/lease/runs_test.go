@@ -347,6 +347,21 @@ func TestAnAnswerCountsAfterTheDaemonThatAskedIsGone(t *testing.T) {
 	s.gets(2, files)
 }
 
+func TestWithPillarAloneAnAnswerFromBeforeSaltCallsJobEndsNothing(t *testing.T) {
+	s := newStory(t)
+	s.Configure(lease.Master{HidesStarts: true, Timeout: timeout})
+	s.gets(1, pillar)
+	s.Answered("web1", s.question(), nil, s.tick())
+	job := s.local("state.apply")
+	job.IsSaltCall = true
+	s.push()
+	s.asks(pillar)
+
+	s.Answered("web1", s.question(), []bridge.Job{job}, s.tick())
+
+	s.gets(1, pillar)
+}
+
 func TestANewRunNeverTakesOverTheCommitsOfOneThatHasNotReturned(t *testing.T) {
 	for name, begin := range map[string]func(*story) bridge.Job{
 		"published":    func(s *story) bridge.Job { defer s.doubts(start, pillar, files); return s.publish("state.apply") },
