@@ -21,8 +21,6 @@ type News struct {
 	TurnedAway bool `msgpack:"turned_away"`
 	// Running is the answer to the Question.
 	Running []Job `msgpack:"running"`
-	// Reason is why a shim has refused a request.
-	Reason string `msgpack:"reason"`
 	// Mark is a Work.Mark that has come back on the bus.
 	Mark int64 `msgpack:"mark"`
 }
@@ -33,7 +31,6 @@ const (
 	NewsReturned  = "returned"
 	NewsRunning   = "running"
 	NewsCompiled  = "compiled"
-	NewsRefused   = "refused"
 	NewsMark      = "mark"
 	// NewsRestarted is about a Minion or, without one, about the relay itself.
 	NewsRestarted = "restarted"

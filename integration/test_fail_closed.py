@@ -81,6 +81,7 @@ def test_a_highstate_fails_if_its_sync_has_swallowed_a_refusal(site):
     since = site.bus.now()
     with site.second_chunk_held(lambda: site.bus.publish("state.apply")) as jid:
         site.refuse_once()
+        system.kill(*site.master.relays())  # so that no process is left to remember it
 
     run = site.bus.result(jid)
 

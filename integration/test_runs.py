@@ -197,7 +197,9 @@ def test_scheduled_runs_that_never_return_each_begin_on_the_newest(live):
         version = live.deploy()
         live.bus.call("schedule.run_job", "quiet")
         live.reach_gate()
+        second = int(time.time())  # runs of one second may share their commits
         live.deploy()
+        system.wait_for(lambda begun=second: time.time() >= begun + 1, "the next second")
         live.open_gate()
         # A job, such as saltutil.running, would tell the master that the run is over.
         system.wait_for((live.target / "after").exists, "the run to pass its gate")

@@ -33,13 +33,6 @@ func (h *holds) close() {
 	h.transfers.Close()
 }
 
-// fail has the minion's run refused from now on, which no ticket may get round.
-func (h *holds) fail(minion, reason string, at time.Time) {
-	if h.runs.Refused(minion, reason, at) {
-		h.tickets.Revoke()
-	}
-}
-
 func (d *daemon) sweepHolds() {
 	if !d.relay.isAttached() {
 		d.holds.runs.CanAsk(false)

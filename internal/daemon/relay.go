@@ -73,8 +73,6 @@ func (s *session) news(batch bridge.Batch) (bool, error) {
 			runs.Answered(news.Minion, news.Job.JID, news.Running, time.Now())
 		case bridge.NewsCompiled:
 			runs.Compiled(news.Minion, at)
-		case bridge.NewsRefused:
-			d.holds.fail(news.Minion, printable(news.Reason), at)
 		case bridge.NewsRestarted:
 			runs.Restarted(news.Minion, at)
 		case bridge.NewsMark:

@@ -64,6 +64,7 @@ func (s *session) generationsFor(caller bridge.Caller, differ differs) ([]*gener
 	runs, now := s.daemon.holds.runs, time.Now()
 	d := &decision{session: s, caller: caller, newest: lease.Claim{Generation: s.nameOf(s.current())}, differs: differ}
 	runs.Configure(s.master())
+	s.daemon.takeRefusal(caller.Minion)
 	runs.Note(caller, d.newest.Generation, now)
 	claims, err := d.decide()
 	if err != nil {
@@ -72,6 +73,7 @@ func (s *session) generationsFor(caller bridge.Caller, differ differs) ([]*gener
 	var generations []*generation
 	for _, claim := range claims {
 		if claim.Refusal != "" {
+			s.daemon.holds.fail(caller.Minion, claim.Refusal, now) // so that the next error does not quote this one
 			return nil, fmt.Errorf("the state run on this minion has failed, and gets no more files: %s", claim.Refusal)
 		}
 		g := s.named(claim.Generation)
@@ -87,8 +89,8 @@ func (s *session) generationsFor(caller bridge.Caller, differ differs) ([]*gener
 func (d *decision) decide() ([]lease.Claim, error) {
 	p := d.prospect()
 	// Whoever saw a run return may already be waiting for the next job's answer.
-	if isPlain := d.agree(p.Runs, p.Unsure, p.Others, []lease.Claim{d.newest}); !isPlain || p.IsInherited {
-		if !d.daemon.catchUp() && !isPlain {
+	if !d.agree(p.Runs, p.Unsure, p.Others, []lease.Claim{d.newest}) {
+		if !d.daemon.catchUp() {
 			return nil, errNoRelay
 		}
 		p = d.prospect()
@@ -209,18 +211,6 @@ func (r *rest) take(pause time.Duration) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.until = time.Now().Add(pause)
-}
-
-// failingRun makes a handler whose every error also fails the caller's run.
-func failingRun[Args interface{ From() bridge.Caller }, Result any](s *session, handle func(Args) (Result, error)) func(Args) (Result, error) {
-	return func(args Args) (Result, error) {
-		result, err := handle(args)
-		minion := args.From().Minion
-		if err != nil && !errors.Is(err, bridge.ErrNotYet) && minion != "" && s.tracksRuns() && !s.daemon.isStopping() {
-			s.daemon.holds.fail(minion, errorText(err), time.Now())
-		}
-		return result, err
-	}
 }
 
 func (s *session) noteUse(caller bridge.Caller, g *generation, half, key string, layer view.Layer) {

@@ -231,6 +231,24 @@ func TestARunWhoseCommitsAreLostIsRefusedAndNotMixed(t *testing.T) {
 	assert.EqualValues(t, 2, m.size("a"))
 }
 
+func TestARefusalThatAShimLeftFailsThatRunAlone(t *testing.T) {
+	repo := gittest.NewRepo(t, gittest.Files{"a": "1"})
+	site := newSite(t).besideMaster().start()
+	site.connect(justFiles, repo.Path).begin()
+	site.stop()
+	left := filepath.Join(filepath.Dir(site.Socket), bridge.RefusalFile("web1"))
+	require.NoError(t, os.WriteFile(left, []byte("it was down"), 0o600))
+	m := site.start().connect(justFiles, repo.Path)
+	site.relay(bridge.Watch{CannotAsk: true}, justFiles, repo.Path)
+
+	for range 2 {
+		assert.EqualError(t, m.find("a"), "the state run on this minion has failed, and gets no more files: it was down")
+	}
+	assert.NoFileExists(t, left)
+	m.tell(bridge.News{Kind: bridge.NewsReturned, Minion: "web1", Job: bridge.Job{Funs: []string{"state.apply"}}})
+	assert.EqualValues(t, 1, m.size("a"))
+}
+
 func TestAMinionIsRefusedAChunkOfAnUnknownDownload(t *testing.T) {
 	m := serve(t, "gitfs_remotes: [%q]", gittest.NewRepo(t, gittest.Files{"a": "12345"}).Path)
 	find := bridge.Find{Env: "base", Path: "a", Caller: as(bridge.StepFiles), Reader: "web1", Offset: new(int64(3))}

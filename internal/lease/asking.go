@@ -110,7 +110,7 @@ func (m *minion) isDue(newest string, timeout time.Duration, now time.Time) bool
 	runs := m.runs()
 	first := m.Leases[slices.IndexFunc(m.Leases, func(l *lease) bool { return l.isUnsure() || slices.Contains(runs, l) })]
 	silence := now.Sub(m.alive)
-	if first.generation() != newest && (m.doubted(runs).After(m.asked) || m.asked.Before(first.Taken) && silence >= askPause) {
+	if first.generation() != newest && (m.doubted(runs).After(m.asked) || m.asked.Before(first.Taken) && (first.Job == nil || silence >= askPause)) {
 		return true
 	}
 	batch := now.Truncate(timeout / 12)
@@ -187,6 +187,9 @@ func (m *minion) inFlight(running []bridge.Job) []*lease {
 			continue
 		}
 		i, isPlaced := m.leaseOf(reported.JID), true
+		if i >= 0 && m.isPredecessors(i, reported) {
+			m.Leases[i], i = m.Leases[i].bare(), -1
+		}
 		if i < 0 && m.indexOf(reported.JID) < 0 {
 			i, isPlaced = m.leaseOfLocal(reported)
 		}
@@ -215,23 +218,4 @@ func (m *minion) inFlight(running []bridge.Job) []*lease {
 		l.Job = local
 	}
 	return []*lease{l}
-}
-
-// leaseOfLocal finds the first lease since a job of salt-call or the scheduler began, by the minion's clock alone. It is -1 if there is none yet.
-func (m *minion) leaseOfLocal(reported bridge.Job) (index int, isPlaced bool) {
-	began := secondOf(reported.JID)
-	if !reported.Local || began == 0 || slices.ContainsFunc(m.Leases, func(l *lease) bool { return l.Clock == 0 }) {
-		return -1, false
-	}
-	index = -1
-	for i, l := range m.Leases {
-		switch {
-		case !l.Started && !l.Unsure:
-		case reported.IsSaltCall && l.Unsure && l.Clock <= began && began-l.Clock < int64(adoptWithin.Seconds()):
-			index = i // its compile comes before its id
-		case l.Clock >= began && index < 0:
-			return i, true
-		}
-	}
-	return index, true
 }

@@ -62,7 +62,7 @@ func (r *Runs) Compiled(id string, at time.Time) {
 	defer r.mu.Unlock()
 	r.dropIfLost(id)
 	m := r.minion(id)
-	m.Compiled = latest(m.Compiled, at)
+	m.noteCompile(at)
 	for _, l := range m.Leases {
 		isWithin := !l.Taken.After(at) && (l.Read.IsZero() || l.Read.After(at))
 		if l.Started && l.Compiled.IsZero() && isWithin {

@@ -24,8 +24,9 @@ type lease struct {
 	// Started says that the first request was one of bridge.StepStart, and StartedBy which published job accounts for it.
 	Started   bool `json:"started,omitempty"`
 	StartedBy *job `json:"started_by,omitempty"`
-	// Compiled is the pillar compile that came with it.
-	Compiled time.Time `json:"compiled,omitzero"`
+	// Compiled is the pillar compile that came with it, and NextCompile the first after its start, whatever came between.
+	Compiled    time.Time `json:"compiled,omitzero"`
+	NextCompile time.Time `json:"next_compile,omitzero"`
 	// ReadBefore is the last request for a file before it, and Read the first after it.
 	ReadBefore time.Time `json:"read_before,omitzero"`
 	Read       time.Time `json:"read,omitzero"`
@@ -61,8 +62,8 @@ type minion struct {
 
 	// read is its last request for a file, alive its last sign of life, and sent when it last got a job that may read.
 	read, alive, sent time.Time
-	// isSilent is set after the timeout, whether or not it is Lost. isInherited says that an earlier daemon left it.
-	isSilent, isInherited bool
+	// isSilent is set after the timeout, whether or not it is Lost.
+	isSilent bool
 	asking
 }
 

@@ -24,8 +24,6 @@ type Prospect struct {
 	Unsure, Others []Claim
 	// Doubted is when something last showed that the first run may be over or that there may be one, or zero.
 	Doubted time.Time
-	// IsInherited says that events from before the daemon's start may be missing.
-	IsInherited bool
 }
 
 // Prospect follows Note, and changes nothing.
@@ -55,7 +53,7 @@ func (r *Runs) Prospect(caller bridge.Caller) (p Prospect) {
 			p.Others = append(p.Others, Claim{Generation: l.Generation})
 		}
 	}
-	p.Doubted, p.IsInherited = m.doubted(runs), m.isInherited && len(runs) > 0
+	p.Doubted = m.doubted(runs)
 	return p
 }
 

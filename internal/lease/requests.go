@@ -59,7 +59,8 @@ func (l *lease) follows(compile time.Time) bool {
 func (r *Runs) notePillar(id string, next *lease) {
 	r.dropIfLost(id)
 	m, now := r.minions[id], next.Taken
-	m.Compiled, m.Pillar = now, nil
+	m.noteCompile(now)
+	m.Pillar = nil
 	if last := m.last(); last != nil && last.Started && last.Compiled.IsZero() && last.Read.IsZero() {
 		// Nothing has been served on it yet.
 		last.Generation, last.Fresh, last.Compiled, last.Overruled, last.Used = next.Generation, now, now, false, nil
@@ -67,6 +68,15 @@ func (r *Runs) notePillar(id string, next *lease) {
 	}
 	next.Compiled, next.Unsure, m.Pillar = now, r.master.HidesStarts, next
 	m.add(next)
+}
+
+func (m *minion) noteCompile(at time.Time) {
+	m.Compiled = latest(m.Compiled, at)
+	for _, l := range m.Leases {
+		if l.Started && l.NextCompile.IsZero() && !l.Taken.After(at) {
+			l.NextCompile = at
+		}
+	}
 }
 
 func (m *minion) noteRead(next *lease) (changed bool) {

@@ -49,7 +49,7 @@ func OpenRuns(dir store.Dir, master Master) *Runs {
 	// The time without a daemon counts as silence.
 	stopped := r.journal.Touched()
 	for _, m := range r.minions {
-		m.alive, m.isInherited = stopped, true
+		m.alive = stopped
 		for _, l := range m.Leases {
 			m.read = latest(m.read, l.Read)
 		}

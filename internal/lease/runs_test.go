@@ -19,12 +19,13 @@ import (
 
 const timeout = time.Minute
 
-// story is one minion and a clock, which each event moves on by a second.
+// story is one minion and a clock, which each event moves on by a step.
 type story struct {
 	*lease.Runs
 	t      *testing.T
 	dir    store.Dir
 	now    time.Time
+	step   time.Duration
 	skew   time.Duration
 	newest int
 	master lease.Master
@@ -33,13 +34,13 @@ type story struct {
 }
 
 func newStory(t *testing.T) *story {
-	s := &story{t: t, dir: store.Dir(t.TempDir()), now: time.Now(), newest: 1, master: lease.Master{Timeout: timeout}}
+	s := &story{t: t, dir: store.Dir(t.TempDir()), now: time.Now(), step: time.Second, newest: 1, master: lease.Master{Timeout: timeout}}
 	s.restartAfter(0)
 	return s
 }
 
 func (s *story) tick() time.Time {
-	s.now = s.now.Add(time.Second)
+	s.now = s.now.Add(s.step)
 	return s.now
 }
 
@@ -617,6 +618,66 @@ func TestARunThatBeginsInTheSecondOfTheLastOnesNestedCallGetsTheNewest(t *testin
 	s.answers(second)
 
 	s.gets(2, files)
+}
+
+// A request has the minion's time to the second, and all of this happens in one.
+func TestAScheduledRunTakesNoLeaseOfTheOneThatEndedInItsSecond(t *testing.T) {
+	for _, answeredAfter := range [][]string{{}, {start}, {start, pillar}} {
+		s := newStory(t)
+		s.step = time.Millisecond
+		s.now = s.now.Truncate(time.Second)
+		first := s.local("state.apply")
+		s.gets(1, start, pillar, files)
+		s.Answered("web1", s.question(), []bridge.Job{first}, s.now)
+		s.push()
+		s.gets(1, start, files)
+		s.Overrule(s.caller(files), "1")
+		s.push()
+
+		second := s.local("state.apply")
+		s.asks(answeredAfter...)
+		s.Answered("web1", s.question(), []bridge.Job{second}, s.now)
+		s.asks([]string{start, pillar}[len(answeredAfter):]...)
+		s.Answered("web1", s.question(), []bridge.Job{second}, s.now)
+
+		s.gets(3, files)
+	}
+}
+
+func TestAScheduledRunKeepsItsLeaseIfAnotherJobReadsBeforeItsCompile(t *testing.T) {
+	s := newStory(t)
+	s.step = time.Millisecond
+	s.now = s.now.Truncate(time.Second)
+	job := s.local("state.apply")
+	s.gets(1, start, files, pillar, files)
+	s.push()
+	s.doubts(start, pillar)
+
+	s.Answered("web1", s.question(), []bridge.Job{job}, s.now)
+
+	s.gets(1, files)
+}
+
+func TestWithPillarAloneSaltCallDoesNotBeginWithACompileThatAwaitsItsAnswer(t *testing.T) {
+	for _, isServed := range []bool{false, true} {
+		s := newStory(t)
+		s.Configure(lease.Master{HidesStarts: true, Timeout: timeout})
+		s.step = time.Millisecond
+		s.now = s.now.Truncate(time.Second)
+		s.gets(1, pillar)
+		job, want := s.local("state.apply"), 1
+		job.IsSaltCall = true
+		s.push()
+		s.asks(pillar)
+		if isServed {
+			s.Overrule(s.caller(pillar), "2")
+			want = 2
+		}
+
+		s.Answered("web1", s.question(), []bridge.Job{job}, s.now)
+
+		s.gets(want, pillar)
+	}
 }
 
 func TestOnlyAStartWithACompileMayBeANewRunThatNoEventAnnounces(t *testing.T) {

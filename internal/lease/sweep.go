@@ -11,7 +11,6 @@ func (r *Runs) CaughtUp(at time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for id, m := range r.minions {
-		m.isInherited = false
 		if m.prune(at, at) {
 			r.journal.Put(id, m)
 		}
@@ -38,7 +37,7 @@ func (r *Runs) AwaitsEvents(newest string) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, m := range r.minions {
-		if m.isInherited || len(m.runs()) == 0 && slices.ContainsFunc(m.Leases, func(l *lease) bool {
+		if len(m.runs()) == 0 && slices.ContainsFunc(m.Leases, func(l *lease) bool {
 			return l.Generation != newest && (!l.Started || l.StartedBy != nil && !l.Read.IsZero()) && !l.isUnsure()
 		}) {
 			return true
@@ -68,7 +67,7 @@ func (m *minion) holdsOnly(generation string) bool {
 		slices.ContainsFunc(m.Jobs, func(j *job) bool { return j.Kind == run && j.Refusal != "" })
 	hasOther := m.Pillar != nil && m.Pillar.Generation != generation ||
 		slices.ContainsFunc(m.Leases, func(l *lease) bool { return l.generation() != generation })
-	return !hasFailed && !hasOther && (!m.isInherited || len(runs) == 0)
+	return !hasFailed && !hasOther
 }
 
 // Sweep notes the minions that have had no sign of life for the timeout, and forgets

@@ -2,9 +2,10 @@
 
 import contextlib
 import functools
+import os
 from typing import Any
 
-from saltext.gitsnap import chunks, client, request, tickets
+from saltext.gitsnap import chunks, client, refusals, request, tickets
 
 _MAX_BYTES = 16 << 20
 _BYTES_PER_ANSWER, _BYTES_PER_PATH = 1000, 100
@@ -57,6 +58,8 @@ class Answers:
         number, offsets, answer = known
         asking = tickets.asker(is_list=path is None)
         if not asking or asking[2] not in offsets or asking[0] in log.exempt:
+            return None
+        if os.access(refusals.file_of(self._daemon.site.sock_dir, asking[0]), os.F_OK):
             return None
         if log.append(number, *asking):
             return answer

@@ -25,7 +25,7 @@ class Client:
     """Talks to one daemon on behalf of one config."""
 
     def __init__(self, site: launcher.Site, encoded_options: bytes) -> None:
-        self._site = site
+        self.site = site
         self._options = msgpack.unpackb(encoded_options, unicode_errors="surrogateescape")
         self._config_errors: dict[str, str] | None = None
         self.master_pid = _master_pid[0]
@@ -74,7 +74,7 @@ class Client:
             return self._connect()
 
     def _connect(self) -> Connection:
-        daemon = launcher.ensure(self._site, self.master_pid)
+        daemon = launcher.ensure(self.site, self.master_pid)
         self.master_pid = self.master_pid or daemon.master_pid
         connection = Connection(daemon.socket)
         try:

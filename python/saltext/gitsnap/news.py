@@ -19,8 +19,6 @@ def of_event(tag: str, data: dict[str, Any]) -> dict[str, Any] | None:
             news = {"kind": "restarted", "minion": str(data["id"])}
         case ["minion", "refresh", minion]:
             news = {"kind": "compiled", "minion": minion}
-        case ["salt", "gitsnap", "refused"]:
-            news = {"kind": "refused", "minion": str(data["id"]), "reason": data["error"]}
         case ["salt", "gitsnap", "mark"]:
             news = {"kind": "mark", "mark": data["mark"]}
         case _:

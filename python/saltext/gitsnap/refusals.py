@@ -6,9 +6,13 @@ writes short ones, and reports success. This leans on Salt's internals, so
 integration/test_fail_closed.py pins it on every supported release.
 """
 
+import hashlib
 import logging
+import os
 import sys
 import threading
+import time
+from pathlib import Path
 from typing import Any
 
 import msgpack
@@ -16,7 +20,6 @@ import salt.utils.event
 
 from saltext.gitsnap import logs, request_context
 from saltext.gitsnap.errors import GitsnapError
-from saltext.gitsnap_entry import COMMAND_TOKEN
 
 log = logging.getLogger(__name__)
 
@@ -83,16 +86,33 @@ def refuse(opts: Any, env: str, error: Exception) -> Refusal:
 
 
 def announce(opts: Any, env: str | None, error: Exception) -> None:
-    """Fire the event for a minion's request. By it, the daemon also learns to fail that run."""
+    """Leave word of a minion's refusal for the daemon, which may be down, and fire its event."""
     context = request_context.current()
     if "id" not in context.get("data", {}):
         return
-    data = {"id": context["data"]["id"], "saltenv": env, "error": str(error)}
+    minion, sock_dir = str(context["data"]["id"]), opts["sock_dir"]
     try:
-        with salt.utils.event.get_master_event(context["opts"], opts["sock_dir"], False) as bus:
-            bus.fire_event(data | {"relay": COMMAND_TOKEN}, EVENT)
+        _leave(Path(file_of(sock_dir, minion)), str(error))
+    except OSError as failure:
+        logs.error(f"cannot record a refusal, so its run may go on: {failure}. Check sock_dir")
+    try:
+        with salt.utils.event.get_master_event(context["opts"], sock_dir, False) as bus:
+            bus.fire_event({"id": minion, "saltenv": env, "error": str(error)}, EVENT)
     except Exception:  # which would take the place of the refusal
         log.exception("gitsnap: cannot fire %s", EVENT)
+
+
+def file_of(sock_dir: str, minion: str) -> str:
+    """``bridge.RefusalFile`` has the rules."""
+    name = hashlib.sha256(minion.encode(errors="surrogateescape")).hexdigest()
+    return f"{sock_dir}/gitsnap/{name}.refused"
+
+
+def _leave(file: Path, reason: str) -> None:
+    file.parent.mkdir(0o700, exist_ok=True)
+    file.write_text(reason, "utf-8", "replace")
+    now = time.time_ns()  # the file system's own clock lags
+    os.utime(file, ns=(now, now))
 
 
 def check_run() -> None:

@@ -20,7 +20,7 @@ import salt.client
 import salt.exceptions
 import salt.utils.event
 
-from saltext.gitsnap import auto_sync, client, inspection, logs, news, refusals
+from saltext.gitsnap import auto_sync, client, inspection, logs, news
 from saltext.gitsnap.errors import GitsnapError
 
 log = logging.getLogger(__name__)
@@ -104,7 +104,7 @@ class Relay:
 
     def _hear(self, tag: str, data: dict[str, Any]) -> None:
         try:
-            if tag in (_MARK, refusals.EVENT) and data.get("relay") != self._token:
+            if tag == _MARK and data.get("relay") != self._token:
                 return
             if item := news.of_event(tag, data):
                 self._to_tell.put(item)
