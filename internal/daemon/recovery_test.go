@@ -18,6 +18,7 @@ import (
 
 	"gitsnap/bridge"
 	"gitsnap/internal/gittest"
+	"gitsnap/internal/process"
 )
 
 func overwrite(t *testing.T, content string, paths ...string) {
@@ -68,6 +69,31 @@ func TestAKillAtAnyInstantLeavesTheOldCommitOrTheNew(t *testing.T) {
 	}
 	result, findings := m.check()
 	assert.Equal(t, bridge.Clean, result, findings)
+}
+
+func TestAKilledDaemonLeavesNoGitAtWork(t *testing.T) {
+	repo, dir := gittest.NewRepo(t, files{"f": "1"}), t.TempDir()
+	hook, gitConfig := filepath.Join(dir, "pack-objects"), filepath.Join(dir, "gitconfig")
+	require.NoError(t, os.WriteFile(hook, []byte("#!/bin/sh\necho $$ > $0.pid\nexec sleep 600\n"), 0o700))
+	require.NoError(t, os.WriteFile(gitConfig, []byte("[uploadpack]\npackObjectsHook = "+hook+"\n"), 0o600))
+	t.Setenv("GIT_CONFIG_GLOBAL", gitConfig)
+	site := newSite(t)
+	cmd := exec.Command(os.Args[0], "daemon", filepath.Dir(site.Socket))
+	require.NoError(t, cmd.Start())
+	t.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
+	m := site.connect("gitfs_remotes: [%q]", repo.Path)
+	go func() { _, _ = bridge.Call[any](m.Client, bridge.OpUpdate, bridge.Update{Fileserver: true}) }()
+	var packer process.Process
+	gittest.Eventually(t, "git to pack", func() (isRunning bool) {
+		text, _ := os.ReadFile(hook + ".pid")
+		pid, _ := strconv.Atoi(strings.TrimSpace(string(text)))
+		packer, isRunning = process.Find(pid)
+		return isRunning
+	})
+
+	require.NoError(t, cmd.Process.Kill())
+
+	gittest.Eventually(t, "git to end", func() bool { return !packer.Running() })
 }
 
 func doomNextWorker(t *testing.T) (trigger string) {

@@ -46,7 +46,8 @@ func startPipe(cmd *exec.Cmd, diagnose func(stderr string) error) (session, erro
 	cmd.Stdout, cmd.Stderr = childStdout, &s.stderr
 	// A jump host's ssh may outlive the child and keep its stderr open.
 	cmd.WaitDelay = 100 * time.Millisecond
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	// SIGKILL would not let git end its pack-objects.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
 	if s.stdin, err = cmd.StdinPipe(); err != nil {
 		return nil, err
 	}
