@@ -6,6 +6,7 @@ writes short ones, and reports success. This leans on Salt's internals, so
 integration/test_fail_closed.py pins it on every supported release.
 """
 
+import functools
 import hashlib
 import logging
 import os
@@ -102,6 +103,7 @@ def announce(opts: Any, env: str | None, error: Exception) -> None:
         log.exception("gitsnap: cannot fire %s", EVENT)
 
 
+@functools.lru_cache(4096)
 def file_of(sock_dir: str, minion: str) -> str:
     """``bridge.RefusalFile`` has the rules."""
     name = hashlib.sha256(minion.encode(errors="surrogateescape")).hexdigest()
