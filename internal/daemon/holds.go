@@ -19,7 +19,8 @@ type holds struct {
 	transfers *lease.Transfers
 	tickets   *lease.Tickets
 	shelf     *lease.Shelf
-	rest      rest
+	// needless follows a wait that changed nothing, and unanswered one that ran out.
+	needless, unanswered rest
 }
 
 func openHolds(dir store.Dir) *holds {

@@ -97,14 +97,18 @@ func (d *decision) decide() ([]lease.Claim, error) {
 	}
 	switch {
 	case !d.isClear(p) || d.isSure(p):
-	case len(p.Runs) == 0:
+	case len(p.Runs) == 0 && d.daemon.holds.unanswered.isOver():
 		// If there is a run after all, the newest commits would mix it.
+		began := time.Now()
 		p, _ = d.ask(p, d.daemon.AnswerWait/2, d.isSure)
-	case d.daemon.holds.rest.isOver():
+		if !d.isSure(p) {
+			d.daemon.holds.unanswered.take(restFactor * time.Since(began))
+		}
+	case len(p.Runs) > 0 && d.daemon.holds.needless.isOver():
 		began, before := time.Now(), p
 		p, _ = d.ask(p, answerTime, d.isSure)
 		if slices.Equal(p.Runs, before.Runs) {
-			d.daemon.holds.rest.take(restFactor * time.Since(began))
+			d.daemon.holds.needless.take(restFactor * time.Since(began))
 		}
 	}
 	p, err := d.clarify(p)
@@ -195,7 +199,7 @@ func (d *decision) differ(a, b string) bool {
 	return result
 }
 
-// rest keeps the waits that no state run depends on from taking more than a small share of the workers' time.
+// rest keeps the waits that no known run depends on from taking more than a small share of the workers' time.
 type rest struct {
 	mu    sync.Mutex
 	until time.Time
@@ -210,7 +214,9 @@ func (r *rest) isOver() bool {
 func (r *rest) take(pause time.Duration) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.until = time.Now().Add(pause)
+	if until := time.Now().Add(pause); until.After(r.until) {
+		r.until = until
+	}
 }
 
 func (s *session) noteUse(caller bridge.Caller, g *generation, half, key string, layer view.Layer) {

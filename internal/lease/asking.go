@@ -136,6 +136,7 @@ func (r *Runs) Answered(id, jid string, running []bridge.Job, now time.Time) {
 		delete(r.doubted, id)
 	}
 
+	r.openMissed(id, running)
 	m.reassign(running)
 	kept := m.inFlight(running)
 	count := slices.IndexFunc(append(slices.Clone(m.Leases), nil), func(l *lease) bool {
@@ -157,6 +158,17 @@ func (r *Runs) Answered(id, jid string, running []bridge.Job, now time.Time) {
 	m.Lost, m.isSilent = time.Time{}, false
 	m.alive = latest(m.alive, now)
 	r.save(id)
+}
+
+// openMissed takes in the runs that were published while no relay listened. Only their ids tell when.
+func (r *Runs) openMissed(id string, running []bridge.Job) {
+	m := r.minions[id]
+	for _, reported := range running {
+		at := timeOf(reported.JID)
+		if kindOf(reported) == run && !reported.Local && m.leaseOf(reported.JID) < 0 && !at.IsZero() && at.Before(m.answered) {
+			r.open(id, newJob(reported, at))
+		}
+	}
 }
 
 // reassign gives a published job that is running the lease that was put down to an earlier one, which has never arrived.

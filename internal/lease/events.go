@@ -12,7 +12,11 @@ func (r *Runs) Published(published bridge.Job, ids []string, at time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	kind := kindOf(published)
+	compiles := r.master.HidesStarts && slices.ContainsFunc(published.Funs, func(fun string) bool { return slices.Contains(compileFuns, fun) })
 	for _, id := range ids {
+		if compiles {
+			r.expectCompile(id, at)
+		}
 		m := r.minions[id]
 		switch {
 		case kind == idle && m != nil && slices.Equal(published.Funs, []string{bridge.Question}):
@@ -26,13 +30,20 @@ func (r *Runs) Published(published bridge.Job, ids []string, at time.Time) {
 	}
 }
 
+// expectCompile spares the minion a question, and its compile the wait for the answer.
+func (r *Runs) expectCompile(id string, at time.Time) {
+	m := r.minion(id)
+	m.expected = append(m.expected[max(0, len(m.expected)+1-maxOpenJobs):], at)
+	r.save(id)
+}
+
 func (r *Runs) noteSent(id string, kind kind, at time.Time) {
 	m := r.minions[id]
 	if !r.canAsk {
 		r.dropIfLost(id)
 	}
 	// The job will need to know whether a run is left over, and asking now saves it the wait.
-	m.sent = at
+	m.sent = latest(m.sent, at)
 	if m.isLost() || kind == run && len(m.runs()) > 0 {
 		r.doubted[id] = true
 	}
@@ -186,7 +197,7 @@ func (r *Runs) endOther(id string, j *job, isLocal bool, at time.Time) {
 		isOnlyStart := l.Started && !m.Started.After(l.Taken) && l.Job == nil
 		isPublishedSync := isOnlyStart && l.StartedBy != nil && l.StartedBy.JID == j.JID
 		isLocalSync := isOnlyStart && j.Kind == syncer && !j.isPublished() && slices.Contains(runs, l)
-		if l.Taken.Before(at) && (isPublishedSync || isLocalSync || l.Unsure && l.Job == nil && (isLocal || l.Taken.After(m.sent))) {
+		if l.Taken.Before(at) && (isPublishedSync || isLocalSync || isLocal && l.Unsure && l.Job == nil) {
 			m.Leases[i] = l.bare()
 			break
 		}

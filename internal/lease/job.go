@@ -29,7 +29,12 @@ var (
 		"state.get_pauses", "state.list_disabled", "state.pause", "state.resume", "state.running", "state.soft_kill",
 	}
 	// startFuns ask for the master's options and compile pillar before they read, unless they sync first.
-	startFuns  = []string{"state.apply", "state.highstate", "state.sls", "state.sls_id", "state.test", "state.top"}
+	startFuns = []string{"state.apply", "state.highstate", "state.sls", "state.sls_id", "state.test", "state.top"}
+	// compileFuns have their minion ask for pillar once, which may be after they have returned.
+	compileFuns = []string{
+		"pillar.data", "pillar.ext", "pillar.items", "pillar.ls", "pillar.obfuscate", "saltutil.pillar_refresh", "saltutil.refresh_grains",
+		"saltutil.refresh_pillar", "saltutil.sync_all", "saltutil.sync_grains", "saltutil.sync_pillar",
+	}
 	killerFuns = []string{"saltutil.kill_all_jobs", "saltutil.kill_job", "saltutil.signal_job", "saltutil.term_all_jobs", "saltutil.term_job"}
 )
 
@@ -75,12 +80,12 @@ func newJob(reported bridge.Job, published time.Time) *job {
 
 func (j *job) isPublished() bool { return j != nil && !j.Published.IsZero() }
 
-// secondOf reads the UTC time that a job id spells, in Unix seconds. It returns 0 for any other id, such as the "req" of startup_states.
-func secondOf(jid string) int64 {
-	const layout = "20060102150405"
-	at, err := time.Parse(layout, jid[:min(len(jid), len(layout))])
-	if err != nil {
-		return 0
+// timeOf reads the UTC time that a job id spells. It is zero for any other id, such as the "req" of startup_states.
+func timeOf(jid string) time.Time {
+	const seconds, micros = "20060102150405", "000000"
+	if len(jid) < len(seconds+micros) {
+		return time.Time{}
 	}
-	return at.Unix()
+	at, _ := time.Parse(seconds+"."+micros, jid[:len(seconds)]+"."+jid[len(seconds):len(seconds+micros)])
+	return at
 }

@@ -39,6 +39,8 @@ type lease struct {
 	Job *job `json:"job,omitempty"`
 	// Unsure says that only the minion can tell whether it is a run.
 	Unsure bool `json:"unsure,omitempty"`
+	// isExpected says that it was Unsure until a published job accounted for its compile.
+	isExpected bool
 	// Overruled says that a request got another answer than Generation gives, for the sake of an earlier run.
 	Overruled bool `json:"overruled,omitempty"`
 	// Refusal is the first that it has met.
@@ -62,6 +64,8 @@ type minion struct {
 
 	// read is its last request for a file, alive its last sign of life, and sent when it last got a job that may read.
 	read, alive, sent time.Time
+	// expected holds when each job of compileFuns was published whose compile is still to come.
+	expected []time.Time
 	// isSilent is set after the timeout, whether or not it is Lost.
 	isSilent bool
 	asking
@@ -144,7 +148,21 @@ func (m *minion) match() (changed bool) {
 			}
 		}
 	}
+	m.expected = slices.DeleteFunc(m.expected, func(published time.Time) bool {
+		i := slices.IndexFunc(m.Leases, func(l *lease) bool {
+			return l.Unsure && l.Job == nil && !l.Taken.Before(published) && l.Taken.Sub(published) < adoptWithin
+		})
+		if i >= 0 {
+			m.Leases[i].Unsure, m.Leases[i].isExpected, changed = false, true, true
+		}
+		return i >= 0
+	})
 	return changed
+}
+
+// isExpected reports whether a request is the compile of a published job that is no run.
+func (m *minion) isExpected(caller bridge.Caller) bool {
+	return caller.Step == bridge.StepPillar && m.Pillar != nil && m.Pillar.isExpected
 }
 
 // firstLeaseFor never returns one that was outdated when the job was published. Salt keeps a job

@@ -11,8 +11,8 @@ import (
 
 // leaseOfLocal finds the first lease since the job began. It is -1 if there is none yet.
 func (m *minion) leaseOfLocal(reported bridge.Job) (index int, isPlaced bool) {
-	began := secondOf(reported.JID)
-	if !reported.Local || began == 0 || slices.ContainsFunc(m.Leases, func(l *lease) bool { return l.Clock == 0 }) {
+	began := timeOf(reported.JID).Unix()
+	if !reported.Local || began <= 0 || slices.ContainsFunc(m.Leases, func(l *lease) bool { return l.Clock == 0 }) {
 		return -1, false
 	}
 	index = -1
@@ -34,7 +34,7 @@ func (m *minion) leaseOfLocal(reported bridge.Job) (index int, isPlaced bool) {
 // isPredecessors reports whether a lease from the second in which a local job began is surely of an earlier run.
 func (m *minion) isPredecessors(index int, reported bridge.Job) bool {
 	l := m.Leases[index]
-	if !reported.Local || l.Clock != secondOf(reported.JID) {
+	if !reported.Local || l.Clock != timeOf(reported.JID).Unix() {
 		return false
 	}
 	if l.Job != nil && !l.Job.isPublished() && l.Job.JID != "" && !l.isOf(reported.JID) {

@@ -47,7 +47,7 @@ func (r *Runs) Prospect(caller bridge.Caller) (p Prospect) {
 			// Its job reads nothing before it has pillar, so this request is not that job's.
 		case isRun:
 			p.Runs = append(p.Runs, claim)
-		case l.isUnsure():
+		case l.isUnsure() && !m.isExpected(caller):
 			p.Unsure = append(p.Unsure, Claim{Generation: l.Generation})
 		default:
 			p.Others = append(p.Others, Claim{Generation: l.Generation})
@@ -96,7 +96,7 @@ func (r *Runs) Overrule(caller bridge.Caller, generation string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	m, changed := r.minions[id], false
-	if m == nil {
+	if m == nil || m.isExpected(caller) {
 		return
 	}
 	runs := m.runs()

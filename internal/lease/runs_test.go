@@ -484,6 +484,55 @@ func TestWithPillarAloneTheMinionTellsARunFromAnyOtherCompile(t *testing.T) {
 	}
 }
 
+func TestWithPillarAloneACompileThatWasPublishedHasNobodyAsked(t *testing.T) {
+	s := newStory(t)
+	s.Configure(lease.Master{HidesStarts: true, Timeout: timeout})
+	for _, fun := range []string{"saltutil.refresh_pillar", "saltutil.sync_all", "pillar.items"} {
+		s.publish(fun)
+		s.gets(s.newest, pillar)
+		assert.Empty(t, s.Prospect(s.caller(pillar)).Unsure)
+		s.push()
+		assert.Empty(t, s.due())
+	}
+}
+
+func TestWithPillarAloneOtherJobsNeitherWaitForALocalRunNorEndIt(t *testing.T) {
+	s := newStory(t)
+	s.Configure(lease.Master{HidesStarts: true, Timeout: timeout})
+	long, job := s.publish("cmd.run"), s.local("state.apply")
+	s.gets(1, pillar)
+	s.returns(long)
+	s.push()
+
+	s.publish("pillar.items")
+	s.gets(2, pillar)
+	assert.Empty(t, s.Prospect(s.caller(pillar)).Unsure)
+	s.Overrule(s.caller(pillar), "2")
+
+	s.answers(job)
+	s.gets(1, pillar)
+}
+
+func TestARunThatWasPublishedWhileNoRelayListenedTakesNoLeaseFromBeforeIt(t *testing.T) {
+	for _, hidesStarts := range []bool{true, false} {
+		for _, before := range [][]string{{}, {pillar}} {
+			s := newStory(t)
+			s.Configure(lease.Master{HidesStarts: hidesStarts, Timeout: timeout})
+			s.gets(1, pillar)
+			s.push()
+			job := bridge.Job{JID: jid(s.tick()), Funs: []string{"state.single"}}
+			s.asks(before...)
+			s.Restarted("", s.tick())
+
+			s.answers(job)
+
+			s.gets(2, pillar)
+			s.push()
+			s.gets(2, pillar)
+		}
+	}
+}
+
 func TestAQueuedRunThatOvertakesTheReturnKeepsItsCommits(t *testing.T) {
 	s := newStory(t)
 	first := s.publish("state.apply")
