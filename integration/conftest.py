@@ -108,7 +108,10 @@ def stranger():
 
 @pytest.fixture
 def make_master(root, closing):
-    return lambda env=None, **config: closing(Master(root / "master", config, env))
+    """Each further worker would cost a second to start."""
+    return lambda env=None, **config: closing(
+        Master(root / "master", {"worker_threads": 1} | config, env)
+    )
 
 
 @pytest.fixture

@@ -111,7 +111,6 @@ def test_on_a_minion(root, make_repo, make_master, make_minion):
         fileserver_backend=["roots", "gitsnap"],
         file_roots={"__env__": []},
         gitfs_remotes=[flat, states.url],
-        worker_threads=1,
     )
     minion = make_minion(master)
     master.start()

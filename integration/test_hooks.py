@@ -166,7 +166,6 @@ def test_a_reactor_updates_and_the_event_tells_each_change_once(root, make_repo,
         ext_pillar=[{"gitsnap": [pillar.url]}],
         git_pillar_update_interval=3600,
         fileserver_events=True,
-        worker_threads=1,
         reactor=[{"hook/push": ["salt://react.sls"]}],
     )
     master.start()

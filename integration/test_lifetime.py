@@ -15,7 +15,6 @@ def test_life_beside_a_master(make_repo, make_master):
         fileserver_backend=["gitsnap"],
         gitfs_remotes=[repo.url],
         gitfs_update_interval=1,
-        worker_threads=1,
     )
 
     def served():
@@ -47,7 +46,7 @@ def test_a_master_replaces_a_shells_daemon_and_takes_it_along_when_killed(
     shell = local_salt(**config)
     assert shell.read("a") == b"1"
     shells_daemon = shell.daemon()
-    master = make_master(**config, engines=["gitsnap"], gitsnap_auto_sync=True, worker_threads=1)
+    master = make_master(**config, engines=["gitsnap"], gitsnap_auto_sync=True)
 
     master.start()
 
@@ -68,7 +67,6 @@ def test_a_master_with_only_pillar_polls_and_logs(make_repo, make_master, make_m
     master = make_master(
         ext_pillar=[{"gitsnap": [f"master {repo.url}"]}],
         git_pillar_update_interval=1,
-        worker_threads=1,
     )
     minion = make_minion(master)
     master.start()

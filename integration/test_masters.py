@@ -43,6 +43,7 @@ def test_one_command_updates_pins_and_rolls_back_two_masters(root, make_repo, cl
         "fileserver_backend": ["gitsnap"],
         "gitfs_remotes": [repo.url],
         "gitsnap_poll": False,
+        "worker_threads": 1,
     }
     second, first = (closing(Master(root / name, config)) for name in ("m2", "m1"))
     (root / "shared").mkdir()
@@ -95,6 +96,7 @@ def test_a_cluster_shares_its_cachedir_and_one_command_rolls_it_back(root, make_
         "fileserver_backend": ["gitsnap"],
         "gitfs_remotes": [repo.url],
         "gitsnap_poll": False,
+        "worker_threads": 1,
         "cluster_id": "cluster",
         "cluster_pki_dir": str(root / "keys"),
         "cluster_pool_port": system.free_port(),

@@ -72,7 +72,6 @@ def test_modules_under_a_mountpoint_or_beside_a_root(make_repo, make_master, mak
         gitfs_update_interval=1,
         gitsnap_sync_modules=True,
         gitsnap_auto_sync=True,
-        worker_threads=1,
         engines=[{"gitsnap": None}],
     )
     extmods = master.root / "cache" / "extmods"

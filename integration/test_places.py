@@ -120,7 +120,7 @@ deploy: {salt.state: [tgt: minion, highstate: True]}
     site.states.push({"pillar_only.sls": "pillar: {salt.runner: [name: git_pillar.update]}"})
     site.push(1)
     slow = {"gitfs_update_interval": 3600, "git_pillar_update_interval": 3600}
-    master = stranger.configure(make_master(**site.config, **slow, worker_threads=1))
+    master = stranger.configure(make_master(**site.config, **slow))
     minion = make_minion(master)
     master.start()
     minion.start()

@@ -139,7 +139,6 @@ def test_no_secret_shows_anywhere(root, https, ssh, make_repo, make_master, make
         fileserver_events=True,
         log_level="debug",
         log_level_logfile="debug",
-        worker_threads=1,
     )
     minion = make_minion(master)
     master.start()

@@ -31,6 +31,7 @@ const hookConfig = "gitfs_remotes: [%s]\ngitfs_update_interval: 3600\ngitsnap_we
 func listeningSite(t *testing.T) *site {
 	s := newSite(t)
 	s.Identity.MasterPID = os.Getpid()
+	s.RelayWait = time.Millisecond // it has no relay, for which doctor would wait
 	return s.start()
 }
 
