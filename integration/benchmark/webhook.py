@@ -31,6 +31,8 @@ def measure(bench, case, site, server):
         master.wait_for(lambda: system.is_listening(hook.port), "the webhook listener")
         # This also lets the master's workers finish their start.
         master.run("gitsnap.update")
+        # It waits for the relay. A minion that reads before that is asked, and the peer is none.
+        master.run("gitsnap.doctor")
         with contextlib.closing(Peer(bench, OURS, master)) as peer:
             peer.call("start")
             peer.time("look_ups", site.expected(changed))
