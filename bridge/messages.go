@@ -30,9 +30,9 @@ const (
 	OpUpdateEvent  = "update_event"  // AskUpdateEvent -> UpdateEvent
 	OpCheck        = "check"         // -> Checked; needs no configure, but can then fetch only what others use
 
-	OpPin          = "pin"           // Pin -> Report[Change]
-	OpUnpin        = "unpin"         // Unpin -> Report[Change]
-	OpRollback     = "rollback"      // Rollback -> Report[Change]
+	OpPin          = "pin"           // Pin -> Report[Difference]
+	OpUnpin        = "unpin"         // Unpin -> Report[Difference]
+	OpRollback     = "rollback"      // Rollback -> Report[Difference]
 	OpHistory      = "history"       // History -> Report[Timeline]
 	OpPurgeHistory = "purge_history" // -> Purged
 	OpDiff         = "diff"          // Diff -> Report[Difference]

@@ -23,6 +23,10 @@ type Report[T any] struct {
 	Pillar     map[string]T `msgpack:"pillar,omitempty"`
 	// Errors are faults of the configuration, which belong to no remote.
 	Errors []string `msgpack:"errors,omitempty"`
+	// Warnings are for whoever asked, and fail nothing.
+	Warnings []string `msgpack:"warnings,omitempty"`
+	// Test says that a rollback has changed nothing, and shows what it would do.
+	Test bool `msgpack:"test,omitempty"`
 	// Runs is part of a status. It holds the state runs in flight, by minion.
 	Runs map[string]Run `msgpack:"runs,omitempty"`
 	// Generation is the same on masters that serve the same commits. It comes with a status or a change of pins.
@@ -40,6 +44,8 @@ const (
 	Changed   = "changed"
 	Unchanged = "unchanged"
 	Failed    = "failed"
+	// Held is for a remote that serves what it did, because a pin keeps its newer commits back.
+	Held = "held"
 )
 
 // Outcome is what an update did to one remote.
@@ -71,6 +77,10 @@ const (
 // Status is the condition of one remote.
 type Status struct {
 	State string `msgpack:"state"`
+	// Position is the remote's place in its half of the config, from 1.
+	Position int `msgpack:"position"`
+	// Refuses lists the environments for which the remote fails minions' requests.
+	Refuses []string `msgpack:"refuses,omitempty"`
 	// Commits is keyed by environment for the fileserver and by ref for pillar.
 	Commits     map[string]string `msgpack:"commits"`
 	LastSuccess *string           `msgpack:"last_success"` // RFC 3339
@@ -80,6 +90,8 @@ type Status struct {
 	// PillarEnvs holds the environments that a pillar entry has a part in.
 	PillarEnvs  []string `msgpack:"pillarenvs,omitempty"`
 	LockedSince string   `msgpack:"locked_since,omitempty"` // RFC 3339
+	LockedBy    string   `msgpack:"locked_by,omitempty"`
+	LockReason  string   `msgpack:"lock_reason,omitempty"`
 	Optional    bool     `msgpack:"optional,omitempty"`
 	// Checking lists the refs whose new commits await their signature check or validate.
 	Checking []string `msgpack:"checking,omitempty"`

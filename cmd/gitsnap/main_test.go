@@ -65,7 +65,7 @@ func TestStatusIsAlignedWithAndWithoutColour(t *testing.T) {
 		},
 		Generation: "0123456789abcdef",
 		Pins: map[string]bridge.Pinned{"base": {
-			By: "rollback", Since: time.Now().Add(-80 * time.Hour).Format(time.RFC3339),
+			By: "rollback", Signed: bridge.Signed{Since: time.Now().Add(-80 * time.Hour).Format(time.RFC3339)},
 			Fileserver: map[string]bridge.PinnedCommit{"states": {Commit: "aaaa", Newest: "dddd", Behind: 2}},
 			Pillar:     map[string]bridge.PinnedCommit{"main": {Commit: "eeee"}},
 		}},

@@ -161,7 +161,7 @@ func (s *session) pinsOf(g *generation) map[string]bridge.Pinned {
 	pins := map[string]bridge.Pinned{}
 	for env, held := range g.pins.All() {
 		commits := newReport[bridge.PinnedCommit](s.config, bridge.Update{})
-		pinned := bridge.Pinned{Since: held.Since.Format(time.RFC3339), By: "pin", Fileserver: commits.Fileserver, Pillar: commits.Pillar}
+		pinned := bridge.Pinned{Signed: bridge.Signed{Since: held.Since.Format(time.RFC3339)}, By: "pin", Fileserver: commits.Fileserver, Pillar: commits.Pillar}
 		if held.Until != 0 {
 			pinned.By = "rollback"
 		}
