@@ -6,6 +6,12 @@ import (
 	"slices"
 )
 
+// The halves of the config.
+const (
+	KindFileserver = "fileserver"
+	KindPillar     = "pillar"
+)
+
 // Entry names a remote of the config.
 type Entry struct {
 	// Kind is "fileserver" or "pillar", and Label the remote's key in that half of a Report.
@@ -18,7 +24,7 @@ func (r Report[T]) Entries() iter.Seq2[Entry, T] {
 		for _, half := range []struct {
 			kind    string
 			remotes map[string]T
-		}{{"fileserver", r.Fileserver}, {"pillar", r.Pillar}} {
+		}{{KindFileserver, r.Fileserver}, {KindPillar, r.Pillar}} {
 			for _, label := range slices.Sorted(maps.Keys(half.remotes)) {
 				if !yield(Entry{half.kind, label}, half.remotes[label]) {
 					return

@@ -10,6 +10,7 @@ type UpdatePillar struct {
 // Lock selects the fileserver's remotes by a name or a glob on their URL, or else all.
 type Lock struct {
 	Pattern string `msgpack:"pattern"`
+	Actor   `msgpack:",inline"`
 }
 
 // Locks has a message for each lock that was set or removed, and for each that could not be.

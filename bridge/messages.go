@@ -3,7 +3,7 @@ package bridge
 import "github.com/vmihailenco/msgpack/v5"
 
 // Protocol is the version of the wire. Both sides must have the same.
-const Protocol = 2
+const Protocol = 3
 
 // The operations, each with its argument and result type.
 const (
@@ -71,17 +71,27 @@ type Identity struct {
 	PID   int    `msgpack:"pid"`
 	// MasterPID is the salt-master that the daemon lives beside, or 0.
 	MasterPID int `msgpack:"master_pid"`
+	// PinsDir is empty for a daemon that was started without pki_dir.
+	PinsDir string `msgpack:"pins_dir"`
 }
 
 // Configure gives the connection the Salt options that decide what it is served.
 type Configure struct {
 	Options msgpack.RawMessage `msgpack:"options"`
+	// Paths holds conf_file, and the options that say where the daemon keeps things.
+	Paths map[string]string `msgpack:"paths,omitempty"`
 }
 
 // Configured reports what is wrong with each half of the options, if anything.
 type Configured struct {
 	FileserverError string `msgpack:"fileserver_error"`
 	PillarError     string `msgpack:"pillar_error"`
+	// Differs is a warning if a master runs with other options, on which the connection's commands then act.
+	Differs string `msgpack:"differs,omitempty"`
+	// OtherFile says that the master was started with another config file, so that doctor examines this one.
+	OtherFile bool `msgpack:"other_file,omitempty"`
+	// Salt is that master's Watch.Salt, if it has sent that yet.
+	Salt map[string]any `msgpack:"salt,omitempty"`
 }
 
 // Caller is the minion that a request is made for. Without one, a request gets the newest commits.

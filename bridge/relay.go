@@ -56,6 +56,8 @@ type Watch struct {
 	IsNew bool `msgpack:"new"`
 	// CannotAsk says that the master does not let the relay publish the Question.
 	CannotAsk bool `msgpack:"cannot_ask"`
+	// Salt holds the master's options with which commands look at its other backends and its modules.
+	Salt map[string]any `msgpack:"salt,omitempty"`
 }
 
 // Work is what the daemon wants of the relay.

@@ -27,11 +27,14 @@ func runDaemon(args []string) error {
 	flags.StringVar(&options.CacheDir, "cache", "", "the daemon's own cache directory")
 	flags.StringVar(&options.Socket, "socket", "", "where to listen")
 	masterPID := flags.Int("master-pid", 0, "exit with this process; without it, exit after the last client")
+	pinsDir := flags.String("pins", "", "the directory of the master's pins")
+	flags.String("conf-file", "", "the master's config file, by which commands find this process")
 	_ = flags.Parse(args) // exits on an error
 	if !filepath.IsAbs(options.CacheDir) || !filepath.IsAbs(options.Socket) {
 		return errors.New("--cache and --socket must be absolute paths")
 	}
 	options.Identity = launch.Identify(version, *masterPID)
+	options.Identity.PinsDir = *pinsDir
 
 	syscall.Umask(0o077)
 	// Workers' sockets go here, where "." keeps their paths short enough.

@@ -44,6 +44,10 @@ type Config struct {
 	History History
 	// OnDemand says that a minion has supplied the pillar entries.
 	OnDemand bool
+	// StandsAlone keeps the config's commands from going to a running master with other options.
+	StandsAlone bool
+	// Unreadable says that Salt could not load the config file, so that there are no options at all.
+	Unreadable bool
 	// Warnings name settings that are accepted but probably not meant.
 	Warnings []string
 }
@@ -82,6 +86,17 @@ type Remote struct {
 	Reach    Reach
 }
 
+// DescribeEntry puts a Remote.ID into words, for an entry that the config no longer has.
+func DescribeEntry(id string) string {
+	var kind, url, root, mountpoint string
+	_, _ = fmt.Sscanf(id, "%s %q %q %q", &kind, &url, &root, &mountpoint) // both halves begin so
+	text := fmt.Sprintf("the %s entry %s", kind, url)
+	if root+mountpoint != "" {
+		text += fmt.Sprintf(" with root %q and mountpoint %q", root, mountpoint)
+	}
+	return text
+}
+
 // Answers reports whether text is the remote's name, or its URL in any spelling.
 func (r *Remote) Answers(text string) bool {
 	text = strings.TrimSpace(text)
@@ -105,6 +120,8 @@ func Parse(options map[string]any) *Config {
 	config := &Config{
 		Engine:      slices.Contains(asList(options["engines"]), any(Backend)),
 		OneRun:      options["run"] != nil,
+		StandsAlone: options["stands_alone"] == true || options["run"] != nil,
+		Unreadable:  options["unreadable"] == true,
 		HoldTimeout: global.seconds("hold_timeout", DefaultHoldTimeout),
 		MessageSize: global.messageSize(),
 		Webhook:     p.webhook(),

@@ -78,6 +78,11 @@ func (s Source) StoreKey() string {
 	return hex.EncodeToString(sum[:12])
 }
 
+// Family is the same for sources whose stores hold the same refs and trees, whatever their logins, routes and limits.
+func (s Source) Family() string {
+	return Source{URL: s.URL, Refspecs: s.Refspecs, Guest: s.Guest, Parts: Parts{Submodules: s.Submodules, LFS: s.LFS}}.StoreKey()
+}
+
 func (s *settings) source(rawURL string) Source {
 	source := Source{Refspecs: s.refspecs(), Limits: s.limits(), Timeout: s.seconds("fetch_timeout", 10*time.Minute)}
 	var login *url.Userinfo

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"gitsnap/bridge"
+	"gitsnap/internal/deploy/pin"
 	"gitsnap/internal/lease"
-	"gitsnap/internal/pin"
 	"gitsnap/internal/store"
 	"gitsnap/internal/view"
 )
@@ -84,8 +84,8 @@ func (s *session) announceRemotes() {
 			data["remote"], data["url"], data["kind"] = remote.Label, remote.Source.URL, s.half(i)
 			s.daemon.announce(tag, data)
 		}
-		if hasMoved && g.manifests[i] != nil && (state.Commits != nil || len(summary.Pending) == 0) {
-			commits := announceRefs(state.Commits, summary, g.pins, s.isFileRemote(i), announce)
+		if hasMoved && g.Manifests[i] != nil && (state.Commits != nil || len(summary.Pending) == 0) {
+			commits := announceRefs(state.Commits, summary, g.Pins, s.isFileRemote(i), announce)
 			isNews = isNews || !reflect.DeepEqual(commits, state.Commits)
 			state.Commits = commits
 		}

@@ -118,14 +118,13 @@ func (s *session) awaitAutoSync() error {
 		failure = fmt.Sprintf("the relay has not finished within %v. Look for its error in the master's log", syncPatience)
 	}
 	if failure != "" {
-		return errors.New("the master's modules are not synced: " + printable(failure))
+		return errors.New("the master's modules are not synced: " + bridge.Printable(failure))
 	}
 	return nil
 }
 
 // syncsModules is false if only a shell's config asks for auto-sync, and the running master's does not.
 func (d *daemon) syncsModules() bool {
-	return slices.ContainsFunc(d.sessions.list(), func(s *session) bool {
-		return s.ofMaster.Load() && len(s.config.Fileserver.AutoSync) > 0
-	})
+	m := d.sessions.master.Load()
+	return m != nil && len(m.config.Fileserver.AutoSync) > 0
 }

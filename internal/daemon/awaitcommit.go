@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"gitsnap/bridge"
+	"gitsnap/internal/deploy"
 	"gitsnap/internal/store"
 )
 
@@ -22,12 +23,12 @@ const (
 // awaitCommit fetches until the commit is served, and returns its id. A remote that
 // has failed is left to its back-off, so that no account gets locked.
 func (s *session) awaitCommit(args bridge.Update, selected []int, failures map[int]error, isAbandoned func() bool) (string, error) {
-	prefix, err := parseCommit(args.Commit)
+	prefix, err := deploy.ParseCommit(args.Commit)
 	patience := cmp.Or(time.Duration(args.Timeout*float64(time.Second)), defaultCommitPatience)
 	for deadline := time.Now().Add(patience); err == nil; {
 		var found store.ID
 		if found, err = s.findServed(s.current(), prefix, args.Env, selected); !found.IsZero() || err != nil {
-			return idText(found), err
+			return found.Text(), err
 		}
 		if !time.Now().Before(deadline) || len(selected) == 0 {
 			where := ""
@@ -56,12 +57,12 @@ func (s *session) awaitCommit(args bridge.Update, selected []int, failures map[i
 func (s *session) findServed(g *generation, prefix, only string, selected []int) (found store.ID, err error) {
 	envs := []string{only}
 	if only == "" {
-		envs = g.envs()
+		envs = g.Envs()
 	}
 	isIt := func(id store.ID) bool { return !id.IsZero() && strings.HasPrefix(id.String(), prefix) }
 	for _, i := range selected {
 		m, remote := s.mirrorAt[i], s.remotes[i]
-		manifest := m.Manifest()
+		manifest := g.Manifests[i]
 		if manifest == nil {
 			continue
 		}
@@ -69,8 +70,8 @@ func (s *session) findServed(g *generation, prefix, only string, selected []int)
 		// followed holds the refs that lead to the environments.
 		followed := map[string]bool{}
 		for _, env := range envs {
-			layer, _ := g.entries[i].Served(env)
-			newest, _ := g.entries[i].Newest(env)
+			layer, _ := g.Entries[i].Served(env)
+			newest, _ := g.Entries[i].Newest(env)
 			if newest != nil {
 				followed[newest.Ref()] = true
 			}
@@ -78,7 +79,10 @@ func (s *session) findServed(g *generation, prefix, only string, selected []int)
 				served = append(served, layer.Commit())
 			}
 			if newest != nil && isIt(newest.Commit()) && (layer == nil || !isIt(layer.Commit())) {
-				return store.ID{}, fmt.Errorf("commit %s is not served, because environment %q is pinned. Run salt-run gitsnap.unpin", prefix, env)
+				if pinned := g.Entries[i].PinnedAs(env); pinned != "" {
+					return store.ID{}, fmt.Errorf("commit %s is not served, because environment %q is pinned. Run salt-run gitsnap.unpin", prefix, pinned)
+				}
+				return store.ID{}, fmt.Errorf("commit %s is not served to environment %q, because a rollback has marked it as bad", prefix, env)
 			}
 		}
 		for name, ref := range manifest.Served(remote.Policy, remote.KeptRefs) {
@@ -88,8 +92,8 @@ func (s *session) findServed(g *generation, prefix, only string, selected []int)
 				return store.ID{}, fmt.Errorf("remote %s: %q: %s", remote.Source.URL, short, ref.Problem)
 			case ref.Pending:
 				return store.ID{}, nil
-			case s.lockOn(i) != nil && s.lockOn(i).Manifest.Refs[name] != manifest.Refs[name]:
-				return store.ID{}, errors.New(s.withheld(i))
+			case s.deployer.Withheld(&g.Revision, i, name) != "":
+				return store.ID{}, errors.New(s.withheld(g, i))
 			}
 		}
 		if at := slices.IndexFunc(served, isIt); at >= 0 {

@@ -29,7 +29,9 @@ type client struct {
 	// ofMaster is set for the processes of the salt-master that the daemon lives beside.
 	ofMaster bool
 	session  *session
-	conn     *net.UnixConn
+	// paths is as in bridge.Configure.
+	paths map[string]string
+	conn  *net.UnixConn
 }
 
 func (d *daemon) accept(listener *net.UnixListener, connections *sync.WaitGroup) {
@@ -79,7 +81,7 @@ func (c *client) Handle(request bridge.Request) (any, error) {
 		return nil, bridge.ErrHangUp
 	}
 	if err != nil {
-		return nil, errors.New(printable(err.Error()))
+		return nil, errors.New(bridge.Printable(err.Error()))
 	}
 	return result, nil
 }
@@ -112,6 +114,13 @@ func (c *client) dispatch(request bridge.Request) (any, error) {
 	if s == nil {
 		err = fmt.Errorf("%q must follow %q", request.Op, bridge.OpConfigure)
 	} else {
+		if request.Op == bridge.OpWatch {
+			_, _ = bridge.Dispatch(request, func(args bridge.Watch) (any, error) { // watch reports a malformed one
+				c.speakForMaster(args.Salt, true)
+				return nil, nil
+			})
+		}
+		s = c.sessionFor(request.Op)
 		err = s.acquireMirrors()
 	}
 	// A check needs no config. It reports a store that cannot be opened, and goes on to the others.
@@ -134,14 +143,18 @@ func (c *client) configure(args bridge.Configure) (bridge.Configured, error) {
 		return bridge.Configured{}, err
 	}
 	c.leaveSession()
-	c.session = session
-	if c.ofMaster && !session.config.OneRun && !session.ofMaster.Swap(true) {
-		c.changed.raise()
+	c.session, c.paths = session, args.Paths
+	c.speakForMaster(nil, false)
+	configured := bridge.Configured{
+		FileserverError: bridge.ErrorText(session.config.FileserverErr),
+		PillarError:     bridge.ErrorText(session.config.PillarErr),
 	}
-	return bridge.Configured{
-		FileserverError: errorText(session.config.FileserverErr),
-		PillarError:     errorText(session.config.PillarErr),
-	}, nil
+	if m := c.runningMaster(); m != nil {
+		configured.Differs, configured.OtherFile, configured.Salt = c.differenceFrom(m), !c.sharesFileWith(m), m.salt
+	} else if session.config.Unreadable {
+		return configured, errors.New("Salt cannot load the config file, and no master is running. Correct what its message names")
+	}
+	return configured, nil
 }
 
 func (c *client) leaveSession() {
@@ -155,11 +168,4 @@ func (c *client) leaveSession() {
 	default:
 		c.sessions.leave(s)
 	}
-}
-
-func errorText(err error) string {
-	if err == nil {
-		return ""
-	}
-	return printable(err.Error())
 }

@@ -18,9 +18,8 @@ import (
 
 	"gitsnap/bridge"
 	"gitsnap/internal/bounded"
-	"gitsnap/internal/history"
+	"gitsnap/internal/deploy"
 	"gitsnap/internal/mirror"
-	"gitsnap/internal/pin"
 	"gitsnap/internal/store"
 	"gitsnap/internal/view"
 )
@@ -69,8 +68,7 @@ type daemon struct {
 
 	// stateDir holds what the daemon remembers besides its stores.
 	stateDir     store.Dir
-	pins         *pin.Board
-	book         *history.Book
+	deployments  *deploy.State
 	holds        *holds
 	relay        relayLink
 	announcer    announcer
@@ -84,6 +82,8 @@ type daemon struct {
 	// unrecorded wakes recordAfterChanges, and recording keeps the history in order.
 	unrecorded chan struct{}
 	recording  sync.Mutex
+	// unrestored wakes restoreAfterChanges.
+	unrestored chan struct{}
 	// synced is raised when the relay reports on the master's modules.
 	synced signal
 
@@ -116,12 +116,12 @@ func Run(ctx context.Context, options Options) error {
 	d := &daemon{Options: options, lock: own(lockPath), socket: own(options.Socket), logQueue: &logQueue{}, idleSince: time.Now()}
 	d.ctx, d.stop = context.WithCancel(ctx)
 	d.fetched, d.unrecorded = make(chan struct{}, 1), make(chan struct{}, 1)
+	d.unrestored = make(chan struct{}, 1)
 	d.log = slog.New(d.logQueue)
 	d.warned, _ = lru.New[string, struct{}](1024) // New fails only for a size below one
 	d.listings = bounded.New[string](listingBytes, func(l view.Listing) int { return max(l.Size(), listingBytes/maxListings) })
 	d.stateDir = store.Dir(filepath.Join(options.CacheDir, "state"))
 	_ = os.RemoveAll(d.stateDir.Temp())
-	store.RecordFormat(options.CacheDir, d.stateDir)
 	d.holds = openHolds(d.stateDir)
 	defer d.holds.close()
 	defer d.openDeployments()()
@@ -134,8 +134,8 @@ func Run(ctx context.Context, options Options) error {
 		OnChange:   d.afterChange,
 		Observe:    d.listeners.observeFetch,
 		Holds:      d.holdsOn,
-		Remembered: func(key string) *store.Manifest { return store.Holding(d.book.Tips(key)) },
-		IsPinned:   func(key string) bool { return d.pins.Load() != nil || d.pins.Current().Tips(key) != nil },
+		Remembered: func(lineage string) *store.Manifest { return store.Holding(d.deployments.Book.Tips(lineage)) },
+		IsPinned:   d.deployments.IsPinned,
 	})
 	d.sweepHolds()
 	d.holds.tickets.Recorded()
@@ -146,6 +146,7 @@ func Run(ctx context.Context, options Options) error {
 	connections.Go(d.collectRegularly)
 	connections.Go(d.warmAfterFetches)
 	connections.Go(d.recordAfterChanges)
+	connections.Go(d.restoreAfterChanges)
 	connections.Go(d.listenForMaster)
 	d.watch()
 
@@ -160,14 +161,15 @@ func Run(ctx context.Context, options Options) error {
 }
 
 func (d *daemon) openDeployments() (closeThem func()) {
-	dir := store.Dir(d.CacheDir)
-	_ = os.RemoveAll(dir.Temp())
-	d.pins, d.book = pin.NewBoard(dir, d.lock.intact), history.Open(dir, d.lock.intact)
-	_ = d.pins.Load() // each config's first request tries again, and reports the error
+	d.deployments = deploy.Open(deploy.Place{
+		CacheDir: d.CacheDir, PinsDir: d.Identity.PinsDir, OfMaster: d.Identity.MasterPID != 0, OwnsCache: d.lock.intact,
+	}, d.log)
+	context.AfterFunc(d.ctx, d.deployments.Pins.Close) // a successor is waiting for them
 	return func() {
 		d.recording.Lock()
 		defer d.recording.Unlock()
-		d.book.Close()
+		d.deployments.Book.Close()
+		d.deployments.Pins.Close()
 	}
 }
 
@@ -177,6 +179,7 @@ func (d *daemon) afterChange() {
 	d.changed.raise()
 	nudge(d.fetched)
 	nudge(d.unrecorded)
+	nudge(d.unrestored)
 }
 
 // warnOnce logs a warning unless it was logged lately.

@@ -12,8 +12,6 @@ func (s *session) dispatch(request bridge.Request, isAbandoned func() bool) (any
 		return bridge.Dispatch(request, func(args bridge.Update) (bridge.Report[bridge.Outcome], error) { return s.update(args, isAbandoned) })
 	case bridge.OpUpdatePillar:
 		return bridge.Dispatch(request, s.updatePillar)
-	case bridge.OpUnlock:
-		return bridge.Dispatch(request, s.unlock)
 	}
 	s.startPolling()
 	switch request.Op {
@@ -43,19 +41,21 @@ func (s *session) dispatch(request bridge.Request, isAbandoned func() bool) (any
 	case bridge.OpWatch:
 		return bridge.Dispatch(request, s.watch)
 	case bridge.OpLock:
-		return bridge.Dispatch(request, s.lock)
+		return bridge.Dispatch(request, s.deployer.Lock)
+	case bridge.OpUnlock:
+		return bridge.Dispatch(request, s.deployer.Unlock)
 	case bridge.OpPin:
-		return bridge.Dispatch(request, s.pin)
+		return bridge.Dispatch(request, withAutoSync(s, s.deployer.Pin))
 	case bridge.OpUnpin:
-		return bridge.Dispatch(request, s.unpin)
+		return bridge.Dispatch(request, withAutoSync(s, s.deployer.Unpin))
 	case bridge.OpRollback:
-		return bridge.Dispatch(request, s.rollback)
+		return bridge.Dispatch(request, withAutoSync(s, s.deployer.Rollback))
 	case bridge.OpHistory:
-		return bridge.Dispatch(request, s.history)
+		return bridge.Dispatch(request, s.deployer.History)
 	case bridge.OpPurgeHistory:
 		return s.purgeHistory(), nil
 	case bridge.OpDiff:
-		return bridge.Dispatch(request, s.diff)
+		return bridge.Dispatch(request, s.deployer.Diff)
 	case bridge.OpUpdateEvent:
 		return bridge.Dispatch(request, s.updateEvent)
 	case bridge.OpModules:

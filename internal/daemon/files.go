@@ -8,7 +8,6 @@ import (
 
 	"gitsnap/bridge"
 	"gitsnap/internal/config"
-	"gitsnap/internal/lease"
 	"gitsnap/internal/snapshot"
 	"gitsnap/internal/store"
 	"gitsnap/internal/view"
@@ -80,7 +79,7 @@ func (s *session) lookUp(args bridge.Find) (*bridge.File, error) {
 		if err != nil || hit == nil {
 			return nil, err
 		}
-		s.noteUse(args.Caller, g, lease.Fileserver, args.Env, hit.Layer)
+		s.noteUse(args.Caller, g, bridge.KindFileserver, args.Env, hit.Layer)
 	}
 	objects, err := s.fileObjects(hit.Layer.Store())
 	if err != nil {

@@ -8,8 +8,9 @@ import (
 	"time"
 
 	"gitsnap/internal/config"
+	"gitsnap/internal/deploy"
+	"gitsnap/internal/deploy/pin"
 	"gitsnap/internal/lease"
-	"gitsnap/internal/pin"
 	"gitsnap/internal/store"
 	"gitsnap/internal/view"
 )
@@ -17,20 +18,13 @@ import (
 // generation is every remote of one config at one instant. It never changes.
 // A request resolves one and uses it throughout.
 type generation struct {
-	// manifests, their keys on the shelf, their repos and entries are in the order of session.remotes.
-	manifests  []*store.Manifest
-	keys       []string
-	repos      []*view.Repo
-	entries    []view.Entry
-	pins       *pin.Set
+	deploy.Revision
 	fileserver *view.Fileserver
 	// pillar has the remotes of each block.
 	pillar [][]view.PillarRemote
 	// name is what the shelf calls it, once it is there.
-	name  atomic.Pointer[string]
-	terms func() *lease.Terms
-	// envs is knownEnvs, worked out once.
-	envs       func() []string
+	name       atomic.Pointer[string]
+	terms      func() *lease.Terms
 	isReviewed atomic.Bool
 }
 
@@ -53,29 +47,26 @@ func (s *session) latest() *generation {
 	s.generationMu.Lock()
 	defer s.generationMu.Unlock()
 	if !s.isCurrent(s.generation.Load()) {
-		s.generation.Store(s.newGeneration(lease.Generation{Pins: s.daemon.pins.Current()}))
+		s.generation.Store(s.newGeneration(s.withPins(s.daemon.deployments.Pins.Current())))
 	}
 	return s.generation.Load()
 }
 
 func (s *session) isCurrent(g *generation) bool {
-	if g == nil || g.pins != s.daemon.pins.Current() {
+	if g == nil || g.Pins != s.daemon.deployments.Pins.Current() {
 		return false
 	}
-	for i := range s.remotes {
-		if manifest, _ := s.newest(i); manifest != g.manifests[i] {
+	for i, m := range s.mirrorAt {
+		if m.Manifest() != g.Manifests[i] {
 			return false
 		}
 	}
 	return true
 }
 
-// newest returns the manifest that the remote at an index is to serve now.
-func (s *session) newest(index int) (manifest *store.Manifest, isLocked bool) {
-	if locked := s.lockOn(index); locked != nil {
-		return locked.Manifest, true
-	}
-	return s.mirrorAt[index].Manifest(), false
+// withPins describes a generation of the newest manifests.
+func (s *session) withPins(pins *pin.Set) lease.Generation {
+	return lease.Generation{Decided: lease.Decided{Pins: pins, Instead: s.deployer.Instead(pins)}}
 }
 
 // nameOf puts a generation on the shelf, where a lease can refer to it.
@@ -85,10 +76,10 @@ func (s *session) nameOf(g *generation) string {
 		return *name
 	}
 	manifests := map[string]*store.Manifest{}
-	for i, key := range g.keys {
-		manifests[key] = g.manifests[i]
+	for i, m := range s.mirrorAt {
+		manifests[m.Key] = g.Manifests[i]
 	}
-	name, err := shelf.Keep(lease.Generation{Manifests: manifests, Pins: g.pins}, now)
+	name, err := shelf.Keep(lease.Generation{Manifests: manifests, Decided: lease.Decided{Pins: g.Pins, Instead: g.Instead}}, now)
 	s.daemon.warnUnrecorded(err)
 	g.name.Store(&name)
 	s.shelved.Add(name, g)
@@ -115,32 +106,25 @@ func (s *session) named(name string) *generation {
 
 // newGeneration takes the newest manifest of each store that held lacks.
 func (s *session) newGeneration(held lease.Generation) *generation {
-	g, earlier := &generation{pins: held.Pins}, s.generation.Load()
-	g.envs = sync.OnceValue(g.knownEnvs)
+	g, earlier := &generation{Revision: deploy.Revision{Pins: held.Pins, Instead: held.Instead}}, s.generation.Load()
+	g.Envs = sync.OnceValue(g.knownEnvs)
 	g.terms = sync.OnceValue(func() *lease.Terms { return s.termsOf(g) })
 	// Entries on one store must see one manifest, even if a fetch lands meanwhile.
 	byStore := map[string]*store.Manifest{}
 	maps.Copy(byStore, held.Manifests)
 	repoOf := func(remote *config.Remote) *view.Repo {
-		mirror, index := s.mirrors[remote], len(g.manifests)
-		manifest, isLocked := s.newest(index)
-		// Pillar may be on the same store, and ahead of a locked fileserver.
-		key, lockedKey := mirror.Key, mirror.Key+lockedSuffix
-		_, isHeld := held.Manifests[key]
-		if _, wasLocked := held.Manifests[lockedKey]; s.isFileRemote(index) && (wasLocked || isLocked && !isHeld) {
-			key = lockedKey
+		mirror, index := s.mirrors[remote], len(g.Manifests)
+		if _, seen := byStore[mirror.Key]; !seen {
+			byStore[mirror.Key] = mirror.Manifest()
 		}
-		if _, seen := byStore[key]; !seen {
-			byStore[key] = manifest
-		}
-		manifest = byStore[key]
+		manifest := byStore[mirror.Key]
 		var repo *view.Repo
-		if earlier != nil && earlier.manifests[index] == manifest && earlier.pins == g.pins {
-			repo = earlier.repos[index]
+		if earlier != nil && earlier.Manifests[index] == manifest && earlier.Pins == g.Pins && maps.Equal(earlier.Instead[remote.ID], g.Instead[remote.ID]) {
+			repo = earlier.Repos[index]
 		} else {
-			repo = s.newRepo(index, manifest, g.pins)
+			repo = s.deployer.NewRepo(index, manifest, &g.Revision)
 		}
-		g.manifests, g.keys, g.repos = append(g.manifests, manifest), append(g.keys, key), append(g.repos, repo)
+		g.Manifests, g.Repos = append(g.Manifests, manifest), append(g.Repos, repo)
 		return repo
 	}
 
@@ -154,23 +138,46 @@ func (s *session) newGeneration(held lease.Generation) *generation {
 		g.fileserver = view.NewFileserver(files, earlier.fileserver)
 	}
 	for i := range files {
-		g.entries = append(g.entries, g.fileserver.Entry(i))
+		g.Entries = append(g.Entries, g.fileserver.Entry(i))
 	}
 	for _, block := range s.config.Pillar {
 		var remotes []view.PillarRemote
 		for _, remote := range block.Remotes {
 			remotes = append(remotes, view.PillarRemote{PillarRemote: remote, Repo: repoOf(&remote.Remote)})
-			g.entries = append(g.entries, remotes[len(remotes)-1].Entry())
+			g.Entries = append(g.Entries, remotes[len(remotes)-1].Entry())
 		}
 		g.pillar = append(g.pillar, remotes)
 	}
 	return g
 }
 
+// knownEnvs lists the environments of both halves and of the pins, sorted.
+func (g *generation) knownEnvs() []string {
+	envs := slices.Concat(g.fileserver.Envs(), []string{config.BaseEnv}, slices.Collect(maps.Keys(g.Pins.All())))
+	for _, remote := range slices.Concat(g.pillar...) {
+		envs = append(envs, remote.Envs()...)
+	}
+	slices.Sort(envs)
+	return slices.Compact(envs)
+}
+
+// refuses lists the environments in which the remote at an index fails the fleet. A highstate asks each
+// listed environment for its top file, but only a minion that names a stray branch of pillar gets that.
+func (g *generation) refuses(index int) []string {
+	envs, pillar := append([]string{config.BaseEnv}, slices.Collect(maps.Keys(g.Pins.All()))...), slices.Concat(g.pillar...)
+	if files := len(g.Manifests) - len(pillar); index < files {
+		envs = append(envs, g.fileserver.Envs()...)
+	} else if remote := pillar[index-files]; remote.Ref != config.DynamicEnv {
+		envs = append(envs, remote.Envs()...)
+	}
+	slices.Sort(envs)
+	return slices.DeleteFunc(slices.Compact(envs), func(env string) bool { return g.Entries[index].Refusal(env) == nil })
+}
+
 // summary takes an index into session.remotes.
 func (g *generation) summary(index int) view.Summary {
 	pillar := slices.Concat(g.pillar...)
-	if files := len(g.manifests) - len(pillar); index >= files {
+	if files := len(g.Manifests) - len(pillar); index >= files {
 		return pillar[index-files].Summary()
 	}
 	return g.fileserver.Summary(index)
@@ -183,7 +190,7 @@ func (s *session) review(g *generation) {
 	previous := s.reviewed
 	s.reviewed = g
 	for i, remote := range s.remotes {
-		if previous != nil && previous.repos[i] == g.repos[i] {
+		if previous != nil && previous.Repos[i] == g.Repos[i] {
 			continue
 		}
 		summary := g.summary(i)

@@ -45,6 +45,7 @@ func TestMain(m *testing.M) {
 
 func optionsIn(dir string) daemon.Options {
 	return daemon.Options{
+		Identity: bridge.Identity{PinsDir: filepath.Join(dir, "pins", "own")},
 		CacheDir: filepath.Join(dir, "cache"), Socket: filepath.Join(dir, "socket"), WorkerSocketDir: dir,
 		IdleExit: time.Hour, ColdWait: time.Minute, CollectEvery: time.Hour, RelayWait: time.Minute, AnswerWait: time.Minute,
 	}

@@ -7,21 +7,18 @@ import (
 	"time"
 
 	"gitsnap/bridge"
-	"gitsnap/internal/history"
+	"gitsnap/internal/deploy"
 	"gitsnap/internal/mirror"
+	"gitsnap/internal/store"
 )
 
 // purgePatience outlasts the minute for which a generation stays on the shelf.
 const purgePatience = 75 * time.Second
 
-// recorders returns the sessions whose commits go into the history: the master's if it has any, so
-// that a salt-run with an edited config leaves no trace of what minions never got.
+// recorders returns the sessions whose commits go into the history: the master's if there is
+// one, so that a salt-run with an edited config leaves no trace of what minions never got.
 func (d *daemon) recorders() []*session {
-	sessions := d.sessions.ofMaster()
-	if len(sessions) == 0 {
-		sessions = d.sessions.list()
-	}
-	return slices.DeleteFunc(sessions, func(s *session) bool { return s.config.OneRun || !s.acquired.Load() })
+	return slices.DeleteFunc(d.sessions.list(), func(s *session) bool { return s.config.OneRun || !s.hasTakenOver.Load() || !s.isInForce() })
 }
 
 func (d *daemon) recordAfterChanges() {
@@ -44,7 +41,7 @@ func (d *daemon) recordHistory() {
 // asOneUpdate makes one step of the history of all that changes until end is called, which does not wait for the disk.
 func (d *daemon) asOneUpdate() (end func()) {
 	d.recordHistory()
-	endGroup := d.book.Group()
+	endGroup := d.deployments.Book.Group()
 	return func() {
 		d.recording.Lock()
 		go func(sessions []*session) {
@@ -58,26 +55,16 @@ func (d *daemon) asOneUpdate() (end func()) {
 // record is called with d.recording.
 func (d *daemon) record(sessions []*session) {
 	for _, s := range sessions {
-		g, earlier := s.latest(), s.recorded
-		if g == earlier || s.config.History.Length == 0 || d.ctx.Err() != nil {
-			continue
+		if d.ctx.Err() == nil {
+			d.warnNoHistory(s.deployer.Record(&s.latest().Revision))
 		}
-		serving := map[string]map[string]history.Served{}
-		hasSameEnvs := earlier != nil && slices.Equal(g.envs(), earlier.envs())
-		for i, remote := range s.remotes {
-			if g.manifests[i] != nil && (!hasSameEnvs || g.repos[i] != earlier.repos[i]) {
-				serving[remote.ID] = s.serving(g, i, g.envs())
-			}
-		}
-		s.recorded = g
-		d.warnNoHistory(d.book.Note(serving, s.config.History, time.Now()))
 	}
 }
 
 func (d *daemon) trimHistory() {
 	for _, s := range d.recorders() {
 		if len(s.remotes) > 0 {
-			d.warnNoHistory(d.book.Trim(s.entryIDs(), s.config.History, time.Now()))
+			d.warnNoHistory(d.deployments.Book.Trim(s.deployer.IDs(), s.config.History, time.Now()))
 		}
 	}
 }
@@ -85,60 +72,30 @@ func (d *daemon) trimHistory() {
 func (d *daemon) warnNoHistory(err error) {
 	if err != nil {
 		d.warnOnce(fmt.Sprintf("cannot write the history (%v), so a restart would lose its newest part. "+
-			"Check the free space and the owner of cachedir", rootCause(err)))
+			"Check the free space and the owner of cachedir", store.RootCause(err)))
 	}
-}
-
-func (s *session) history(args bridge.History) (bridge.Report[bridge.Timeline], error) {
-	s.awaitFirstFetch()
-	s.daemon.recordHistory()
-	g, report := s.current(), newReport[bridge.Timeline](s.config, bothHalves)
-	if args.Env != "" && !s.isKnownEnv(g, args.Env) {
-		return report, fmt.Errorf("there is no environment %q. salt-run gitsnap.status lists them", args.Env)
-	}
-	if s.config.History.Length == 0 {
-		report.Errors = append(report.Errors, "gitsnap_history is 0, so no history is kept")
-	}
-	for i, remote := range s.remotes {
-		timeline := bridge.Timeline{}
-		for env, records := range s.daemon.book.Records(remote.ID) {
-			for _, record := range slices.Backward(records) {
-				if args.Env == "" || env == args.Env {
-					timeline[env] = append(timeline[env], bridge.Period{
-						Update: record.Update, Since: record.Since.Format(time.RFC3339),
-						Ref: record.Ref, Commit: idText(record.Tip.Commit), Refused: record.Refused,
-					})
-				}
-			}
-		}
-		if len(timeline) > 0 {
-			addTo(&report, s, i, timeline)
-		}
-	}
-	report.Pins = s.pinsOf(g)
-	return report, nil
 }
 
 // purgeHistory forgets first, so that a later compaction finishes the job if the remote is down now.
 func (s *session) purgeHistory() (purged bridge.Purged) {
 	d := s.daemon
-	if purged.Errors = newReport[bridge.Change](s.config, bothHalves).Errors; len(purged.Errors) > 0 {
+	if purged.Errors = deploy.NewReport[bridge.Change](s.config, deploy.BothHalves).Errors; len(purged.Errors) > 0 {
 		return purged
 	}
 	fail := func(err error) {
 		if err != nil {
-			purged.Errors = append(purged.Errors, errorText(err))
+			purged.Errors = append(purged.Errors, bridge.ErrorText(err))
 		}
 	}
 	// The force-push that removed a secret may not have been fetched yet.
-	all, _ := s.selectRemotes(bothHalves)
+	all, _ := s.deployer.Select(deploy.BothHalves)
 	s.fetch(all, bridge.Update{})
 	d.recordHistory()
 	var inUse []string
 	for _, other := range append(d.recorders(), s) {
-		inUse = append(inUse, other.entryIDs()...)
+		inUse = append(inUse, other.deployer.IDs()...)
 	}
-	dropped, err := d.book.Purge(inUse)
+	dropped, err := d.deployments.Book.Purge(inUse)
 	d.warnNoHistory(err)
 	fail(err)
 	d.holds.runs.ReleaseLost("its commits were purged while its minion was silent")
@@ -152,8 +109,13 @@ func (s *session) purgeHistory() (purged bridge.Purged) {
 	for _, key := range slices.Sorted(maps.Keys(stores)) {
 		fail(stores[key].Purge())
 	}
-	fail(d.registry.Collect(d.Retention))
+	pinned, err := d.registry.RemoveUnused(d.Retention)
+	fail(err)
 	purged.Dropped, purged.Held = dropped, s.holdsOnOlder(s.current())
+	for _, dir := range pinned {
+		purged.Held = append(purged.Held, fmt.Sprintf("%s is of a remote that the config no longer has, and a pin or a lock keeps it. "+
+			"Lift that, or delete the directory", dir))
+	}
 	return purged
 }
 
@@ -178,13 +140,13 @@ func (d *daemon) awaitOlderRuns() bool {
 
 func (s *session) holdsOnOlder(g *generation) (held []string) {
 	for i, remote := range s.remotes {
-		for _, env := range s.heldBack(g, i) {
+		for _, env := range g.HeldBack(i) {
 			held = append(held, fmt.Sprintf("remote %s: environment %q is pinned. Run salt-run gitsnap.unpin", remote.Source.URL, env))
 		}
-		if withheld := s.withheld(i); withheld != "" {
+		if withheld := s.withheld(g, i); withheld != "" {
 			held = append(held, withheld)
 		}
 		held = append(held, g.summary(i).Problems...)
 	}
-	return allPrintable(slices.Compact(held))
+	return bridge.AllPrintable(slices.Compact(held))
 }

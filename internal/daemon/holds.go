@@ -1,9 +1,7 @@
 package daemon
 
 import (
-	"errors"
 	"fmt"
-	"syscall"
 	"time"
 
 	"gitsnap/internal/config"
@@ -54,14 +52,6 @@ func (d *daemon) sweepHolds() {
 func (d *daemon) warnUnrecorded(err error) {
 	if err != nil {
 		d.warnOnce(fmt.Sprintf("cannot write to %s (%v), so runs in flight would lose their commits if the daemon restarted. "+
-			"Check the free space and the owner of cachedir", d.stateDir, rootCause(err)))
+			"Check the free space and the owner of cachedir", d.stateDir, store.RootCause(err)))
 	}
-}
-
-// rootCause drops the name of a temporary file, which would make each warning a new one.
-func rootCause(err error) error {
-	if errno, found := errors.AsType[syscall.Errno](err); found {
-		return errno
-	}
-	return err
 }

@@ -18,11 +18,13 @@ func (s *session) explain(args bridge.Explain) (bridge.Explanation, error) {
 		return explanation, err
 	}
 	g := s.current()
-	if held, isPinned := g.pins.All()[args.Env]; isPinned {
-		explanation.PinnedSince = held.Since.Format(time.RFC3339)
+	for _, entry := range g.Entries[:len(s.config.Fileserver.Remotes)] {
+		if env := entry.PinnedAs(args.Env); env != "" && explanation.PinnedSince == "" {
+			explanation.PinnedSince = g.Pins.Envs[env].Since.Format(time.RFC3339)
+		}
 	}
 	for i, verdict := range g.fileserver.Explain(args.Env, args.Path) {
-		origin := bridge.Origin{Remote: verdict.Remote.Label, Reason: printable(verdict.Reason)}
+		origin := bridge.Origin{Remote: verdict.Remote.Label, Reason: bridge.Printable(verdict.Reason)}
 		if verdict.Layer != nil {
 			origin.Ref, origin.Commit = verdict.Layer.Ref(), verdict.Layer.Commit().String()
 		}
@@ -30,7 +32,7 @@ func (s *session) explain(args bridge.Explain) (bridge.Explanation, error) {
 			origin.File = verdict.Hit.Source()
 		}
 		if !verdict.Refuses {
-			origin.Failing = cmp.Or(faultText(s.failure(i), g.summary(i).Problems), s.withheld(i))
+			origin.Failing = cmp.Or(faultText(s.failure(i), g.summary(i).Problems), s.withheld(g, i))
 		}
 		switch {
 		case verdict.Refuses:
@@ -70,7 +72,7 @@ func (s *session) doctor(args bridge.Doctor) ([]bridge.Finding, error) {
 	patient := doctor.Patient{
 		Doctor: args, Config: s.config, Fileserver: g.fileserver, Pillar: g.pillar,
 		OwnCacheDir: s.daemon.CacheDir, MasterRuns: s.daemon.Identity.MasterPID != 0,
-		Listeners: s.listenerStates(), Pins: s.pinsOf(g),
+		Listeners: s.listenerStates(), Pins: s.deployer.Pinned(&g.Revision),
 	}
 	patient.FindPointers = func(remote *config.Remote, trees []store.ID) (map[store.ID]bool, error) {
 		return s.mirrors[remote].FindPointers(trees)
@@ -81,13 +83,13 @@ func (s *session) doctor(args bridge.Doctor) ([]bridge.Finding, error) {
 	for i, remote := range s.remotes {
 		m := s.mirrors[remote]
 		patient.Remotes = append(patient.Remotes, doctor.Remote{
-			Remote: remote, Summary: g.summary(i), Probe: *faults[m], LastFetch: s.failure(i), Locked: s.lockOn(i) != nil,
+			Remote: remote, Summary: g.summary(i), Probe: *faults[m], LastFetch: s.failure(i), Locked: s.deployer.LockOn(&g.Revision, i) != nil,
 		})
 	}
 	findings := doctor.Examine(patient)
 	for i := range findings {
 		finding := &findings[i]
-		finding.Problem, finding.Fix, finding.Items = printable(finding.Problem), printable(finding.Fix), allPrintable(finding.Items)
+		finding.Problem, finding.Fix, finding.Items = bridge.Printable(finding.Problem), bridge.Printable(finding.Fix), bridge.AllPrintable(finding.Items)
 	}
 	return findings, nil
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -36,40 +35,26 @@ type port struct {
 	opened  func()
 }
 
-// listenForMaster keeps the ports of the running master's config open. It stays with the first config that
-// it sees: a process of the master that reads the file again may find an edit that is not yet in force.
+// listenForMaster keeps the ports of the running master's config open.
 func (d *daemon) listenForMaster() {
 	for d.ctx.Err() == nil {
-		var ofMaster []*session
-		if d.changed.await(d.ctx, time.Hour, func() bool { ofMaster = d.sessions.ofMaster(); return len(ofMaster) > 0 }) {
-			if s := d.sessions.holdBusiest(ofMaster); s != nil {
-				s.listen()
-				d.sessions.leave(s)
-			}
+		if d.changed.await(d.ctx, time.Hour, func() bool { return d.sessions.master.Load() != nil }) {
+			s := d.sessions.holdMaster()
+			s.listen()
+			d.sessions.leave(s)
 		}
 	}
 }
 
-// holdBusiest becomes a user of the session that has the most, unless all have ended.
-func (all *sessions) holdBusiest(candidates []*session) *session {
+func (all *sessions) holdMaster() *session {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	s := slices.MaxFunc(candidates, func(a, b *session) int { return a.users - b.users })
-	if s.users == 0 {
-		return nil
-	}
+	s := all.master.Load().session
 	s.users++
 	return s
 }
 
-// isOnlyHeld reports whether no connection uses a session that holdBusiest returned.
-func (all *sessions) isOnlyHeld(s *session) bool {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	return s.users == 1
-}
-
-// listen returns when the daemon stops, or the master has left this config for another.
+// listen returns when the daemon stops, or the master turns out to have another config.
 func (s *session) listen() {
 	d, ports := s.daemon, s.ports()
 	defer func() {
@@ -82,7 +67,7 @@ func (s *session) listen() {
 	ticker := time.NewTicker(tendInterval)
 	defer ticker.Stop()
 	var states map[string]bridge.Listener
-	for !d.sessions.isOnlyHeld(s) || len(ports) > 0 && len(d.sessions.ofMaster()) == 1 {
+	for s.isInForce() {
 		before := states
 		states = map[string]bridge.Listener{}
 		for _, p := range ports {
@@ -104,7 +89,7 @@ func (s *session) ports() (ports []port) {
 	if options := s.config.Metrics; options.IsWanted() {
 		m := s.newMeter()
 		s.daemon.listeners.meter.Store(m)
-		ports = append(ports, port{listener.New(options, m), options, s.acquireMirrors, func() {}})
+		ports = append(ports, port{listener.New(options, m), options, func() error { return nil }, func() {}})
 	}
 	if options := s.config.Webhook; options.IsWanted() {
 		fetch := func(remote *config.Remote) { s.mirrors[remote].Update() }
@@ -137,7 +122,7 @@ func (s *session) tend(p port, before bridge.Listener) bridge.Listener {
 	if p.IsOpen() && !wasOpen {
 		p.opened()
 	}
-	now := bridge.Listener{State: bridge.StateOK, Address: p.config.Address, Error: errorText(err)}
+	now := bridge.Listener{State: bridge.StateOK, Address: p.config.Address, Error: bridge.ErrorText(err)}
 	if err != nil {
 		now.State = bridge.StateFailing
 	}
@@ -167,7 +152,7 @@ func (s *session) listenerStates() map[string]bridge.Listener {
 	l.mu.Unlock()
 	for _, wanted := range s.config.Listeners() {
 		if _, isKnown := states[wanted.Name]; wanted.Err != nil {
-			states[wanted.Name] = bridge.Listener{State: bridge.StateFailing, Address: wanted.Address, Error: errorText(wanted.Err)}
+			states[wanted.Name] = bridge.Listener{State: bridge.StateFailing, Address: wanted.Address, Error: bridge.ErrorText(wanted.Err)}
 		} else if !isKnown {
 			states[wanted.Name] = bridge.Listener{
 				State: bridge.StateClosed, Address: wanted.Address, Error: "no running master has opened it. Start or restart the master",

@@ -4,9 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"strings"
 	"sync"
-	"unicode"
 
 	"gitsnap/bridge"
 )
@@ -35,7 +33,7 @@ func (q *logQueue) Handle(_ context.Context, record slog.Record) error {
 		q.lines = q.lines[1:]
 		q.dropped++
 	}
-	q.lines = append(q.lines, bridge.LogLine{Level: record.Level.String(), Message: printable(record.Message)})
+	q.lines = append(q.lines, bridge.LogLine{Level: record.Level.String(), Message: bridge.Printable(record.Message)})
 	return nil
 }
 
@@ -51,21 +49,4 @@ func (q *logQueue) drain() []bridge.LogLine {
 	}
 	q.lines, q.dropped = nil, 0
 	return lines
-}
-
-// printable keeps text from a remote, a repository or a minion from forging log lines or driving a terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return '?'
-		}
-		return r
-	}, text)
-}
-
-func allPrintable(texts []string) []string {
-	for i, text := range texts {
-		texts[i] = printable(text)
-	}
-	return texts
 }

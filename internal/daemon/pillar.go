@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"gitsnap/bridge"
-	"gitsnap/internal/lease"
 	"gitsnap/internal/snapshot"
 	"gitsnap/internal/view"
 )
@@ -49,7 +48,7 @@ func (s *session) pillar(args bridge.Pillar) ([]bridge.Render, error) {
 		}
 		for _, layer := range render.Roots {
 			for _, alike := range generations {
-				s.noteUse(args.Caller, alike, lease.Pillar, layer.Ref(), layer)
+				s.noteUse(args.Caller, alike, bridge.KindPillar, layer.Ref(), layer)
 			}
 			id := layer.ID()
 			if _, done := exported[id]; !done {
@@ -67,7 +66,7 @@ func (s *session) pillar(args bridge.Pillar) ([]bridge.Render, error) {
 func (s *session) pillarCommits(g *generation, request view.PillarRequest) (names []string) {
 	for i, block := range s.config.Pillar {
 		plan, err := view.PlanPillar(block, g.pillar[i], request)
-		names = append(names, errorText(err))
+		names = append(names, bridge.ErrorText(err))
 		for _, render := range plan {
 			for _, layer := range render.Roots {
 				names = append(names, render.Env, layer.Commit().String(), layer.ID())

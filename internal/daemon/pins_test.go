@@ -16,7 +16,7 @@ import (
 
 const statesAndPillar = "gitsnap_poll: false\ngitfs_remotes: [%q]\next_pillar: [['__env__ %s']]\n"
 
-type pinReport = bridge.Report[bridge.Change]
+type pinReport = bridge.Report[bridge.Difference]
 
 // fleet is a repository of states and one of pillar, in which the file f names the version.
 type fleet struct {

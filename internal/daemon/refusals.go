@@ -16,7 +16,7 @@ func failingRun[Args interface{ From() bridge.Caller }, Result any](s *session, 
 		result, err := handle(args)
 		minion := args.From().Minion
 		if err != nil && !errors.Is(err, bridge.ErrNotYet) && minion != "" && s.tracksRuns() && !s.daemon.isStopping() {
-			s.daemon.holds.fail(minion, errorText(err), time.Now())
+			s.daemon.holds.fail(minion, bridge.ErrorText(err), time.Now())
 		}
 		return result, err
 	}
@@ -30,7 +30,7 @@ func (d *daemon) takeRefusal(minion string) {
 		return
 	}
 	reason, _ := os.ReadFile(path) // a full disk leaves it empty
-	d.holds.fail(minion, cmp.Or(printable(string(reason)), "the master's log has the cause"), info.ModTime())
+	d.holds.fail(minion, cmp.Or(bridge.Printable(string(reason)), "the master's log has the cause"), info.ModTime())
 	_ = os.Remove(path)
 }
 

@@ -3,13 +3,11 @@ package daemon
 import (
 	"cmp"
 	"maps"
-	"slices"
 	"strings"
 	"time"
 
 	"gitsnap/bridge"
-	"gitsnap/internal/config"
-	"gitsnap/internal/lease"
+	"gitsnap/internal/deploy"
 )
 
 func (s *session) status() bridge.Report[bridge.Status] {
@@ -18,14 +16,22 @@ func (s *session) status() bridge.Report[bridge.Status] {
 }
 
 func (s *session) statusNow() bridge.Report[bridge.Status] {
-	report := newReport[bridge.Status](s.config, bothHalves)
+	report := deploy.NewReport[bridge.Status](s.config, deploy.BothHalves)
 	report.Listeners = s.listenerStates()
 	report.Runs = s.daemon.holds.runs.InFlight()
+	if err := s.acquireMirrors(); err != nil {
+		report.Errors = append(report.Errors, bridge.ErrorText(err))
+		return report
+	}
 	g := s.current()
-	report.Generation, report.Pins = s.generationID(g), s.pinsOf(g)
+	report.Warnings = s.deployer.StrayLocks(&g.Revision)
+	report.Generation, report.Pins = s.deployer.ID(&g.Revision), s.deployer.Pinned(&g.Revision)
 	for i, remote := range s.remotes {
 		m, summary := s.mirrors[remote], g.summary(i)
-		status := bridge.Status{State: bridge.StateOK, Commits: map[string]string{}}
+		status := bridge.Status{State: bridge.StateOK, Commits: map[string]string{}, Position: i + 1, Refuses: g.refuses(i)}
+		if !s.isFileRemote(i) {
+			status.Position -= len(s.config.Fileserver.Remotes)
+		}
 		for name, commit := range summary.Commits {
 			status.Commits[name] = commit.String()
 		}
@@ -34,55 +40,38 @@ func (s *session) statusNow() bridge.Report[bridge.Status] {
 		}
 		if fault := faultText(s.failure(i), summary.Problems); fault != "" {
 			status.State, status.LastError = bridge.StateFailing, &fault
-		} else if g.manifests[i] == nil || len(summary.Pending) > 0 && len(summary.Commits) == 0 {
+		} else if g.Manifests[i] == nil || len(summary.Pending) > 0 && len(summary.Commits) == 0 {
 			status.State = bridge.StateFetching
+		} else if len(status.Refuses) > 0 {
+			status.State, status.LastError = bridge.StateFailing, new(bridge.ErrorText(g.Entries[i].Refusal(status.Refuses[0])))
 		}
-		if locked := s.lockOn(i); locked != nil {
-			status.LockedSince = locked.Since.Format(time.RFC3339)
+		if lock := s.deployer.LockOn(&g.Revision, i); lock != nil {
+			status.LockedSince, status.LockedBy, status.LockReason = lock.Since, lock.Who, lock.Reason
 		}
 		status.PillarEnvs, status.Checking, status.ValidateOutput = summary.PillarEnvs, summary.Pending, summary.Outputs
-		status.Warning, status.Optional = printable(summary.Advice), remote.Optional
+		status.Warning, status.Optional = bridge.Printable(summary.Advice), remote.Optional
 		if remote.Source.ResolvesLFS() {
-			status.Warning = cmp.Or(status.Warning, printable(m.LFSWarning(maps.Values(summary.Commits))))
+			status.Warning = cmp.Or(status.Warning, bridge.Printable(m.LFSWarning(maps.Values(summary.Commits))))
 		}
-		addTo(&report, s, i, status)
+		deploy.Add(&report, s.deployer.Remotes[i], status)
 	}
 	return report
 }
 
 // faultText prefers a failed fetch to the problems of the refs that an earlier one brought.
 func faultText(failure error, problems []string) string {
-	return cmp.Or(errorText(failure), printable(strings.Join(problems, "; ")))
+	return cmp.Or(bridge.ErrorText(failure), bridge.Printable(strings.Join(problems, "; ")))
 }
 
 func (s *session) isFileRemote(index int) bool { return index < len(s.config.Fileserver.Remotes) }
 
 func (s *session) half(index int) string {
 	if s.isFileRemote(index) {
-		return lease.Fileserver
+		return bridge.KindFileserver
 	}
-	return lease.Pillar
+	return bridge.KindPillar
 }
 
-// newReport starts a report with the faults of the selected halves of the config.
-func newReport[T any](parsed *config.Config, halves bridge.Update) bridge.Report[T] {
-	report := bridge.Report[T]{Fileserver: map[string]T{}, Pillar: map[string]T{}}
-	if halves.Fileserver && parsed.FileserverErr != nil {
-		report.Errors = append(report.Errors, errorText(parsed.FileserverErr))
-	}
-	if halves.Pillar && parsed.PillarErr != nil {
-		report.Errors = slices.Compact(append(report.Errors, errorText(parsed.PillarErr)))
-	}
-	if halves.Fileserver && halves.Pillar && len(report.Errors)+len(parsed.Fileserver.Remotes)+len(parsed.Pillar) == 0 {
-		report.Errors = []string{config.NoRemotes}
-	}
-	return report
-}
-
-func addTo[T any](report *bridge.Report[T], s *session, index int, value T) {
-	if s.isFileRemote(index) {
-		report.Fileserver[s.remotes[index].Label] = value
-	} else {
-		report.Pillar[s.remotes[index].Label] = value
-	}
+func (s *session) withheld(g *generation, index int) string {
+	return s.deployer.Withheld(&g.Revision, index, "")
 }

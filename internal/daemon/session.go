@@ -12,6 +12,7 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 
 	"gitsnap/internal/config"
+	"gitsnap/internal/deploy"
 	"gitsnap/internal/mirror"
 	"gitsnap/internal/snapshot"
 )
@@ -19,19 +20,21 @@ import (
 // session is one config and what it is served. Clients that send the same
 // options share it; clients with other options cannot affect it.
 type session struct {
-	daemon *daemon
-	key    string
-	users  int // guarded by the mutex of sessions
-	isOver atomic.Bool
-	// ofMaster says that a process of the running master has used it.
-	ofMaster atomic.Bool
-	config   *config.Config
+	daemon  *daemon
+	key     string
+	users   int // guarded by the mutex of sessions
+	isOver  atomic.Bool
+	options map[string]any
+	config  *config.Config
 	// remotes holds the fileserver's entries and then each pillar block's.
 	remotes []*config.Remote
 
 	acquireMu sync.Mutex
 	acquired  atomic.Bool
-	mirrors   map[*config.Remote]*mirror.Mirror
+	// hasTakenOver follows acquired, if the config is in force.
+	hasTakenOver atomic.Bool
+	deployer     *deploy.Deployer
+	mirrors      map[*config.Remote]*mirror.Mirror
 	// mirrorAt is in the order of remotes, and fileStores has the fileserver's by their keys.
 	mirrorAt   []*mirror.Mirror
 	fileStores map[string]*snapshot.Objects
@@ -49,10 +52,7 @@ type session struct {
 	// shelved saves building the views of a held generation for each request.
 	shelved *lru.Cache[string, *generation]
 
-	recent recent
-	// recorded is the last generation that went into the history. It is guarded by daemon.recording.
-	recorded *generation
-
+	recent   recent
 	reviewMu sync.Mutex
 	reviewed *generation
 	// reported holds what was last logged of each remote's refs.
@@ -63,6 +63,8 @@ type session struct {
 type sessions struct {
 	mu    sync.Mutex
 	byKey map[string]*session
+	// master is nil until a process of the master has sent its options.
+	master atomic.Pointer[master]
 }
 
 func (all *sessions) join(d *daemon, encodedOptions []byte) (*session, error) {
@@ -75,6 +77,7 @@ func (all *sessions) join(d *daemon, encodedOptions []byte) (*session, error) {
 			return nil, fmt.Errorf("malformed options: %w", err)
 		}
 		s = newSession(d, string(encodedOptions), config.Parse(options))
+		s.options = options
 		if all.byKey == nil {
 			all.byKey = map[string]*session{}
 		}
@@ -103,11 +106,6 @@ func (all *sessions) list() []*session {
 	return slices.Collect(maps.Values(all.byKey))
 }
 
-// ofMaster returns the sessions that have the running master's config, and not that of a shell's salt-run.
-func (all *sessions) ofMaster() []*session {
-	return slices.DeleteFunc(all.list(), func(s *session) bool { return !s.ofMaster.Load() })
-}
-
 func newSession(d *daemon, key string, parsed *config.Config) *session {
 	s := &session{
 		daemon: d, key: key, config: parsed, remotes: parsed.Remotes(),
@@ -117,6 +115,7 @@ func newSession(d *daemon, key string, parsed *config.Config) *session {
 		recent:     newRecent(),
 		reported:   map[*config.Remote][]string{},
 	}
+	s.deployer = &deploy.Deployer{State: d.deployments, Server: server{s}, Config: parsed, Log: d.log}
 	s.shelved, _ = lru.New[string, *generation](16) // New fails only for a size below one
 	for _, warning := range parsed.Warnings {
 		d.warnOnce(warning)
@@ -124,14 +123,14 @@ func newSession(d *daemon, key string, parsed *config.Config) *session {
 	return s
 }
 
-// acquireMirrors opens the stores. After a failure, the next request tries again.
+// acquireMirrors opens the stores, and takes over from the config that was in force before. After a failure, the next request tries again.
 func (s *session) acquireMirrors() error {
-	if s.acquired.Load() {
+	if s.hasTakenOver.Load() || s.acquired.Load() && !s.isInForce() {
 		return nil
 	}
 	s.acquireMu.Lock()
 	defer s.acquireMu.Unlock()
-	if err := s.daemon.pins.Load(); err != nil {
+	if err := s.daemon.deployments.Load(); err != nil {
 		return err
 	}
 	for i, remote := range s.remotes {
@@ -142,12 +141,20 @@ func (s *session) acquireMirrors() error {
 			}
 			s.mirrors[remote], s.mirrorAt = mirror, append(s.mirrorAt, mirror)
 			s.wardens = append(s.wardens, mirror.WardenOf(remote))
+			s.deployer.Remotes = append(s.deployer.Remotes, deploy.Remote{Remote: remote, Kind: s.half(i), Mirror: mirror, Warden: s.wardens[i]})
 			if s.isFileRemote(i) {
 				s.fileStores[mirror.Key] = mirror.Objects
 			}
 		}
 	}
 	s.exportBeforeServing()
+	if s.isInForce() && !s.hasTakenOver.Load() {
+		if err := s.deployer.TakeOver(); err != nil {
+			return err
+		}
+		defer s.daemon.afterChange()
+		defer s.hasTakenOver.Store(true)
+	}
 	s.acquired.Store(true)
 	return nil
 }
@@ -162,7 +169,7 @@ func (s *session) startPolling() {
 			} else if s.fetched[m] == nil {
 				s.fetched[m] = m.Update()
 			}
-			s.firstVerdicts = append(s.firstVerdicts, s.wardens[i].FirstVerdicts(m, polled, func() { s.checkNamed(i) }))
+			s.firstVerdicts = append(s.firstVerdicts, s.wardens[i].FirstVerdicts(m, polled, func() { s.settle(i) }))
 		}
 		nudge(s.daemon.unrecorded)
 	})
@@ -194,7 +201,7 @@ func (s *session) awaitWarm(isNeeded func(index int) bool) {
 // awaitFirstFetch is for commands that work without the remote, and need not wait for one that is merely overdue.
 func (s *session) awaitFirstFetch() {
 	s.awaitWarm(func(i int) bool {
-		return s.mirrorAt[i].Manifest() == nil || s.wardens[i] != nil && !s.mirrorAt[i].IsCold()
+		return s.mirrorAt[i].Manifest() == nil || !s.mirrorAt[i].IsCold()
 	})
 }
 

@@ -2,21 +2,19 @@ package daemon
 
 import (
 	"cmp"
-	"fmt"
 
 	"gitsnap/bridge"
 	"gitsnap/internal/config"
+	"gitsnap/internal/deploy"
 	"gitsnap/internal/mirror"
 	"gitsnap/internal/store"
 )
 
-var bothHalves = bridge.Update{Fileserver: true, Pillar: true}
-
 func (s *session) update(args bridge.Update, isAbandoned func() bool) (bridge.Report[bridge.Outcome], error) {
-	report := newReport[bridge.Outcome](s.config, args)
-	selected, unknown := s.selectRemotes(args)
+	report := deploy.NewReport[bridge.Outcome](s.config, args)
+	selected, unknown := s.deployer.Select(args)
 	report.Errors = append(report.Errors, unknown...)
-	if _, err := parseCommit(args.Commit); args.Commit != "" && err != nil {
+	if _, err := deploy.ParseCommit(args.Commit); args.Commit != "" && err != nil {
 		return report, err
 	}
 	defer s.daemon.asOneUpdate()()
@@ -25,11 +23,11 @@ func (s *session) update(args bridge.Update, isAbandoned func() bool) (bridge.Re
 	if args.Commit != "" {
 		var err error
 		if report.Served, err = s.awaitCommit(args, selected, failures, isAbandoned); err != nil {
-			report.Errors = append(report.Errors, errorText(err))
+			report.Errors = append(report.Errors, bridge.ErrorText(err))
 		}
 	}
 	for i, outcome := range s.outcomes(before, failures) {
-		addTo(&report, s, i, outcome)
+		deploy.Add(&report, s.deployer.Remotes[i], outcome)
 	}
 	if args.Fileserver {
 		if err := s.awaitAutoSync(); err != nil {
@@ -61,7 +59,7 @@ func (s *session) updatePillar(args bridge.UpdatePillar) (map[string]bridge.Outc
 	for i, outcome := range s.outcomes(before, s.fetch(selected, bridge.Update{})) {
 		// Entries may share a heading, and a failure must not be lost under it.
 		heading := s.remotes[i].Heading
-		if other := outcomes[heading].Result; other != bridge.Failed && (other == "" || outcome.Result != bridge.Unchanged) {
+		if other := outcomes[heading].Result; other != bridge.Failed && (other == "" || outcome.Result == bridge.Changed || outcome.Result == bridge.Failed) {
 			outcomes[heading] = outcome
 		}
 	}
@@ -92,7 +90,7 @@ func (s *session) fetch(selected []int, how bridge.Update) map[int]error {
 	}
 	for _, i := range selected {
 		failures[i] = cmp.Or(failures[i], reviews[s.wardens[i]].Wait())
-		s.checkNamed(i)
+		s.settle(i)
 	}
 	return failures
 }
@@ -106,44 +104,21 @@ func (s *session) outcomes(before *generation, failures map[int]error) map[int]b
 			Result:  bridge.Unchanged,
 			Changes: changes(before.summary(i).Commits, summary.Commits),
 			Error:   faultText(failures[i], summary.Problems),
-			Pinned:  s.heldBack(after, i), ValidateOutput: summary.Outputs,
+			Pinned:  after.HeldBack(i), ValidateOutput: summary.Outputs,
 		}
-		if withheld := s.withheld(i); outcome.Error == "" && withheld != "" {
+		if withheld := s.withheld(after, i); outcome.Error == "" && withheld != "" {
 			outcome.Error, outcome.Locked = withheld, true
 		}
 		if outcome.Error != "" {
 			outcome.Result = bridge.Failed
 		} else if len(outcome.Changes) > 0 {
 			outcome.Result = bridge.Changed
+		} else if len(outcome.Pinned) > 0 {
+			outcome.Result = bridge.Held
 		}
 		outcomes[i] = outcome
 	}
 	return outcomes
-}
-
-// selectRemotes returns indexes into s.remotes, and an error for each name that matches none.
-func (s *session) selectRemotes(args bridge.Update) (selected []int, unknown []string) {
-	matched := map[string]bool{}
-	for i, remote := range s.remotes {
-		if s.isFileRemote(i) && !args.Fileserver || !s.isFileRemote(i) && !args.Pillar {
-			continue
-		}
-		isNamed := false
-		for _, name := range args.Names {
-			if name == remote.Label || remote.Answers(name) {
-				isNamed, matched[name] = true, true
-			}
-		}
-		if isNamed || len(args.Names) == 0 {
-			selected = append(selected, i)
-		}
-	}
-	for _, name := range args.Names {
-		if !matched[name] {
-			unknown = append(unknown, fmt.Sprintf("no remote is named %q. salt-run gitsnap.status lists them", config.Redact(name)))
-		}
-	}
-	return selected, unknown
 }
 
 func changes(before, after map[string]store.ID) map[string]bridge.Change {

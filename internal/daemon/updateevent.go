@@ -34,16 +34,16 @@ func (s *session) updateEvent(args bridge.AskUpdateEvent) (bridge.UpdateEvent, e
 	event, g := bridge.UpdateEvent{Due: args.Always}, s.current()
 	for i, remote := range s.config.Fileserver.Remotes {
 		event.Due = event.Due || time.Since(e.firedAt) >= remote.Interval
-		key, manifest := s.mirrors[&remote.Remote].Key, g.manifests[i]
-		if manifest == nil || g.repos[i] == e.seen[remote.ID] {
+		key, manifest := s.mirrors[&remote.Remote].Key, g.Manifests[i]
+		if manifest == nil || g.Repos[i] == e.seen[remote.ID] {
 			continue
 		}
 		refs, served := lease.NameOf(manifest.Refs), lease.NameOf(g.summary(i).Commits)
 		// With a guard or a pin, the refs can move while nothing else is served.
-		followsRefs := remote.Policy.Guard == "" && g.pins == nil
+		followsRefs := remote.Policy.Guard == "" && !g.Pins.Holds()
 		toldServed, isTold := e.told[remote.ID]
 		event.Changed = event.Changed || followsRefs && refs != e.told[key] || served != toldServed && (isTold || !followsRefs)
-		e.told[key], e.told[remote.ID], e.seen[remote.ID] = refs, served, g.repos[i]
+		e.told[key], e.told[remote.ID], e.seen[remote.ID] = refs, served, g.Repos[i]
 	}
 	if event.Changed {
 		event.Due = true

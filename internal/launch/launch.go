@@ -34,6 +34,8 @@ var ErrKilled = errors.New("it was killed as it started")
 // Options holds the Salt options that locate a daemon.
 type Options struct {
 	CacheDir, SockDir string
+	// PKIDir is empty if it is not known, and ConfFile unless it is a master's.
+	PKIDir, ConfFile string
 	// ClusterMember is the master's id if it is in a cluster.
 	ClusterMember string
 	// MasterPID is the process that Salt's pidfile names. It counts only if the caller descends from it, or is known to be OfMaster.
@@ -68,6 +70,11 @@ func Ensure(options Options) (Result, error) {
 	if isRunning && (options.OfMaster || process.Descends(os.Getpid(), options.MasterPID)) {
 		result.MasterPID = options.MasterPID
 	}
+	if result.MasterPID == 0 {
+		if result.Socket = awaitMaster(options); result.Socket != "" {
+			return result, nil
+		}
+	}
 	if err := store.CheckFormat(options.cacheDir()); err != nil {
 		return result, err
 	}
@@ -76,6 +83,7 @@ func Ensure(options Options) (Result, error) {
 		return result, fmt.Errorf("%s. Check that cachedir belongs to the master's user", first)
 	}
 	self, lockPath := Identify(options.Version, result.MasterPID), filepath.Join(options.cacheDir(), "launch.lock")
+	self.PinsDir = options.pinsDir()
 	lock, err := store.Lock(lockPath, 0)
 	if err != nil {
 		// The holder may be a master on another machine, which tries in vain again and again.
@@ -175,6 +183,9 @@ func shouldReplace(running, self bridge.Identity) bool {
 	if self.MasterPID != 0 && running.MasterPID != self.MasterPID {
 		return true
 	}
+	if running.MasterPID == 0 && self.PinsDir != "" && running.PinsDir != self.PinsDir {
+		return true
+	}
 	return running.Build != self.Build && (running.MasterPID == 0 || running.Executable == self.Executable)
 }
 
@@ -196,7 +207,8 @@ func spawn(options Options, self bridge.Identity) (socket string, err error) {
 	}
 	defer stderr.Close()
 	cmd := exec.Command(self.Executable, "daemon",
-		"--cache", options.cacheDir(), "--socket", socket, "--master-pid", strconv.Itoa(self.MasterPID))
+		"--cache", options.cacheDir(), "--socket", socket, "--master-pid", strconv.Itoa(self.MasterPID),
+		"--pins", self.PinsDir, "--conf-file", options.ConfFile)
 	cmd.Env, cmd.Stderr = daemonEnvironment(), stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"net/url"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -12,6 +13,16 @@ import (
 // cacheDir is this master's own part of cachedir, which several masters may share.
 func (o Options) cacheDir() string {
 	return filepath.Join(o.CacheDir, "gitsnap", shortHash(filepath.Clean(o.SockDir)+"\x00"+o.ClusterMember))
+}
+
+// pinsDir is this master's own part of pki_dir, which several masters may share.
+func (o Options) pinsDir() string {
+	if o.PKIDir == "" {
+		return ""
+	}
+	host, _ := os.Hostname() // sock_dir alone then tells masters apart
+	name := url.PathEscape(host) + "-" + shortHash(filepath.Clean(o.SockDir)+"\x00"+o.ClusterMember)
+	return filepath.Join(o.PKIDir, "gitsnap", "pins", name)
 }
 
 // sockets lists where the daemon may listen. The second place is for a user who cannot write to sock_dir.

@@ -107,12 +107,6 @@ func (l *lease) describe(j *job) bridge.Run {
 	return described
 }
 
-// The halves of the config, as bridge.Commits names them.
-const (
-	Fileserver = "fileserver"
-	Pillar     = "pillar"
-)
-
 // Use records that a minion was served from a commit of a generation, under the keys of bridge.Commits.
 func (r *Runs) Use(id, generation, half, remote, key, commit string) {
 	r.mu.Lock()

@@ -181,7 +181,7 @@ func TestAPublishedRunBeginsWithItsFirstRequestOfAnyKind(t *testing.T) {
 func TestSaltCallKeepsToThePillarThatItBeganWith(t *testing.T) {
 	s := newStory(t)
 	s.gets(1, pillar)
-	s.Use("web1", "1", lease.Pillar, "data", "master", "abc")
+	s.Use("web1", "1", bridge.KindPillar, "data", "master", "abc")
 	s.push()
 	s.restartAfter(0)
 	s.gets(1, start, bridge.StepEnvs, files, pillar)

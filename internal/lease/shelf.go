@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"gitsnap/internal/pin"
+	"gitsnap/internal/deploy/pin"
 	"gitsnap/internal/store"
 )
 
@@ -26,7 +26,13 @@ const pinsKey = "pins"
 type Generation struct {
 	// Manifests is keyed by store. One that was never fetched has nil.
 	Manifests map[string]*store.Manifest
-	Pins      *pin.Set
+	Decided
+}
+
+// Decided is the part of a generation that operators have decided.
+type Decided struct {
+	Pins    *pin.Set    `json:"pins"`
+	Instead pin.Instead `json:"instead,omitempty"`
 }
 
 // Shelf keeps generations under names that follow from their content, also on
@@ -65,7 +71,7 @@ func OpenShelf(dir store.Dir, now time.Time) *Shelf {
 		item := &shelved{generation: Generation{Manifests: map[string]*store.Manifest{}}, used: now}
 		isWhole := store.ReadJSON(s.path("generations", name), &item.names) == nil && NameOf(item.names) == name
 		for key, part := range item.names {
-			if pins := &item.generation.Pins; key == pinsKey {
+			if pins := &item.generation.Decided; key == pinsKey {
 				isWhole = isWhole && store.ReadJSON(s.path(pinsKey, part), pins) == nil && NameOf(*pins) == part
 				continue
 			}
@@ -108,12 +114,12 @@ func (s *Shelf) Keep(generation Generation, now time.Time) (name string, err err
 		}
 	}
 	if generation.Pins != nil {
-		names[pinsKey] = NameOf(generation.Pins)
+		names[pinsKey] = NameOf(generation.Decided)
 	}
 	name = NameOf(names)
 	if s.kept[name] == nil {
 		if generation.Pins != nil {
-			err = s.dir.WriteJSON(s.path(pinsKey, names[pinsKey]), store.Disposable, generation.Pins)
+			err = s.dir.WriteJSON(s.path(pinsKey, names[pinsKey]), store.Disposable, generation.Decided)
 		}
 		for key, manifest := range generation.Manifests {
 			if _, missing := os.Stat(s.path("manifests", names[key])); manifest != nil && missing != nil {
@@ -145,8 +151,8 @@ func (s *Shelf) Names() []string {
 	return slices.Collect(maps.Keys(s.kept))
 }
 
-// Manifests returns what the generations have under a key, their pins included.
-func (s *Shelf) Manifests(key string) []*store.Manifest {
+// Manifests returns what the generations have of a store, their pins included.
+func (s *Shelf) Manifests(key, lineage string) []*store.Manifest {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	manifests := map[*store.Manifest]bool{}
@@ -154,7 +160,7 @@ func (s *Shelf) Manifests(key string) []*store.Manifest {
 		if manifest := item.generation.Manifests[key]; manifest != nil {
 			manifests[manifest] = true
 		}
-		if tips := item.generation.Pins.Tips(key); tips != nil {
+		if tips := item.generation.Pins.Tips(lineage); tips != nil {
 			manifests[store.Holding(tips)] = true
 		}
 	}

@@ -237,7 +237,7 @@ func (t *Tickets) act(repeat bridge.Repeat, answer *Answer) {
 	if answer.Path == "" {
 		return
 	}
-	t.runs.Use(repeat.Minion, answer.Generation, Fileserver, answer.Remote, answer.Env, answer.Commit)
+	t.runs.Use(repeat.Minion, answer.Generation, bridge.KindFileserver, answer.Remote, answer.Env, answer.Commit)
 	if repeat.Offset < 0 {
 		t.transfers.hashed(download, file, at)
 	} else {

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"gitsnap/bridge"
+	"gitsnap/internal/deploy/pin"
 	"gitsnap/internal/lease"
-	"gitsnap/internal/pin"
 	"gitsnap/internal/store"
 )
 
@@ -189,7 +189,7 @@ func TestTheShelfKeepsWhatIsHeldAcrossARestart(t *testing.T) {
 	shelf := lease.OpenShelf(dir, now)
 	held := lease.Generation{
 		Manifests: map[string]*store.Manifest{"a": manifest("1"), "b": manifest("b"), "never fetched": nil},
-		Pins:      &pin.Set{Format: 1, Envs: map[string]pin.Pin{"base": {Until: 3}}},
+		Decided:   lease.Decided{Pins: &pin.Set{Envs: map[string]pin.Pin{"base": {Until: 3}}}, Instead: pin.Instead{"a": {"base": {Ref: "main"}}}},
 	}
 	heldName, err := shelf.Keep(held, now)
 	require.NoError(t, err)

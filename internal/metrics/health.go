@@ -17,10 +17,10 @@ func health(status func() bridge.Report[bridge.Status]) http.HandlerFunc {
 		report := status()
 		var fatal, minor []string
 		if len(report.Errors) > 0 {
-			fatal = append(fatal, "the config has an error")
+			fatal = append(fatal, "the config has an error, or the pins or the cache cannot be read")
 		}
 		for remote, status := range report.Entries() {
-			if isUnavailable(status) {
+			if len(status.Refuses) > 0 {
 				fatal = append(fatal, fmt.Sprintf("%s %s has nothing to serve", remote.Kind, remote.Label))
 			} else if status.State != bridge.StateOK {
 				minor = append(minor, fmt.Sprintf("%s %s is %s", remote.Kind, remote.Label, status.State))

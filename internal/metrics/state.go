@@ -61,7 +61,7 @@ func (g gauges) remote(remote bridge.Entry, status bridge.Status, options Remote
 		g.set(name, help, value, append(labels, "kind", remote.Kind, "remote", remote.Label)...)
 	}
 	set("remote_failing", "Whether the last fetch failed, or a ref is missing or refused.", oneIf(status.State == bridge.StateFailing))
-	set("remote_unavailable", "Whether a remote that is not optional has nothing to serve.", oneIf(isUnavailable(status)))
+	set("remote_unavailable", "Whether the remote makes minions' requests fail.", oneIf(len(status.Refuses) > 0))
 	set("remote_locked", "Whether fileserver.lock holds the remote.", oneIf(status.LockedSince != ""))
 	set("remote_served_refs", "Environments, or for pillar refs, that the remote serves.", float64(len(status.Commits)))
 	set("remote_refused_refs", "Branches and tags whose newest commits failed a check, and are not served.", float64(options.Refused()))
@@ -90,10 +90,6 @@ func foremost(commits map[string]string, named []string) []string {
 		}
 	}
 	return chosen
-}
-
-func isUnavailable(status bridge.Status) bool {
-	return status.State != bridge.StateOK && len(status.Commits) == 0 && !status.Optional
 }
 
 type gauges chan<- prometheus.Metric

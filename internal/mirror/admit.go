@@ -50,13 +50,30 @@ func (w *Warden) AwaitAdmit(tip store.Tip) (store.Ref, error) {
 	}
 }
 
-// Readmit is Admit for a commit that was served under this guard, and so has passed the command.
-func (w *Warden) Readmit(tip store.Tip) (store.Ref, error) {
+// Readmit is Admit for a commit that has been served. Only its signature can refuse it: if the validate command
+// fails on it, the Ref has the commit and the Problem. wasValidated says that it was served under this very guard.
+func (w *Warden) Readmit(tip store.Tip, wasValidated bool) (store.Ref, error) {
+	ref := tip.Ref()
 	if w == nil {
-		return tip.Ref(), nil
+		return ref, nil
 	}
-	verdict, err := w.verdictWithoutCommand(tip, true)
-	return refOf(tip, verdict), err
+	verdict, err := w.verdictWithoutCommand(tip, wasValidated)
+	switch {
+	case err != nil:
+		return store.Ref{}, err
+	case verdict.Refusal != "":
+		signed, err := w.checkSignature(tip, signature.Load(w.guard().Signers))
+		if err != nil || signed.Refusal != "" {
+			return store.Ref{Problem: signed.Problem(tip)}, err
+		}
+		ref.Problem, ref.Output = verdict.Problem(tip), verdict.Output
+	case w.awaitsCommand(verdict):
+		_, err := w.startCheck(tip, ByOperator)
+		if ref.Pending = err == nil; err != nil {
+			ref.Problem = err.Error()
+		}
+	}
+	return ref, nil
 }
 
 func (w *Warden) admit(tip store.Tip, asker Asker) (store.Ref, *Attempt, error) {
@@ -96,17 +113,9 @@ func (w *Warden) verdictWithoutCommand(tip store.Tip, wasValidated bool) (store.
 	if isPublished && published.Trust == trust.Digest() {
 		return published, nil
 	}
-	verdict, isKnown := w.signed.Get(tip.Object)
-	if !isKnown || verdict.Trust != trust.Digest() {
-		refusals, err := w.repo.checkSignatures(w.ctx, trust, []store.Tip{tip})
-		if err != nil {
-			return verdict, cannotCheck(tip, err)
-		}
-		verdict = store.Verdict{Trust: trust.Digest(), Refusal: refusals[0]}
-		w.signed.Add(tip.Object, verdict)
-	}
-	if verdict.Refusal != "" {
-		return verdict, nil
+	verdict, err := w.checkSignature(tip, trust)
+	if err != nil || verdict.Refusal != "" {
+		return verdict, err
 	}
 	if wasValidated || slices.Contains(manifest.Validated(w.policy), tip.Commit) {
 		verdict.Validated = true
@@ -117,6 +126,19 @@ func (w *Warden) verdictWithoutCommand(tip store.Tip, wasValidated bool) (store.
 		run = published
 	}
 	return run, nil
+}
+
+func (w *Warden) checkSignature(tip store.Tip, trust signature.Trust) (store.Verdict, error) {
+	if verdict, isKnown := w.signed.Get(tip.Object); isKnown && verdict.Trust == trust.Digest() {
+		return verdict, nil
+	}
+	refusals, err := w.repo.checkSignatures(w.ctx, trust, []store.Tip{tip})
+	if err != nil {
+		return store.Verdict{}, cannotCheck(tip, err)
+	}
+	verdict := store.Verdict{Trust: trust.Digest(), Refusal: refusals[0]}
+	w.signed.Add(tip.Object, verdict)
+	return verdict, nil
 }
 
 func cannotCheck(tip store.Tip, err error) error {

@@ -41,3 +41,15 @@ func (r *Repo) HasWhole(tip store.Tip) (isWhole bool, err error) {
 	})
 	return isWhole, err
 }
+
+// Describe leaves out the commits that are not in the cache.
+func (r *Repo) Describe(commits []store.ID) (described map[store.ID]worker.Description, err error) {
+	if len(commits) == 0 || r.Manifest() == nil {
+		return nil, nil
+	}
+	err = r.read(func(packs worker.Packs) (err error) {
+		described, err = r.registry.readers.Describe(r.registry.ctx, worker.AncestryRequest{Packs: packs, Of: commits})
+		return err
+	})
+	return described, err
+}

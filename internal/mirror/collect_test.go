@@ -39,7 +39,7 @@ func TestALargeStoreIsNotWalkedAtEachCollection(t *testing.T) {
 	registry := mirror.NewRegistry(mirror.Options{
 		StoresDir: filepath.Join(dir, "stores"), SocketDir: dir, Log: slog.New(slog.DiscardHandler),
 		OwnsCache: func() bool { return true }, OnChange: func() {}, Observe: func(*mirror.Mirror, time.Duration, error) {},
-		Holds:      func(string) ([]*store.Manifest, []store.ID) { return nil, nil },
+		Holds:      func(string, string) ([]*store.Manifest, []store.ID) { return nil, nil },
 		Remembered: func(string) *store.Manifest { return store.Holding(nil) }, IsPinned: func(string) bool { return false },
 	})
 	defer registry.Close()

@@ -52,3 +52,11 @@ func (m *Mirror) FindCommit(manifest *store.Manifest, prefix string, named bool,
 	}
 	return tip, nil
 }
+
+// Deepen has the whole history fetched, whatever the depth. It returns nil if that is here, or was asked for before.
+func (m *Mirror) Deepen() *Attempt {
+	if manifest := m.Manifest(); manifest == nil || !manifest.Shallow || m.wantsHistory.Swap(true) {
+		return nil
+	}
+	return m.Update()
+}

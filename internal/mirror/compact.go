@@ -129,5 +129,5 @@ func (m *Mirror) replacePacks() error {
 // keepingHeld asks for the staged packs, and whatever else of the published ones is in use.
 func (r *Repo) keepingHeld(staged []string) worker.RepackRequest {
 	manifest := r.Manifest()
-	return worker.RepackRequest{Join: staged, Packs: r.packsOf(manifest), Keep: r.roots(r.registry.Remembered(r.Key)), WithHistory: !manifest.Shallow}
+	return worker.RepackRequest{Join: staged, Packs: r.packsOf(manifest), Keep: r.roots(r.registry.Remembered(r.Lineage())), WithHistory: !manifest.Shallow}
 }

@@ -47,7 +47,7 @@ func (m *Mirror) newDownload(scope scope) *download {
 		d.tips = tipsByObject(manifest.Refs)
 	}
 	if scope == afresh {
-		maps.DeleteFunc(d.tips, func(_ store.ID, tip store.Tip) bool { return !tip.Unfetched })
+		maps.DeleteFunc(d.tips, func(_ store.ID, tip store.Tip) bool { return !tip.Unfetched || manifest.Inherited != "" })
 	} else {
 		d.base.Names = manifest.Packs
 	}

@@ -3,7 +3,6 @@ package mirror
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -60,7 +59,7 @@ func (m *Mirror) fetchRefs(ctx context.Context, parts *composition) error {
 			}
 			return m.publishDownload(ctx, d, scope, parts)
 		}
-		if m.Manifest() == nil || m.store.IsDamaged() || !m.store.Intact() || m.lacksHistory() {
+		if m.needsAllAfresh() {
 			return try(afresh)
 		}
 		switch err := try(incremental); {
@@ -75,15 +74,15 @@ func (m *Mirror) fetchRefs(ctx context.Context, parts *composition) error {
 	})
 }
 
-// lacksHistory is true if another config fetched the store with a depth, and this one has none.
-func (m *Mirror) lacksHistory() bool {
+// needsAllAfresh is also true for packs that were fetched with a depth, or under other options, than this config has.
+func (m *Mirror) needsAllAfresh() bool {
 	manifest := m.Manifest()
-	return manifest != nil && manifest.Shallow && m.source.Depth == 0
+	return manifest == nil || m.store.IsDamaged() || !m.store.Intact() || manifest.Inherited != "" || manifest.Shallow && m.depth() == 0
 }
 
 // depth is 0 for a store that has the whole history, on which another config may count.
 func (m *Mirror) depth() int {
-	if manifest := m.Manifest(); manifest != nil && !manifest.Shallow {
+	if manifest := m.Manifest(); manifest != nil && !manifest.Shallow || m.wantsHistory.Load() {
 		return 0
 	}
 	return m.source.Depth
@@ -135,9 +134,6 @@ func (m *Mirror) publishDownload(ctx context.Context, d *download, scope scope, 
 		return err
 	}
 	m.surveyed.add(m.Manifest(), d.surveyed)
-	if before == nil || !maps.Equal(before.Refs, fetched.Refs) {
-		m.registry.Log.Info(fmt.Sprintf("remote %s: fetched changes; it has %d refs", m.source.URL, len(fetched.Refs)))
-	}
 	return nil
 }
 

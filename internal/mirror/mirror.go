@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"gitsnap/internal/config"
@@ -29,6 +30,8 @@ type Mirror struct {
 	markWarm func()
 	begin    sync.Once
 
+	// wantsHistory sets the depth aside, for a pin that lies below it.
+	wantsHistory atomic.Bool
 	// setbacks is guarded by the Repo's turn.
 	setbacks map[worker.Part]setback
 
@@ -103,7 +106,7 @@ func (m *Mirror) Poll(remote *config.Remote) *Attempt {
 		check := m.store.LastCheck()
 		age := time.Since(check.LastSuccess)
 		m.cold = m.health.attempts == 0 &&
-			(m.Manifest() == nil || check.Failed || age < 0 || age >= remote.Interval || m.store.IsDamaged() || !m.store.Intact() || m.lacksHistory())
+			(check.Failed || age < 0 || age >= remote.Interval || m.needsAllAfresh())
 		if m.cold {
 			time.AfterFunc(m.registry.ColdWait, m.markWarm)
 		} else {

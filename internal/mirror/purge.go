@@ -1,9 +1,11 @@
 package mirror
 
 import (
-	"slices"
+	"errors"
+	"path/filepath"
 
 	"gitsnap/internal/config"
+	"gitsnap/internal/store"
 	"gitsnap/internal/worker"
 )
 
@@ -24,11 +26,35 @@ func (m *Mirror) Purge() error {
 	return m.describe(worker.AsFailure(err))
 }
 
-// forgetUnusedPolicies drops the last-good pointers of configs that have been edited since.
+// forgetUnusedPolicies drops the last-good pointers and named refs of configs that have been edited since.
 func (r *Repo) forgetUnusedPolicies() error {
 	r.registry.mu.Lock()
 	defer r.registry.mu.Unlock()
-	return r.store.RetainOnly(func(policy config.Policy) bool {
-		return slices.ContainsFunc(r.remotes, func(remote *config.Remote) bool { return remote.Policy == policy })
-	})
+	named := map[config.Policy][]string{}
+	for _, remote := range r.remotes {
+		named[remote.Policy] = append(named[remote.Policy], remote.KeptRefs...)
+	}
+	return r.store.RetainOnly(named)
+}
+
+// RemoveUnused removes at once the stores that no config uses. It returns the directories of those that a pin or a lock keeps.
+func (r *Registry) RemoveUnused(keep Retention) (pinned []string, err error) {
+	keys, err := store.List(r.StoresDir)
+	var unused []string
+	r.mu.Lock()
+	for _, key := range keys {
+		if repo := r.repos[key]; repo == nil || len(repo.remotes) == 0 {
+			unused = append(unused, key)
+			store.Dir(filepath.Join(r.StoresDir, key)).Expire()
+		}
+	}
+	r.mu.Unlock()
+	err = errors.Join(err, r.Collect(keep))
+	for _, key := range unused {
+		dir := filepath.Join(r.StoresDir, key)
+		if frozen, _ := store.Dir(dir).Frozen(); frozen != nil || r.IsPinned(key) {
+			pinned = append(pinned, dir)
+		}
+	}
+	return pinned, err
 }

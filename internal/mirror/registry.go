@@ -37,9 +37,9 @@ type Options struct {
 	// Observe is told how each fetch went, before anyone who waits for it.
 	Observe func(m *Mirror, took time.Duration, err error)
 	// Holds returns the older manifests of a store that are still served, and the blobs that are being downloaded.
-	Holds func(key string) ([]*store.Manifest, []store.ID)
+	Holds func(key, lineage string) ([]*store.Manifest, []store.ID)
 	// Remembered returns the commits that a store's packs are to keep although they are not served.
-	Remembered func(key string) *store.Manifest
+	Remembered func(lineage string) *store.Manifest
 	// IsPinned keeps a store that no config uses.
 	IsPinned func(key string) bool
 }

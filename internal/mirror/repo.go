@@ -64,14 +64,8 @@ func newRepo(registry *Registry, key string, opened *store.Store) *Repo {
 // Manifest returns what is published, or nil before the first fetch.
 func (r *Repo) Manifest() *store.Manifest { return r.store.Current() }
 
-// Locked returns what the fileserver is held at, or nil.
-func (r *Repo) Locked() *store.Frozen { return r.store.Frozen() }
-
-// Lock holds the fileserver at what is published now, and reports whether that is news.
-func (r *Repo) Lock() (bool, error) { return r.store.Freeze() }
-
-// Unlock reports whether there was a lock.
-func (r *Repo) Unlock() (bool, error) { return r.store.Thaw() }
+// Lineage is that of the store.
+func (r *Repo) Lineage() string { return r.store.Lineage() }
 
 func (r *Repo) url() string {
 	if manifest := r.Manifest(); manifest != nil {

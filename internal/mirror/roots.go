@@ -14,10 +14,7 @@ import (
 func (r *Repo) held() ([]*store.Manifest, []store.ID) {
 	// The newest comes first: a hold that is taken after this line is on it, or on a later one.
 	manifests := []*store.Manifest{r.Manifest()}
-	if frozen := r.Locked(); frozen != nil {
-		manifests = append(manifests, frozen.Manifest)
-	}
-	leased, blobs := r.registry.Holds(r.Key)
+	leased, blobs := r.registry.Holds(r.Key, r.Lineage())
 	return slices.DeleteFunc(append(manifests, leased...), func(m *store.Manifest) bool { return m == nil }), blobs
 }
 

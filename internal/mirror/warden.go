@@ -117,10 +117,6 @@ func (w *Warden) Review(recheck bool) *Attempt {
 // tips are judged and checkNamed has returned, or at the readers' deadline.
 func (w *Warden) FirstVerdicts(m *Mirror, polled *Attempt, checkNamed func()) <-chan struct{} {
 	done := make(chan struct{})
-	if w == nil && polled == nil {
-		close(done)
-		return done
-	}
 	deadline := time.Now().Add(m.registry.ColdWait)
 	go func() {
 		defer close(done)

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 )
 
 // Process is one process. Its start time tells it from a later one with the same id.
@@ -51,6 +52,27 @@ func Descends(pid, ancestor int) bool {
 	return pid > 0
 }
 
+// Command is a process and its command line.
+type Command struct {
+	PID, UID int
+	Args     []string
+}
+
+// WithVerb returns the processes whose first argument is verb.
+func WithVerb(verb string) (commands []Command) {
+	dirs, _ := filepath.Glob("/proc/[0-9]*")
+	for _, dir := range dirs {
+		line, _ := os.ReadFile(dir + "/cmdline") // it may have ended
+		args := strings.Split(string(line), "\x00")
+		var owner syscall.Stat_t
+		if len(args) > 1 && args[1] == verb && syscall.Stat(dir, &owner) == nil {
+			pid, _ := strconv.Atoi(filepath.Base(dir))
+			commands = append(commands, Command{pid, int(owner.Uid), args})
+		}
+	}
+	return commands
+}
+
 // Holders returns the processes that have a file open, and whose first argument is verb.
 func Holders(path, verb string) []int {
 	file, err := os.Stat(path)
@@ -58,19 +80,13 @@ func Holders(path, verb string) []int {
 		return nil
 	}
 	var holders []int
-	dirs, _ := filepath.Glob("/proc/[0-9]*")
-	for _, dir := range dirs {
-		command, _ := os.ReadFile(dir + "/cmdline") // it may have ended
-		if args := strings.Split(string(command), "\x00"); len(args) < 2 || args[1] != verb {
-			continue
-		}
-		descriptors, _ := filepath.Glob(dir + "/fd/*")
+	for _, command := range WithVerb(verb) {
+		descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", command.PID))
 		if slices.ContainsFunc(descriptors, func(descriptor string) bool {
 			open, err := os.Stat(descriptor)
 			return err == nil && os.SameFile(file, open)
 		}) {
-			pid, _ := strconv.Atoi(filepath.Base(dir))
-			holders = append(holders, pid)
+			holders = append(holders, command.PID)
 		}
 	}
 	return holders

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 )
 
 // Durability says whether a write must survive a power cut.
@@ -132,4 +133,12 @@ func syncDirs(paths ...string) error {
 		}
 	}
 	return nil
+}
+
+// RootCause drops the name of a temporary file, which would make each warning a new one.
+func RootCause(err error) error {
+	if errno, found := errors.AsType[syscall.Errno](err); found {
+		return errno
+	}
+	return err
 }

@@ -6,7 +6,7 @@ import (
 )
 
 // Format is the version of the on-disk layout.
-const Format = 1
+const Format = 2
 
 type versioned struct {
 	Format int `json:"format"`
@@ -17,9 +17,16 @@ func formatFile(cacheDir string) string { return filepath.Join(cacheDir, "format
 // CheckFormat refuses a daemon's cache that a newer release has taken over.
 func CheckFormat(cacheDir string) error { return checkFormat(cacheDir, formatFile(cacheDir)) }
 
+// FormatOf returns the version that a daemon's cache was last used with, or 0 for a new one.
+func FormatOf(cacheDir string) int {
+	var found versioned
+	_ = ReadJSON(formatFile(cacheDir), &found) // it is then 0
+	return found.Format
+}
+
 // RecordFormat is best effort, since each manifest has the version too.
 func RecordFormat(cacheDir string, temp Dir) {
-	if ReadJSON(formatFile(cacheDir), &versioned{}) != nil {
+	if FormatOf(cacheDir) != Format {
 		_ = temp.WriteJSON(formatFile(cacheDir), Disposable, versioned{Format})
 	}
 }

@@ -19,6 +19,14 @@ func ParseID(text string) (ID, error) {
 
 func (id ID) String() string { return hex.EncodeToString(id[:]) }
 
+// Text is String, but empty for the zero id.
+func (id ID) Text() string {
+	if id.IsZero() {
+		return ""
+	}
+	return id.String()
+}
+
 // Short is the form for messages.
 func (id ID) Short() string { return id.String()[:7] }
 

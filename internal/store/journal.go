@@ -47,7 +47,7 @@ func OpenJournal[V any](dir Dir, name string) (*Journal[V], map[string]*V) {
 	for text := range bytes.Lines(data) {
 		var line journalLine[V]
 		switch {
-		case json.Unmarshal(text, &line) != nil || line.Format != Format:
+		case json.Unmarshal(text, &line) != nil || line.Format < 1 || line.Format > Format:
 		case line.Value == nil:
 			delete(values, line.Key)
 		default:

@@ -19,6 +19,10 @@ type Manifest struct {
 	Packs []string `json:"packs"`
 	// Shallow says that the packs were fetched with a depth, and lack older commits.
 	Shallow bool `json:"shallow,omitempty"`
+	// Born tells this store from an earlier one of its key, whose commits it may lack. Format 1 has none.
+	Born string `json:"born,omitempty"`
+	// Inherited is the lineage of the store that the packs were taken from. They were fetched under other options, and are to be replaced.
+	Inherited string `json:"inherited,omitempty"`
 	// Refs is what the remote held at the last fetch.
 	Refs     map[string]Tip `json:"refs"`
 	Retained []Retained     `json:"retained,omitempty"`
@@ -99,7 +103,7 @@ func (m *Manifest) Tips() iter.Seq2[string, Tip] {
 // A pointer kept for a name that only another config uses is not among them.
 func (m *Manifest) Served(policy config.Policy, named []string) map[string]Ref {
 	served := make(map[string]Ref, len(m.Refs))
-	for name, tip := range m.servedTips(policy, named) {
+	for name, tip := range m.ServedTips(policy, named) {
 		served[name] = tip.Ref()
 	}
 	verdicts := m.Verdicts(policy)
@@ -121,7 +125,8 @@ func (m *Manifest) Served(policy config.Policy, named []string) map[string]Ref {
 	return served
 }
 
-func (m *Manifest) servedTips(policy config.Policy, named []string) map[string]Tip {
+// ServedTips is Served for the refs that have a commit.
+func (m *Manifest) ServedTips(policy config.Policy, named []string) map[string]Tip {
 	tips := make(map[string]Tip, len(m.Refs))
 	for name, tip := range m.Refs {
 		if m.accepts(policy, name) {
@@ -168,7 +173,7 @@ func (m *Manifest) inherit(previous *Manifest, policies []Retained) {
 		next := old
 		next.LastGood, next.Verdicts = lastGood, m.verdictsOnRefs(old.Verdicts)
 		m.Retained = append(m.Retained, next)
-		for name, tip := range previous.servedTips(old.Policy, old.Named) {
+		for name, tip := range previous.ServedTips(old.Policy, old.Named) {
 			if m.needsLastGood(old.Policy, old.Named, name) {
 				lastGood[name] = tip
 			}

@@ -28,12 +28,10 @@ type Store struct {
 
 	ownsCache func() bool
 	current   atomic.Pointer[Manifest]
-	frozen    atomic.Pointer[Frozen]
 	damaged   atomic.Bool
 
 	mu           sync.Mutex // serialises manifest writes
 	manifestFile sealed
-	frozenFile   *Record[Frozen]
 	// pending waits for the first manifest.
 	pending []Retained
 
@@ -68,7 +66,6 @@ func Open(dir Dir, ownsCache func() bool) (*Store, error) {
 	store := &Store{
 		Dir: dir, ownsCache: ownsCache,
 		manifestFile: sealed{dir: dir, path: dir.manifest(), ownsCache: ownsCache},
-		frozenFile:   NewRecord[Frozen](dir, frozenName, ownsCache),
 	}
 	manifest, err := read(&store.manifestFile, func(m *Manifest) bool { return m.Format <= Format && len(m.Refs) > 0 })
 	switch {
@@ -84,7 +81,7 @@ func Open(dir Dir, ownsCache func() bool) (*Store, error) {
 	}
 	_ = os.RemoveAll(dir.Temp())
 	store.sweepPacks()
-	return store, store.readFrozen()
+	return store, nil
 }
 
 // Current returns the published manifest, or nil before the first fetch.
@@ -125,18 +122,23 @@ func (s *Store) Retain(policy config.Policy, named []string) error {
 	return err
 }
 
-// RetainOnly undoes Retain for the other policies.
-func (s *Store) RetainOnly(isUsed func(config.Policy) bool) error {
+// RetainOnly undoes Retain for all but these policies and their named refs.
+func (s *Store) RetainOnly(named map[config.Policy][]string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.Current() == nil {
+	current := s.Current()
+	if current == nil {
 		return nil
 	}
-	next := *s.Current()
-	next.Retained = slices.DeleteFunc(slices.Clone(next.Retained), func(r Retained) bool { return !isUsed(r.Policy) })
-	if len(next.Retained) == len(s.Current().Retained) {
-		return nil
+	var policies []Retained
+	for _, retained := range current.Retained {
+		if names, isUsed := named[retained.Policy]; isUsed {
+			retained.Named = slices.Compact(slices.Sorted(slices.Values(names)))
+			policies = append(policies, retained)
+		}
 	}
+	next := *current
+	next.inherit(current, policies)
 	return s.swap(&next)
 }
 
@@ -156,18 +158,21 @@ func (s *Store) Publish(fetched Fetched) (err error) {
 		}()
 	}
 	if fetched.Staged != "" {
-		name, err := s.install(fetched.Staged)
+		name, err := s.install(fetched.Staged, Move)
 		if err != nil {
 			return err
 		}
 		next.Packs = append(next.Packs, name)
 	}
 	if current := s.Current(); current == nil {
-		next.Retained = s.pending
+		next.Retained, next.Born = s.pending, newBirth()
 	} else if current.Head == next.Head && slices.Equal(current.Packs, next.Packs) && maps.Equal(current.Refs, next.Refs) {
 		return nil
 	} else {
 		next.inherit(current, current.Retained)
+		if next.Born = current.Born; len(fetched.Keep) > 0 {
+			next.Inherited = current.Inherited
+		}
 	}
 	return s.swap(next)
 }
@@ -176,7 +181,7 @@ func (s *Store) Publish(fetched Fetched) (err error) {
 func (s *Store) ReplacePacks(from int, staged string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	name, err := s.install(staged)
+	name, err := s.install(staged, Move)
 	if err != nil {
 		return err
 	}
@@ -187,6 +192,7 @@ func (s *Store) ReplacePacks(from int, staged string) error {
 
 // swap removes the packs that next drops. A reader that misses one tries again with the new manifest.
 func (s *Store) swap(next *Manifest) error {
+	next.Format = Format
 	if err := s.manifestFile.write(next); err != nil {
 		return err
 	}
@@ -195,11 +201,11 @@ func (s *Store) swap(next *Manifest) error {
 	return nil
 }
 
-func (s *Store) install(staged string) (string, error) {
+func (s *Store) install(from string, place func(from, to string) error) (string, error) {
 	// A name is never reused, so no worker can hold a stale file under it.
 	name := strings.ToLower(rand.Text())
 	for _, ext := range []string{IndexExt, PackExt} {
-		if err := Move(staged+ext, s.Dir.Pack(name)+ext); err != nil {
+		if err := place(from+ext, s.Dir.Pack(name)+ext); err != nil {
 			return "", err
 		}
 	}

@@ -34,7 +34,6 @@ func TestAStoreThatLostItsCacheChangesNothingOfItsSuccessor(t *testing.T) {
 
 	for _, outdated := range []*store.Store{fetched, empty} {
 		_, _ = outdated.Tidy(time.Hour)
-		_, _ = outdated.Freeze()
 		assert.Error(t, publish(t, outdated, 3))
 	}
 
@@ -42,5 +41,4 @@ func TestAStoreThatLostItsCacheChangesNothingOfItsSuccessor(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, successor.Current(), onDisk.Current())
 	assert.True(t, onDisk.Intact())
-	assert.Nil(t, onDisk.Frozen())
 }

@@ -10,17 +10,11 @@ import (
 	"time"
 )
 
-// Mend rewrites the manifest and the lock from memory where the disk differs, and says what it mended.
+// Mend rewrites the manifest from memory where the disk differs, and says what it mended.
 func (s *Store) Mend() ([]string, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.mend()
-}
-
-func (s *Store) mend() ([]string, error) {
-	manifest, err := s.manifestFile.mend()
-	frozen, frozenErr := s.frozenFile.Mend()
-	return append(manifest, frozen...), errors.Join(err, frozenErr)
+	return s.manifestFile.mend()
 }
 
 // Tidy is Mend, and also removes the packs of failed updates and the files of
@@ -35,7 +29,7 @@ func (s *Store) Tidy(abandoned time.Duration) ([]string, error) {
 			_ = os.Remove(filepath.Join(s.Dir.Temp(), entry.Name()))
 		}
 	}
-	mended, err := s.mend()
+	mended, err := s.manifestFile.mend()
 	if err == nil { // or the manifest on disk might name other packs
 		s.sweepPacks()
 	}
@@ -67,9 +61,12 @@ func (s *Store) MarkDamaged() bool {
 // MarkUsed undoes MarkUnused.
 func (d Dir) MarkUsed() { _ = os.Remove(d.unused()) }
 
+// Expire makes the next MarkUnused find the time up.
+func (d Dir) Expire() { _ = d.WriteJSON(d.unused(), Disposable, time.Time{}) } // on a full disk, its own time stands
+
 // MarkUnused reports whether a store has now been unused for keep, counted from the first such call.
 // So a master that was down for longer loses nothing before it has had the chance to use it.
-// A store that is locked or of a newer format is kept for good.
+// A store of a newer format is kept for good, and so is one with a lock of format 1.
 func (d Dir) MarkUnused(keep time.Duration) (hasExpired bool) {
 	isMissing := func(path string) bool {
 		_, err := os.Stat(path)

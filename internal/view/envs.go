@@ -135,10 +135,7 @@ func (r FileRemote) refsFor(env string) []string {
 
 // resolve returns nil if the remote gives env nothing.
 func (f *Fileserver) resolve(remote FileRemote, env string) (*target, error) {
-	if pin, isPinned := remote.pinned(env); isPinned {
-		return pin.resolve(&remote.Remote)
-	}
-	return f.follow(remote, env)
+	return f.entry(remote).resolve(env)
 }
 
 // follow is resolve by the refs alone.
@@ -202,7 +199,7 @@ func (f *Fileserver) Summary(index int) Summary {
 		return *known
 	}
 	summary := f.summarise(f.remotes[index])
-	if len(summary.Problems) == 0 { // one may be a failure to read the cache, which passes
+	if len(summary.Problems)+len(summary.Pending) == 0 { // a failure to read the cache passes, and so does a check
 		f.parts[index].summary.Store(&summary)
 	}
 	return summary
@@ -222,7 +219,7 @@ func (f *Fileserver) summarise(remote FileRemote) Summary {
 	for _, env := range envs {
 		found, err := f.resolve(remote, env)
 		summary.add(&remote.Remote, env, found, err)
-		if _, isPinned := remote.pinned(env); isPinned {
+		if _, isPinned := remote.Repo.Pins[env]; isPinned {
 			found, err := f.follow(remote, env)
 			summary.addProblem(&remote.Remote, found, err)
 		}
@@ -235,7 +232,7 @@ func (f *Fileserver) advice(remote FileRemote) string {
 	if remote.Optional || !remote.Filter.Allows(config.BaseEnv) {
 		return ""
 	}
-	if found, err := f.resolve(remote, config.BaseEnv); found != nil || err != nil {
+	if found, err := f.follow(remote, config.BaseEnv); found != nil || err != nil {
 		return ""
 	}
 	ref, option := remote.Base, "gitfs_base, or base on this remote"

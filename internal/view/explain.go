@@ -48,9 +48,9 @@ func (f *Fileserver) Explain(env, path string) []Verdict {
 
 func (f *Fileserver) whyNoLayer(remote FileRemote, env string) string {
 	refs := remote.refsFor(env)
-	switch _, isPinned := remote.pinned(env); {
-	case isPinned:
-		return fmt.Sprintf("environment %q is pinned to a time when this remote gave it nothing", env)
+	switch pinned := f.entry(remote).PinnedAs(env); {
+	case pinned != "":
+		return pinnedToNothing(pinned)
 	case !remote.Filter.Allows(env):
 		return fmt.Sprintf("its saltenv_whitelist or saltenv_blacklist filters out environment %q", env)
 	case len(refs) == 0:

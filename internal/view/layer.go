@@ -46,6 +46,9 @@ func (l Layer) Ref() string { return l.target.name }
 // Commit returns the commit that holds the layer.
 func (l Layer) Commit() store.ID { return l.target.Commit }
 
+// Problem says why the ref's newest commit is not this one, or is empty.
+func (l Layer) Problem() string { return l.target.Problem }
+
 // Tip returns that commit as the store keeps it.
 func (l Layer) Tip() store.Tip { return l.target.Tip() }
 

@@ -111,15 +111,8 @@ func PlanPillar(block config.PillarBlock, remotes []PillarRemote, request Pillar
 
 // layer returns nil if the entry is to be skipped.
 func (r PillarRemote) layer(request PillarRequest) (*Layer, error) {
-	var found *target
-	var err error
-	ref := request.ref(r.PillarRemote)
-	pin, isPinned := r.Repo.Pins[request.pinnedAs(r.PillarRemote)]
-	if isPinned {
-		found, err = pin.resolve(&r.Remote)
-	} else {
-		found, err = r.Repo.resolve(&r.Remote, pillarRefTypes, ref, r.Fallback)
-	}
+	entry, env := r.Entry(), request.pinnedAs(r.PillarRemote)
+	found, err := entry.resolve(env)
 	if err != nil {
 		return nil, err
 	}
@@ -127,8 +120,11 @@ func (r PillarRemote) layer(request PillarRequest) (*Layer, error) {
 		if r.Optional || r.followsEnv() {
 			return nil, nil
 		}
+		if pinned := entry.PinnedAs(env); pinned != "" {
+			return nil, remoteError(&r.Remote, fmt.Errorf("%s. Run salt-run gitsnap.pin with one of its commits, or gitsnap.unpin", pinnedToNothing(pinned)))
+		}
 		return nil, remoteError(&r.Remote, fmt.Errorf("it has no branch or tag %q%s. "+
-			"Correct the pillar entry, or give it optional: true", ref, r.Repo.headHint()))
+			"Correct the pillar entry, or give it optional: true", request.ref(r.PillarRemote), r.Repo.headHint()))
 	}
 	layer := new(r.layerAt(found))
 	switch root, err := layer.rootDir(); {

@@ -64,22 +64,21 @@ func (r PillarRemote) requestFor(ref string) PillarRequest {
 	return PillarRequest{}
 }
 
-// addPins shows the pinned commit under each environment's own ref, and what is wrong on either side of a pin.
+// addPins shows what is served under each environment's own ref, and what is wrong on either side of a pin.
 func (r PillarRemote) addPins(summary *Summary) {
 	entry := r.Entry()
-	for _, env := range slices.Sorted(maps.Keys(r.Repo.Pins)) {
-		pin, isPinned := entry.pinned(env)
-		if !isPinned {
+	for _, env := range r.Repo.decidedEnvs() {
+		if !entry.Applies(env) {
 			continue
 		}
 		found, err := entry.follow(env)
 		summary.addProblem(&r.Remote, found, err)
-		found, err = pin.resolve(&r.Remote)
+		found, err = entry.resolve(env)
 		summary.addProblem(&r.Remote, found, err)
 		if ref := (PillarRequest{SaltEnv: env}).ref(r.PillarRemote); r.followsEnv() {
 			delete(summary.Commits, ref)
 			delete(summary.Refs, ref)
-			if pin.Name == ref {
+			if found != nil && found.name == ref {
 				summary.add(&r.Remote, ref, found, nil)
 			}
 		}

@@ -1,7 +1,10 @@
 package view
 
 import (
-	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
 
 	"gitsnap/internal/config"
 	"gitsnap/internal/store"
@@ -13,6 +16,15 @@ type Pin struct {
 	Name string
 	// Ref is nil if the environment is to get nothing from this repository.
 	Ref func() (store.Ref, error)
+	// Lends says that environments which borrow this one's ref get the same, unless they are pinned themselves.
+	Lends bool
+}
+
+// Bad holds the commits that an environment must not get.
+type Bad struct {
+	Commits []store.ID
+	// Instead takes their place. Without its Ref, the environment is refused.
+	Instead Pin
 }
 
 // resolve fails even for an optional remote, since a pin names what must be there.
@@ -30,75 +42,105 @@ func (p Pin) resolve(remote *config.Remote) (*target, error) {
 	return found, nil
 }
 
-// Entry is one entry of the config, of either half, as an environment sees it.
-type Entry struct {
-	follow func(env string) (*target, error)
-	pinned func(env string) (pin Pin, isPinned bool)
-	layer  func(env string, found *target) Layer
-	remote *config.Remote
+// pinned returns the environment's own pin.
+func (e Entry) pinned(env string) (Pin, bool) {
+	pin, isPinned := e.repo.Pins[env]
+	return pin, isPinned && e.Applies(env)
 }
 
-// Entry returns the remote at an index.
-func (f *Fileserver) Entry(index int) Entry {
-	remote := f.remotes[index]
-	return Entry{func(env string) (*target, error) { return f.follow(remote, env) }, remote.pinned, remote.layer, &remote.Remote}
-}
-
-// Entry returns the remote as one of any half.
-func (r PillarRemote) Entry() Entry {
-	return Entry{
-		remote: &r.Remote,
-		follow: func(env string) (*target, error) {
-			if request := (PillarRequest{SaltEnv: env}); request.pinnedAs(r.PillarRemote) == env {
-				return r.Repo.resolve(&r.Remote, pillarRefTypes, request.ref(r.PillarRemote), r.Fallback)
-			}
-			return nil, nil
-		},
-		pinned: func(env string) (Pin, bool) {
-			pin, isPinned := r.Repo.Pins[env]
-			return pin, isPinned && PillarRequest{SaltEnv: env}.pinnedAs(r.PillarRemote) == env
-		},
-		layer: func(_ string, found *target) Layer { return r.layerAt(found) },
-	}
-}
-
-// Served returns nil if the entry gives the environment nothing.
-func (e Entry) Served(env string) (*Layer, error) {
+// resolve decides what the entry gives an environment: its pin, else a rolled-back
+// lender's, else the newest commit of its ref unless that is bad. It returns nil for nothing.
+func (e Entry) resolve(env string) (*target, error) {
 	if pin, isPinned := e.pinned(env); isPinned {
-		found, err := pin.resolve(e.remote)
-		return e.layerOf(env, found), err
+		return pin.resolve(e.remote)
 	}
-	return e.Newest(env)
-}
-
-// Newest is what Served would be without a pin.
-func (e Entry) Newest(env string) (*Layer, error) {
 	found, err := e.follow(env)
-	return e.layerOf(env, found), err
-}
-
-// At returns any commit as the environment would see it.
-func (e Entry) At(env string, tip store.Tip) *Layer {
-	return e.layerOf(env, &target{tip.Ref(), tip.Commit.Short()})
-}
-
-func (e Entry) layerOf(env string, found *target) *Layer {
+	lenders := e.lenders(env, found, err)
+	if lender := e.rolledBack(lenders); lender != "" {
+		found, err = e.repo.Pins[lender].resolve(e.remote)
+	}
 	if found == nil {
+		return nil, err
+	}
+	return e.avoidBad(found, append(lenders, env))
+}
+
+// lenders lists the environments with pins or bad commits whose own ref env borrows, base first.
+func (e Entry) lenders(env string, found *target, err error) (lenders []string) {
+	if refused, isOfRef := errors.AsType[*refError](err); isOfRef {
+		found = refused.target
+	}
+	if found == nil || len(e.repo.Pins)+len(e.repo.Bad) == 0 || e.owns(env, found.name) {
 		return nil
 	}
-	return new(e.layer(env, found))
-}
-
-func (r FileRemote) pinned(env string) (Pin, bool) {
-	pin, isPinned := r.Repo.Pins[env]
-	return pin, isPinned && r.Filter.Allows(env)
-}
-
-// pinnedAs returns the environment whose pin decides what an entry gives to the request.
-func (q PillarRequest) pinnedAs(remote *config.PillarRemote) string {
-	env := q.env(remote)
-	if env == config.DynamicEnv || remote.Ref == config.DynamicEnv && remote.Env != "" {
-		env = ""
+	for _, other := range slices.Concat([]string{config.BaseEnv}, e.repo.decidedEnvs()) {
+		if !slices.Contains(lenders, other) && e.Applies(other) && e.owns(other, found.name) {
+			lenders = append(lenders, other)
+		}
 	}
-	return cmp.Or(env, q.asked())
+	return lenders
+}
+
+// decidedEnvs lists the environments that have a pin or bad commits, sorted.
+func (r *Repo) decidedEnvs() []string {
+	envs := slices.AppendSeq(slices.Collect(maps.Keys(r.Pins)), maps.Keys(r.Bad))
+	slices.Sort(envs)
+	return slices.Compact(envs)
+}
+
+func (e Entry) rolledBack(lenders []string) string {
+	for _, lender := range lenders {
+		if e.repo.Pins[lender].Lends {
+			return lender
+		}
+	}
+	return ""
+}
+
+// badFor returns the first of some environments for which a commit is bad, or "".
+func (e Entry) badFor(envs []string, commit store.ID) string {
+	for _, env := range envs {
+		if slices.Contains(e.repo.Bad[env].Commits, commit) {
+			return env
+		}
+	}
+	return ""
+}
+
+// avoidBad fails even for an optional remote, whose files would otherwise vanish.
+func (e Entry) avoidBad(found *target, envs []string) (*target, error) {
+	env := e.badFor(envs, found.Commit)
+	if env == "" {
+		return found, nil
+	}
+	problem := fmt.Sprintf("commit %s is bad, since environment %q was rolled back from it. "+
+		"Push a fix, or if it was innocent, run salt-run gitsnap.unpin %s force=True", found.Commit.Short(), env, env)
+	instead, _ := e.repo.Bad[env].Instead.resolve(e.remote) // the problem says more
+	if instead == nil || e.badFor(envs, instead.Commit) != "" {
+		return nil, (&target{store.Ref{Problem: problem}, found.name}).problem(e.remote)
+	}
+	instead.name, instead.Problem, instead.Pending = found.name, problem, false
+	return instead, nil
+}
+
+// PinnedAs returns the environment whose pin decides what the entry gives to env, or "".
+func (e Entry) PinnedAs(env string) string {
+	if _, isPinned := e.pinned(env); isPinned {
+		return env
+	}
+	found, err := e.follow(env)
+	return e.rolledBack(e.lenders(env, found, err))
+}
+
+// IsBad reports whether a commit is bad for an environment, or for one whose ref it borrows.
+func (e Entry) IsBad(env string, commit store.ID) bool {
+	if len(e.repo.Bad) == 0 {
+		return false
+	}
+	found, err := e.follow(env)
+	return e.badFor(append(e.lenders(env, found, err), env), commit) != ""
+}
+
+func pinnedToNothing(env string) string {
+	return fmt.Sprintf("environment %q is pinned to a time when this remote gave it nothing", env)
 }

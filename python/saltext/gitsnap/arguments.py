@@ -41,3 +41,20 @@ def number(name: str, value: Any, *, least: int) -> int:
     if isinstance(value, bool) or not str(value).isdecimal() or not least <= int(value) < 2**31:
         raise GitsnapError(f"{name} must be a whole number from {least} up, not {value!r}")
     return int(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    """A mistyped test=Ture must not roll back, nor force=no force."""
+    if value is not None and not isinstance(value, int):
+        raise GitsnapError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def text(opts: Any, name: str, value: Any) -> str:
+    """Take free text from salt-run's command line, since YAML cuts it at # and splits it at :."""
+    words = [word for word in opts.get("arg") or () if isinstance(word, str)]
+    for word in words:
+        key, _, typed = word.partition("=")
+        if key == name and value is not None and salt.utils.args.yamlify_arg(typed) == value:
+            return typed
+    return "" if value is None else str(value)

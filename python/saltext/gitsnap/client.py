@@ -4,6 +4,7 @@ Salt reloads the shims for every loader, so lasting state lives here.
 """
 
 import contextlib
+import logging
 import os
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -13,6 +14,8 @@ import msgpack
 from saltext.gitsnap import launcher, options
 from saltext.gitsnap.connection import PROTOCOL, Connection
 from saltext.gitsnap.errors import GitsnapError
+
+log = logging.getLogger(__name__)
 
 # Below the 60 s after which a minion gives up, so that it gets the refusal.
 _TIMEOUT = 50.0
@@ -27,7 +30,7 @@ class Client:
     def __init__(self, site: launcher.Site, encoded_options: bytes) -> None:
         self.site = site
         self._options = msgpack.unpackb(encoded_options, unicode_errors="surrogateescape")
-        self._config_errors: dict[str, str] | None = None
+        self._configured: dict[str, Any] | None = None
         self.master_pid = _master_pid[0]
         self.reset_after_fork()
 
@@ -79,7 +82,8 @@ class Client:
         connection = Connection(daemon.socket)
         try:
             connection.call("hello", {"protocol": PROTOCOL}, _TIMEOUT)
-            self._config_errors = connection.call("configure", {"options": self._options}, _TIMEOUT)
+            setup = {"options": self._options, "paths": self.site.paths()}
+            self._configured = connection.call("configure", setup, _TIMEOUT)
         except BaseException:
             connection.close()
             raise
@@ -90,11 +94,22 @@ class Client:
             while True:
                 self._idle.pop().close()
 
-    def config_errors(self) -> dict[str, str]:
-        """Return fileserver_error and pillar_error. Only the first call asks the daemon."""
-        if self._config_errors is None:
+    def configured(self) -> dict[str, Any]:
+        """Return what the daemon makes of the options. Only the first call asks it."""
+        if self._configured is None:
             self.call("hello", protocol=PROTOCOL)
-        return self._config_errors or {}
+        return self._configured or {}
+
+    def command(self, op: str, /, **args: Any) -> Any:
+        """Make a person's call whose answer has no place for a warning. Any wait is allowed."""
+        answer = self.call(op, None, **args)
+        if differs := self.difference():
+            log.warning("gitsnap: %s", differs)
+        return answer
+
+    def difference(self) -> str:
+        """After a call, return the warning that the running master has other options, if it has."""
+        return str((self._configured or {}).get("differs", ""))
 
     def has_lost_its_master(self) -> bool:
         """Workers outlive a killed master, and must not bring its daemon back."""

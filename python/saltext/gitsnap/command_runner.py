@@ -6,6 +6,7 @@ So the command and ``salt-run`` cannot differ, and the config's secrets stay in 
 import contextlib
 import json
 import os
+import pwd
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -17,7 +18,7 @@ import salt.loader
 import salt.syspaths
 import salt.utils.verify
 
-from saltext.gitsnap import client, installation, options
+from saltext.gitsnap import client, installation, launcher, options
 from saltext.gitsnap.errors import GitsnapError
 
 _PIPE = 3
@@ -27,7 +28,10 @@ _WHO = "Run this as root or as the {}'s user"
 
 def main(config_dir: str, function: str, arguments: str) -> None:
     with _pipe() as send:
-        _, opts = _load_config(config_dir, "master")
+        try:
+            _, opts = _load_config(config_dir, "master")
+        except _UnloadableError as error:
+            opts = _stand_in(error)
         _become_user(opts, "master")
         runner = _load_runner(opts, function)
         done = threading.Event()
@@ -83,8 +87,31 @@ def _load_config(config_dir: str, role: str) -> tuple[str, Any]:
         else:
             opts = salt.config.minion_config(path, ignore_config_errors=False)
     except SystemExit:
-        raise GitsnapError(f"Salt cannot load {path}. Correct what its message names") from None
+        raise _UnloadableError(path) from None
     return path, opts
+
+
+class _UnloadableError(GitsnapError):
+    def __init__(self, path: str) -> None:
+        super().__init__(f"Salt cannot load {path}. Correct what its message names")
+        self.path = path
+
+
+def _stand_in(error: _UnloadableError) -> Any:
+    """Return options that lead to the master which was started with a file that is now broken."""
+    uids = launcher.users_of_masters(error.path)
+    # Anyone can start a process that looks like a daemon. Root takes only the word of one.
+    if os.geteuid() in uids:
+        uids = {os.geteuid()}
+    if len(uids) != 1:
+        raise error
+    own = {
+        "conf_file": error.path,
+        "user": pwd.getpwuid(uids.pop()).pw_name,
+        "runner_dirs": [os.path.join(os.path.dirname(__file__), "runners")],
+        options.UNREADABLE: True,
+    }
+    return salt.config.apply_master_config(own) | own
 
 
 def _become_user(opts: Any, role: str) -> None:

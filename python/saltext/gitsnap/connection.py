@@ -18,7 +18,7 @@ from saltext.gitsnap.errors import GitsnapError
 
 log = logging.getLogger(__name__)
 
-PROTOCOL = 2
+PROTOCOL = 3
 
 _HEADER = struct.Struct(">I")
 _CREDENTIALS = struct.Struct("iII")

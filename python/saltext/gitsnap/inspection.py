@@ -1,5 +1,6 @@
 """The parts of explain and doctor that only Salt can answer: its other backends and its loader."""
 
+import contextlib
 import os
 import re
 from typing import Any
@@ -12,9 +13,45 @@ from saltext.gitsnap.errors import GitsnapError
 
 DAEMON_FIX = "Check the install, and the owner and the free space of cachedir and sock_dir."
 
+#: What explain and doctor read of Salt's options. None is secret.
+_INSPECTED = (
+    "cachedir",
+    "extension_modules",
+    "file_roots",
+    "fileserver_backend",
+    "pillar_cache",
+    "state_top",
+    "state_top_saltenv",
+)
+
+
+def options_of(opts: Any) -> dict[str, Any]:
+    return {name: options.plain(opts.get(name)) for name in _INSPECTED}
+
+
+def as_running(opts: Any) -> Any:
+    """Return the options with what the running master has in the place of the file's."""
+    with contextlib.suppress(GitsnapError):  # the command's own call reports that
+        running = client.for_opts(opts).configured().get("salt", {})
+        return {**opts, **{name: running[name] for name in _INSPECTED if name in running}}
+    return opts
+
 
 def finding(level: str, check: str, problem: str, fix: str) -> dict[str, Any]:
     return {"level": level, "check": check, "problem": problem, "fix": fix}
+
+
+def edited_file(daemon: client.Client) -> list[dict[str, Any]]:
+    """Return findings if the master's file is not what it runs on, and for what is wrong there."""
+    configured = daemon.configured()
+    if "differs" not in configured or configured.get("other_file"):
+        return []
+    problem, _, fix = configured["differs"].partition(". ")
+    faults = {configured["fileserver_error"], configured["pillar_error"]} - {""}
+    return [finding("warning", "config", problem, fix + ".")] + [
+        finding("fault", "config", f"in the file: {fault}", "Correct that before a restart.")
+        for fault in sorted(faults)
+    ]
 
 
 def install() -> list[dict[str, Any]]:
@@ -68,13 +105,13 @@ def rival_files(opts: Any, path: str, env: str) -> tuple[list[Any], list[Any]]:
     return earlier, later
 
 
-def shadowed_tops(opts: Any, envs: list[str]) -> list[dict[str, Any]]:
+def shadowed_tops(daemon: client.Client, opts: Any, envs: list[str]) -> list[dict[str, Any]]:
     """Return a finding for each top file that both git and another backend have."""
     findings = []
     path = str(opts["state_top"]).removeprefix("salt://").lstrip("/")
     for env in envs if options.has_fileserver(opts) else ():
         try:
-            origin = client.for_opts(opts).call("explain", env=env, path=path)["served_by"]
+            origin = daemon.call("explain", env=env, path=path)["served_by"]
         except GitsnapError:
             continue  # the daemon's own checks report that
         earlier, later = rival_files(opts, path, env)

@@ -1,5 +1,6 @@
 """Runs ``gitsnap start``, which finds, starts or replaces the daemon."""
 
+import functools
 import json
 import logging
 import os
@@ -26,6 +27,8 @@ class Site(NamedTuple):
     cluster_member: str
     pidfile: str
     user: str
+    pki_dir: str
+    conf_file: str
 
     @classmethod
     def of(cls, opts: Mapping[str, Any]) -> "Site":
@@ -39,7 +42,21 @@ class Site(NamedTuple):
             else "",
             pidfile=opts.get("pidfile", "") if is_master else "",
             user=opts.get("user") or "",
+            # A minion has no runner to pin with.
+            pki_dir=os.path.abspath(opts["pki_dir" if is_master else "cachedir"]),
+            conf_file=_real_path(opts.get("conf_file") or "") if is_master else "",
         )
+
+    def paths(self) -> dict[str, str]:
+        names = ("cachedir", "sock_dir", "pki_dir", "conf_file")
+        return {name: getattr(self, name) for name in names}
+
+
+@functools.lru_cache(maxsize=16)
+def _real_path(conf_file: str) -> str:
+    """Leave the file's own name, since a Kubernetes config map moves its target at each edit."""
+    directory, name = os.path.split(conf_file)
+    return os.path.join(os.path.realpath(directory), name) if name else ""
 
 
 class Daemon(NamedTuple):
@@ -56,6 +73,8 @@ def ensure(site: Site, master_pid: int) -> Daemon:
         f"--cachedir={site.cachedir}",
         f"--sock-dir={site.sock_dir}",
         f"--cluster-member={site.cluster_member}",
+        f"--pki-dir={site.pki_dir}",
+        f"--conf-file={site.conf_file}",
         f"--master-pid={master_pid or _read_pid(site.pidfile)}",
         f"--of-master={bool(master_pid)}",
     ]
@@ -85,6 +104,13 @@ def ensure(site: Site, master_pid: int) -> Daemon:
     if result["warning"]:
         log.warning("gitsnap: %s", result["warning"])
     return Daemon(result["socket"], result["master_pid"])
+
+
+def users_of_masters(conf_file: str) -> set[int]:
+    """Return the ids of the users as which masters run with this config file."""
+    command = [str(BINARY), "start", "--find", f"--conf-file={_real_path(conf_file)}"]
+    found = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    return {daemon["uid"] for daemon in found or ()}
 
 
 def _read_pid(pidfile: str) -> int:

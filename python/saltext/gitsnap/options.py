@@ -11,6 +11,10 @@ BACKEND = "gitsnap"
 STOCK = ("gitfs", "git")
 #: Set in the options with which the relay syncs the master's modules.
 AUTO_SYNCING = "__gitsnap_auto_syncing"
+#: Set in options whose commands are not to go to the running master.
+STANDS_ALONE = "__gitsnap_stands_alone"
+#: Set in the defaults that stand in for a file which Salt cannot load.
+UNREADABLE = "__gitsnap_unreadable"
 
 _PREFIXES = ("gitfs_", "git_pillar_", "gitsnap_")
 _NAMES = (
@@ -74,6 +78,8 @@ def encode(opts: Mapping[str, Any], **changes: Any) -> bytes:
         opts.get("minion_data_cache") and opts.get("minion_data_cache_events") is True
     )
     chosen["auto_syncing"] = bool(opts.get(AUTO_SYNCING))
+    chosen["stands_alone"] = bool(opts.get(STANDS_ALONE))
+    chosen["unreadable"] = bool(opts.get(UNREADABLE))
     chosen["run"] = one_run.name(opts)
     encoded: bytes = msgpack.packb(chosen | changes, unicode_errors="surrogateescape")
     return encoded

@@ -127,10 +127,12 @@ class Relay:
         self._to_fire.append((tag, data))
 
     def _speak(self) -> None:
-        opts, is_new = self._opts, True
+        opts, is_new, inspected = self._opts, True, inspection.options_of(self._opts)
         with salt.utils.event.get_master_event(opts, opts["sock_dir"], listen=False) as bus:
             while not self._daemon.has_lost_its_master():
-                work = self._daemon.call("watch", new=is_new, cannot_ask=self._cannot_ask)
+                work = self._daemon.call(
+                    "watch", new=is_new, cannot_ask=self._cannot_ask, salt=inspected
+                )
                 is_new = False
                 if work["mark"]:
                     bus.fire_event({"relay": self._token, "mark": work["mark"]}, _MARK)

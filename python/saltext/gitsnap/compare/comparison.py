@@ -28,12 +28,14 @@ class Comparison:
         self._lenient = sides.gitsnap(opts, gitsnap_optional=True)
         self._behind: set[str] = set()
         self._count = 0
+        self._way_back: list[str] = []
         self.answer: dict[str, Any] = collections.defaultdict(list)
 
     def run(self, tgt: Any, tgt_type: str, saltenvs: list[str], pillarenvs: list[str]) -> None:
         try:
             status = self._fetch()
             self._check_entries(status)
+            self._check_pins(status)
             grains = self._grains(tgt, tgt_type) if status.get(PILLAR) else {}
             self._compare(survey.Scope(saltenvs, pillarenvs or self._pillarenvs(status), grains))
         except GitsnapError as error:
@@ -44,9 +46,11 @@ class Comparison:
         )
         fixes = [f"{entry['entry']}: {_DEAD_FIX}" for entry in self.answer.get("dead_entries", ())]
         self.answer["to_switch"] = fixes + edits.to_switch(self._opts)
+        if self._way_back:
+            self.answer["before_going_back"] = self._way_back
 
     def has_failed(self) -> bool:
-        return any(key in self.answer for key in ("differences", "dead_entries", "errors"))
+        return any(key in self.answer for key in ("differences", "dead_entries", "errors", "pins"))
 
     def _fetch(self) -> dict[str, Any]:
         self._daemon.call("update", None, fileserver=True, pillar=True)
@@ -68,6 +72,19 @@ class Comparison:
                 elif not remote.get("optional"):
                     self.answer["dead_entries"].append(
                         {"entry": entry, "error": remote["last_error"]}
+                    )
+
+    def _check_pins(self, status: dict[str, Any]) -> None:
+        """Stock knows no pin, lock or bad commit, and would serve what they hold back."""
+        for env, pin in status.get("pins", {}).items():
+            self.answer["pins"].append(f"environment {env} is held by a {pin['by']}{_signed(pin)}")
+            self._way_back.append(f"Push what {env} is to get, and run salt-run gitsnap.unpin {env}.")
+        for half in (FILES, PILLAR):
+            for entry, remote in status.get(half, {}).items():
+                if since := remote.get("locked_since"):
+                    self.answer["pins"].append(f"{entry} is locked{_signed({'since': since})}")
+                    self._way_back.append(
+                        f"Push what {entry} is to serve, and run salt-run fileserver.clear_lock."
                     )
 
     def _grains(self, tgt: Any, tgt_type: str) -> dict[str, dict[str, Any]]:
@@ -143,6 +160,11 @@ class Comparison:
         for place in (half, *places):
             found = found.setdefault(place or _NO_PILLARENV, {})
         found[name or "/"] = text
+
+
+def _signed(pin: dict[str, Any]) -> str:
+    why = ": ".join(pin[key] for key in ("who", "reason") if key in pin)
+    return f" since {pin['since']}" + (f" ({why})" if why else "")
 
 
 def _differing(one: survey.Survey, other: survey.Survey) -> set[tuple[str, ...]]:

@@ -35,7 +35,7 @@ def _variant(opts: Any, backend: str, pillar: str) -> Any:
 
 def gitsnap(opts: Any, **changes: Any) -> Any:
     own = _variant(opts, options.BACKEND, options.BACKEND)
-    own.update(changes)
+    own.update(changes, **{options.STANDS_ALONE: True})
     return own
 
 

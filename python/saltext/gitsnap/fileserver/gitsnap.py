@@ -12,6 +12,7 @@ import salt.utils.event
 import salt.utils.gzip_util
 
 from saltext.gitsnap import (
+    actor,
     answers,
     chunks,
     client,
@@ -75,14 +76,15 @@ def init() -> None:
     """Stop a master whose config is wrong from starting. Every pillar compile calls this too."""
     opts, daemon = _opts(), _client()
     try:
-        errors = daemon.config_errors()
+        errors = daemon.configured()
     except GitsnapError as error:
         logs.error(str(error))
         return
     fault = opts.get("fileserver_verify_config", True) and errors["fileserver_error"]
     if daemon.master_pid == os.getpid() and opts.get("git_pillar_verify_config", True):
         fault = fault or errors["pillar_error"]
-    if fault:
+    # While a master runs on other options, commands act on those.
+    if fault and "differs" not in errors:
         raise salt.exceptions.FileserverConfigError(f"gitsnap: {fault}")
 
 
@@ -112,7 +114,7 @@ def _fetch(remotes: Any) -> None:
     if not isinstance(remotes, list):
         remotes = [] if remotes is None else str(remotes).split(",")
     names = [str(name).strip() for name in remotes if name != ""]
-    answer = _client().call("update", None, fileserver=True, names=names)
+    answer = _client().command("update", fileserver=True, names=names)
     _fire_update_event(always=True)
     for label, outcome in list(answer.get("fileserver", {}).items()):
         if outcome.get("locked"):  # somebody meant that, so it is no failure here, as in stock
@@ -204,7 +206,7 @@ def symlink_list(load: dict[str, Any]) -> dict[Any, str]:
 def clear_cache() -> list[str]:
     """Fetch instead. No snapshot is ever stale, and deleting one would lose a last good commit."""
     try:
-        return report.failures(_client().call("update", None, fileserver=True))
+        return report.failures(_client().command("update", fileserver=True))
     except GitsnapError as error:
         return [str(error)]
 
@@ -221,7 +223,7 @@ def clear_lock(remote: str | None = None, lock_type: str = "update") -> tuple[li
 
 def _change_locks(op: str, remote: Any) -> tuple[list[str], list[str]]:
     try:
-        locks = _client().call(op, pattern=str(remote or ""))
+        locks = _client().command(op, pattern=str(remote or ""), **actor.current())
     except GitsnapError as error:
         return [], [str(error)]
     return locks["done"], locks["errors"]

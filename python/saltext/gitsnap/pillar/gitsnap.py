@@ -51,7 +51,7 @@ def ext_pillar(
 
 def _plan(opts: Any, index: int) -> list[dict[str, Any]]:
     daemon = client.for_opts(opts)
-    if error := daemon.config_errors()["pillar_error"]:
+    if error := daemon.configured()["pillar_error"]:
         raise GitsnapError(error)
     if index == 0:
         __context__[_GENERATION] = ""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import salt.runners.cache
 import salt.utils.args
 
-from saltext.gitsnap import client, options, shadow
+from saltext.gitsnap import actor, client, options, shadow
 
 if TYPE_CHECKING:
     __salt_loader__: Any
@@ -22,7 +22,8 @@ def clear_git_lock(role: str, remote: Any = None, **kwargs: Any) -> Any:
     stock = _stock(role, remote, **kwargs) if options.has_stock_fileserver(opts) else None
     answer = stock if isinstance(stock, dict) else {}
     if "update" in salt.utils.args.split_input(kwargs.get("type", "update")):
-        locks = client.for_opts(opts).call("unlock", pattern=str(remote or ""))
+        daemon = client.for_opts(opts)
+        locks = daemon.command("unlock", pattern=str(remote or ""), **actor.of(globals()))
         for key, messages in (("cleared", locks["done"]), ("errors", locks["errors"])):
             if messages:
                 answer.setdefault(key, []).extend(messages)

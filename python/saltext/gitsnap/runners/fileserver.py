@@ -7,12 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import salt.runners.fileserver
 
-from saltext.gitsnap import options, shadow
+from saltext.gitsnap import actor, arguments, options, shadow
+from saltext.gitsnap.errors import GitsnapError
 
 if TYPE_CHECKING:
+    __context__: dict[str, Any]
     __salt_loader__: Any
 
 _ACTIONS = ("update", "clear_cache", "lock", "clear_lock")
+_LOCKS = ("lock", "clear_lock")
 
 
 def _choose(opts: Any, asked: Any, *, is_action: bool) -> list[str]:
@@ -31,18 +34,29 @@ def _choose(opts: Any, asked: Any, *, is_action: bool) -> list[str]:
 def _reach_gitsnap(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        opts, call = (
-            __salt_loader__.loader().opts,
-            inspect.signature(function).bind(*args, **kwargs),
-        )
+        opts = __salt_loader__.loader().opts
+        reason = arguments.text(opts, "reason", kwargs.pop("reason", None))
+        call = inspect.signature(function).bind(*args, **kwargs)
         asked, is_action = call.arguments.get("backend"), function.__name__ in _ACTIONS
         if not asked and is_action:
             # roots takes no remotes, and would raise.
             asked = "gitfs" if "remotes" in kwargs else list(opts["fileserver_backend"])
         if asked and options.has_fileserver(opts):
             call.arguments["backend"] = _choose(opts, asked, is_action=is_action)
-        return function(*call.args, **call.kwargs)
+        try:
+            with actor.acting(actor.of(globals(), reason)):
+                return function(*call.args, **call.kwargs)
+        except GitsnapError as error:
+            __context__["retcode"] = 1
+            return {"errors": [str(error)], "retcode": 1, "success": False}
 
+    if function.__name__ in _LOCKS:
+        del wrapper.__wrapped__  # or Salt would look there for the arguments
+        signature = inspect.signature(function)
+        reason = inspect.Parameter("reason", inspect.Parameter.POSITIONAL_OR_KEYWORD, default=None)
+        wrapper.__signature__ = signature.replace(  # type: ignore[attr-defined]
+            parameters=[*signature.parameters.values(), reason]
+        )
     return wrapper
 
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 _stock = shadow.adopt(salt.runners.git_pillar, globals())
 
-_RESULTS = {"changed": True, "unchanged": None, "failed": False}
+_RESULTS = {"changed": True, "unchanged": None, "held": None, "failed": False}
 
 
 def update(branch: Any = None, repo: Any = None) -> dict[str, bool | None]:
@@ -33,7 +33,7 @@ def update(branch: Any = None, repo: Any = None) -> dict[str, bool | None]:
     if options.pillar_blocks(opts):
         wanted = {"branch": branch, "repo": repo}
         given = {name: str(value) for name, value in wanted.items() if value is not None}
-        for entry, outcome in client.for_opts(opts).call("update_pillar", None, **given).items():
+        for entry, outcome in client.for_opts(opts).command("update_pillar", **given).items():
             results[entry] = _RESULTS[outcome["result"]]
             if "error" in outcome:
                 logs.error(outcome["error"])

@@ -1,5 +1,6 @@
 """Update, inspect, pin and roll back what gitsnap serves."""
 
+import collections
 import functools
 import uuid
 from collections.abc import Callable
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import salt.utils.url
 
-from saltext.gitsnap import arguments, client, inspection, options, report
+from saltext.gitsnap import actor, arguments, client, inspection, options, report
 from saltext.gitsnap.errors import GitsnapError
 
 if TYPE_CHECKING:
@@ -45,8 +46,8 @@ def update(
     """
     Fetch every remote, or those with this name or URL, and return once the new commits are served.
 
-    Each remote's ``result`` is ``changed``, ``unchanged`` or ``failed``. The
-    exit code is 1 if any failed. With ``commit`` it goes on, for ``timeout``
+    Each remote's ``result`` is ``changed``, ``unchanged``, ``held`` by a pin, or
+    ``failed``. The exit code is 1 if any failed. With ``commit`` it goes on, for ``timeout``
     seconds or else 60, until that commit is served, in ``env`` if that is
     given. The exit code then says only whether it is. ``recheck`` gives
     refused commits to ``validate`` and the signature check again.
@@ -78,7 +79,7 @@ def status() -> dict[str, Any]:
     """
     Show each remote's state, served commits, last success and last error, and the runs in flight.
 
-    The exit code is 1 only if the config is wrong or the daemon cannot start.
+    The exit code is 1 if minions are refused, the config is wrong or the daemon cannot start.
 
     CLI Example:
 
@@ -86,7 +87,13 @@ def status() -> dict[str, Any]:
 
         salt-run gitsnap.status
     """
-    return _call("status")
+    answer, is_refusing = _call("status"), False
+    for half in set(answer) & {"fileserver", "pillar"}:
+        # Salt's output sorts any other mapping, which would hide the order of precedence.
+        remotes = sorted(answer[half].items(), key=lambda item: item[1]["position"])
+        answer[half] = collections.OrderedDict(remotes)
+        is_refusing |= any("refuses" in remote for _, remote in remotes)
+    return _finish(answer, failed=is_refusing or "errors" in answer)
 
 
 def generation() -> str | dict[str, Any]:
@@ -138,48 +145,68 @@ def diff(old: Any, new: Any = None, env: Any = None) -> dict[str, Any]:
 
 
 @_answering
-def rollback(env: Any, to: Any = None) -> dict[str, Any]:
+def rollback(  # noqa: PLR0913, PLR0917
+    env: Any,
+    to: Any = None,
+    remote: Any = None,
+    test: Any = False,
+    force: Any = False,
+    reason: Any = None,
+) -> dict[str, Any]:
     """
-    Pin an environment's states and pillar to what they were one update earlier.
+    Pin an environment to what it was one update earlier, and mark the commits it leaves as bad.
 
-    Each call goes one further back. ``to`` is the number of an update in
-    ``gitsnap.history``. It needs no remote.
+    Each call goes one further back. ``remote`` undoes only that repository, and
+    ``to`` is the number of an update in ``gitsnap.history``. ``test`` shows what
+    would move. ``force`` takes a bad commit too. It needs no remote.
 
     CLI Example:
 
     .. code-block:: bash
 
-        salt-run gitsnap.rollback base
+        salt-run gitsnap.rollback base test=True
+        salt-run gitsnap.rollback base remote=pillar reason='wrong database host'
     """
-    to = None if to is None else arguments.number("to", to, least=0)
-    return _call("rollback", env=_typed(env), to=to, request=uuid.uuid4().hex)
+    return _change(
+        "rollback",
+        env,
+        force,
+        reason,
+        to=None if to is None else arguments.number("to", to, least=0),
+        names=_given("remote", remote),
+        test=arguments.flag("test", test),
+        request=uuid.uuid4().hex,
+    )
 
 
 @_answering
-def pin(env: Any, commit: Any = None, remote: Any = None) -> dict[str, Any]:
+def pin(
+    env: Any, commit: Any = None, remote: Any = None, force: Any = False, reason: Any = None
+) -> dict[str, Any]:
     """
     Hold an environment's states and pillar at what they are now, until ``gitsnap.unpin``.
 
     ``commit`` holds its remote at that commit instead, and may be a list.
-    ``remote`` says where it is, if several have it.
+    ``remote`` says where it is, if several have it. ``force`` takes a bad commit too.
 
     CLI Example:
 
     .. code-block:: bash
 
-        salt-run gitsnap.pin base
+        salt-run gitsnap.pin base reason='release freeze'
         salt-run gitsnap.pin base 3f2a91c,8be04d7
     """
-    commits = _all_typed(commit)
-    if commit is not None and not commits:
-        raise GitsnapError("commit is empty. Give its id, or leave the argument out")
-    return _call("pin", env=_typed(env), commits=commits, names=_all_typed(remote))
+    named = {"commits": _given("commit", commit), "names": _given("remote", remote)}
+    return _change("pin", env, force, reason, **named)
 
 
 @_answering
-def unpin(env: Any) -> dict[str, Any]:
+def unpin(env: Any, force: Any = False, reason: Any = None) -> dict[str, Any]:
     """
-    Let a pinned or rolled-back environment follow its refs again.
+    Fetch, and let a pinned or rolled-back environment follow its refs again.
+
+    While a ref is still at a bad commit, nothing changes and the exit code is 1.
+    ``force`` clears the mark, for a commit that was innocent.
 
     CLI Example:
 
@@ -187,7 +214,7 @@ def unpin(env: Any) -> dict[str, Any]:
 
         salt-run gitsnap.unpin base
     """
-    return _call("unpin", env=_typed(env))
+    return _change("unpin", env, force, reason, request=uuid.uuid4().hex)
 
 
 @_answering
@@ -211,29 +238,39 @@ def explain(path: str, saltenv: str = "base") -> dict[str, Any]:
     """
     Show which remote, ref and commit serve a file and what it shadows, or why nothing serves it.
 
-    The exit code is 1 if a minion would not get the file.
+    It also takes the name of a state. The exit code is 1 if a minion would not get the file.
 
     CLI Example:
 
     .. code-block:: bash
 
         salt-run gitsnap.explain salt://nginx/init.sls saltenv=dev
+        salt-run gitsnap.explain nginx.config
     """
-    opts = _opts()
-    path, named_env = salt.utils.url.parse(str(path).strip())
+    opts, asked = inspection.as_running(_opts()), str(path).strip()
+    path, named_env = salt.utils.url.parse(asked)
     env = str(named_env or saltenv)
     if not options.has_fileserver(opts):
         return _finish({"errors": ["gitsnap is not in fileserver_backend"]}, failed=True)
+    answer = _explain(opts, path, env)
+    if answer.get("served_by", True) is None and not asked.startswith("salt://"):
+        state = path.replace(".", "/")
+        as_state = (_explain(opts, file, env) for file in (f"{state}.sls", f"{state}/init.sls"))
+        answer = next((found for found in as_state if found.get("served_by")), answer)
+    return _finish(answer, failed=not answer.get("served_by"))
+
+
+def _explain(opts: Any, path: str, env: str) -> dict[str, Any]:
     answer = _call("explain", env=env, path=path)
     if "errors" in answer:
-        return _finish(answer, failed=True)
+        return answer
     earlier, later = inspection.rival_files(opts, path, env)
     own = [answer["served_by"], *answer.pop("shadows", ())] if answer["served_by"] else []
     found = earlier + own + ([] if "refused_by" in answer else later)
     answer["served_by"] = found[0] if found else None
     if found[1:]:
         answer["shadows"] = found[1:]
-    return _finish({"path": f"salt://{path}", "saltenv": env, **answer}, failed=not found)
+    return {"path": f"salt://{path}", "saltenv": env, **answer}
 
 
 def doctor() -> dict[str, Any]:
@@ -248,11 +285,12 @@ def doctor() -> dict[str, Any]:
 
         salt-run gitsnap.doctor
     """
-    opts = _opts()
+    daemon, opts = client.for_opts(_opts()), _opts()
     names = ("cachedir", "extension_modules", "state_top", "state_top_saltenv")
     try:
+        opts = opts if daemon.configured().get("other_file") else inspection.as_running(opts)
         other_envs = inspection.other_envs(opts)
-        findings = client.for_opts(opts).call(
+        findings = daemon.call(
             "doctor",
             None,
             **{name: str(opts.get(name) or "") for name in names},
@@ -262,10 +300,10 @@ def doctor() -> dict[str, Any]:
     except GitsnapError as error:
         findings = [inspection.finding("fault", "daemon", str(error), inspection.DAEMON_FIX)]
     else:
-        findings += inspection.shadowed_tops(opts, other_envs)
+        findings += inspection.edited_file(daemon) + inspection.shadowed_tops(daemon, opts, other_envs)
     runners, failures = inspection.runners(opts)
     answer: dict[str, Any] = {"faults": [], "warnings": [], "runners": runners}
-    for finding in findings + failures + inspection.install() + inspection.hidden_utils(opts):
+    for finding in findings + failures + inspection.install() + inspection.hidden_utils(_opts()):
         answer[finding.pop("level") + "s"].append(finding)
     answer["summary"] = f"{len(answer['faults'])} fault(s), {len(answer['warnings'])} warning(s)"
     return _finish(answer, failed=bool(answer["faults"]))
@@ -327,11 +365,27 @@ def _opts() -> Any:
     return __salt_loader__.loader().opts
 
 
+def _given(name: str, value: Any) -> list[str]:
+    """An unset variable in a script must not stand for all remotes, or for the present commit."""
+    items = [] if value is None else value if isinstance(value, list) else [value]
+    if not all(map(_all_typed, items)):
+        raise GitsnapError(f"{name} is empty. Give it a value, or leave the argument out")
+    return _all_typed(items)
+
+
+def _change(op: str, env: Any, force: Any, reason: Any, **args: Any) -> dict[str, Any]:
+    args |= actor.of(globals(), arguments.text(_opts(), "reason", reason))
+    return _call(op, env=_typed(env), force=arguments.flag("force", force), **args)
+
+
 def _call(op: str, **args: Any) -> dict[str, Any]:
+    daemon = client.for_opts(_opts())
     try:
-        answer: dict[str, Any] = client.for_opts(_opts()).call(op, None, **args)
+        answer: dict[str, Any] = daemon.call(op, None, **args)
     except GitsnapError as error:
-        return {"errors": [str(error)]}
+        answer = {"errors": [str(error)]}
+    if differs := daemon.difference():
+        answer["warnings"] = [*answer.get("warnings", ()), differs]
     return answer
 
 

@@ -18,7 +18,7 @@ type Served struct {
 	// Ref is the branch, tag or commit id that led to the commit.
 	Ref string    `json:"ref,omitempty"`
 	Tip store.Tip `json:"tip,omitzero"`
-	// Store holds the commit, and Policy has admitted it.
+	// Store is the lineage of the store that holds the commit, and Policy has admitted it.
 	Store  string        `json:"store,omitempty"`
 	Policy config.Policy `json:"policy,omitzero"`
 	// Refused says that the entry made the environment fail.
@@ -144,31 +144,40 @@ func (b *Book) Group() (end func()) {
 	}
 }
 
-// Note takes all that some entries serve now, by entry and environment.
-func (b *Book) Note(serving map[string]map[string]Served, limit config.History, now time.Time) error {
+// Change is one step in what an entry serves to an environment.
+type Change struct {
+	Entry, Env string
+	Old, New   Served
+}
+
+// Note takes all that some entries serve now, by entry and environment. It returns what has changed
+// for the entries that it knew. With a length of 0, it keeps only what is served now.
+func (b *Book) Note(serving map[string]map[string]Served, limit config.History, now time.Time) (changes []Change, err error) {
 	defer b.lock()()
-	if limit.Length == 0 {
-		return nil
-	}
 	b.isTaken, now = b.isTaken && b.groups > 0, now.UTC().Truncate(time.Second)
 	for entry, envs := range serving {
 		isNew := b.entries[entry][seen] == nil
+		note := func(env string, served Served) {
+			if old, isStep := b.note(entry, env, Record{Served: served, Since: now}, isNew, limit); isStep {
+				changes = append(changes, Change{entry, env, old, served})
+			}
+		}
 		for env := range b.entries[entry] {
 			if _, isServed := envs[env]; !isServed && env != seen {
-				b.note(entry, env, Record{Since: now}, isNew, limit)
+				note(env, Served{})
 			}
 		}
 		for env, served := range envs {
-			b.note(entry, env, Record{Served: served, Since: now}, isNew, limit)
+			note(env, served)
 		}
 		if isNew {
 			b.put(entry, seen, &series{Records: []Record{{Since: now}}})
 		}
 	}
-	return b.save()
+	return changes, b.save()
 }
 
-func (b *Book) note(entry, env string, record Record, isNew bool, limit config.History) {
+func (b *Book) note(entry, env string, record Record, isNew bool, limit config.History) (old Served, isStep bool) {
 	var s series
 	var last Record
 	if known := b.entries[entry][env]; known != nil {
@@ -176,20 +185,24 @@ func (b *Book) note(entry, env string, record Record, isNew bool, limit config.H
 	}
 	switch {
 	case record.Served == last.Served, record.Refused && !last.Tip.Commit.IsZero():
-		return // a commit that is there fails only while the cache cannot be read
+		return old, false // a commit that is there fails only while the cache cannot be read
 	case !last.Tip.Commit.IsZero() && record.Tip.Commit == last.Tip.Commit:
 		s.Records[len(s.Records)-1].Served = record.Served
 	case isNew:
 		s = series{Records: []Record{record}}
+	case last.Refused && last.Update == 0:
+		// It was first seen before its check or its pin was ready, which must not bar all earlier times of the other entries.
+		s, isStep = series{Records: []Record{record}}, true
 	default:
 		if !b.isTaken || last.Update == b.update && !last.Refused {
 			b.update, b.isTaken = b.update+1, true
 		}
-		record.Update = b.update
+		record.Update, isStep = b.update, true
 		s.Records = append(s.Records, record)
 		s.drop(len(s.Records) - 1 - limit.Length)
 	}
 	b.put(entry, env, &s)
+	return last.Served, isStep
 }
 
 func (s *series) drop(oldest int) {
@@ -210,13 +223,43 @@ func (b *Book) Records(entry string) map[string][]Record {
 	return records
 }
 
-// Tips returns the commits that the store with this key must keep.
-func (b *Book) Tips(key string) (tips []store.Tip) {
+// Of is Records for one environment.
+func (b *Book) Of(entry, env string) []Record {
+	defer b.lock()()
+	if s := b.entries[entry][env]; s != nil && env != seen {
+		return s.Records
+	}
+	return nil
+}
+
+// Knows reports whether an entry has ever been noted.
+func (b *Book) Knows(entry string) bool {
+	defer b.lock()()
+	return b.entries[entry][seen] != nil
+}
+
+// Move is for an entry whose commits have gone from the store of one lineage into that of another.
+func (b *Book) Move(entry, from, to string) error {
+	defer b.lock()()
+	for env, s := range b.entries[entry] {
+		moved := series{slices.Clone(s.Records), s.Trimmed}
+		for i := range moved.Records {
+			if moved.Records[i].Store == from {
+				moved.Records[i].Store = to
+			}
+		}
+		b.put(entry, env, &moved)
+	}
+	return b.save()
+}
+
+// Tips returns the commits that the store of this lineage must keep.
+func (b *Book) Tips(lineage string) (tips []store.Tip) {
 	defer b.lock()()
 	for _, envs := range b.entries {
 		for _, s := range envs {
 			for _, record := range s.Records {
-				if record.Store == key {
+				if record.Store == lineage {
 					tips = append(tips, record.Tip)
 				}
 			}

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"gitsnap/internal/config"
-	"gitsnap/internal/history"
+	"gitsnap/internal/deploy/history"
 	"gitsnap/internal/store"
 )
 
@@ -26,13 +26,16 @@ func commit(number byte) history.Served {
 	return history.Served{Tip: store.Tip{Commit: store.ID{number}}}
 }
 
+func noneBad(string, store.ID) bool { return false }
+
 // bookOf has one change of base a day.
 func bookOf(t *testing.T, served ...history.Served) *history.Book {
 	book := history.Open(store.Dir(t.TempDir()), func() bool { return true })
 	t.Cleanup(book.Close)
 	for i, one := range served {
 		serving := map[string]map[string]history.Served{"states": {"base": one}}
-		require.NoError(t, book.Note(serving, limit, start.Add(time.Duration(i)*day)))
+		_, err := book.Note(serving, limit, start.Add(time.Duration(i)*day))
+		require.NoError(t, err)
 	}
 	return book
 }
@@ -44,7 +47,7 @@ func TestACommitAgesFromWhenItWasReplaced(t *testing.T) {
 		require.NoError(t, book.Trim(entries, limit, start.Add(time.Duration(step.day)*day)))
 		assert.Len(t, book.Records("states")["base"], step.kept, "on day %d", step.day)
 	}
-	_, err := book.Previous(entries, "base", history.Now)
+	_, err := book.Previous(entries, "base", history.Now, noneBad)
 	assert.ErrorIs(t, err, history.ErrTrimmed)
 }
 
@@ -59,7 +62,7 @@ func TestAnEntryThatLeftTheConfigIsForgottenInTime(t *testing.T) {
 }
 
 func TestGoingBackPassesOverARefusal(t *testing.T) {
-	past, err := bookOf(t, commit(1), history.Served{Refused: true}, commit(2)).Previous(entries, "base", history.Now)
+	past, err := bookOf(t, commit(1), history.Served{Refused: true}, commit(2)).Previous(entries, "base", history.Now, noneBad)
 
 	require.NoError(t, err)
 	assert.Equal(t, commit(1), past.Serving["states"])
@@ -73,7 +76,8 @@ func TestTheFileStaysSmallAndWholeOverManyUpdates(t *testing.T) {
 	var largest int64
 	for i := range 1000 {
 		serving := map[string]map[string]history.Served{"states": {"base": commit(byte(1 + i%200))}}
-		require.NoError(t, book.Note(serving, limit, start))
+		_, err := book.Note(serving, limit, start)
+		require.NoError(t, err)
 		info, err := os.Stat(filepath.Join(dir, "history.jsonl"))
 		require.NoError(t, err)
 		largest = max(largest, info.Size())

@@ -15,12 +15,12 @@ func (b *Book) Trim(inUse []string, limit config.History, now time.Time) error {
 		if s := envs[seen]; s != nil {
 			lastSeen = s.last().Since
 		}
-		if slices.Contains(inUse, entry) && now.Sub(lastSeen) > min(24*time.Hour, limit.Age/2) && limit.Length > 0 {
+		if slices.Contains(inUse, entry) && now.Sub(lastSeen) > min(24*time.Hour, limit.Age/2) {
 			lastSeen = now.UTC().Truncate(time.Second)
 			b.put(entry, seen, &series{Records: []Record{{Since: lastSeen}}})
 		}
 		for env, s := range envs {
-			if limit.Length == 0 || now.Sub(lastSeen) > limit.Age && !slices.Contains(inUse, entry) {
+			if now.Sub(lastSeen) > limit.Age && !slices.Contains(inUse, entry) {
 				b.put(entry, env, nil)
 			} else if env != seen {
 				b.trim(entry, env, *s, limit, now)

@@ -1,0 +1,114 @@
+package daemon
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"gitsnap/bridge"
+)
+
+// masterPatience covers the way of the master's options to a daemon that it has just started.
+const masterPatience = 2 * time.Second
+
+// commands holds the operations of people. They act on what the running master serves, whatever the config file says now.
+var commands = []string{
+	bridge.OpDiff, bridge.OpDoctor, bridge.OpExplain, bridge.OpHistory, bridge.OpLock, bridge.OpPin, bridge.OpProgress, bridge.OpPurgeHistory,
+	bridge.OpRollback, bridge.OpStatus, bridge.OpUnlock, bridge.OpUnpin, bridge.OpUpdate, bridge.OpUpdateEvent, bridge.OpUpdatePillar,
+}
+
+// master is the config that the running master serves. It keeps its session open.
+type master struct {
+	*session
+	// paths is as in bridge.Configure, and salt as in bridge.Watch.
+	paths map[string]string
+	salt  map[string]any
+}
+
+// isInForce reports whether minions get this config. Without a master, that is whichever was loaded from a file.
+func (s *session) isInForce() bool {
+	if s.daemon.Identity.MasterPID == 0 {
+		return !s.config.OnDemand && !s.config.Unreadable
+	}
+	m := s.daemon.sessions.master.Load()
+	return m != nil && m.session == s
+}
+
+// speakForMaster takes the first config that a process of the master sends, and the relay's over any other:
+// the relay has the options that the master started with, and a reactor may have read the file again.
+func (c *client) speakForMaster(salt map[string]any, isRelay bool) {
+	all := &c.sessions
+	isNews := func(old *master) bool {
+		return old == nil || isRelay && (old.session != c.session || old.salt == nil && salt != nil)
+	}
+	if !c.ofMaster || c.session.config.StandsAlone || !isNews(all.master.Load()) {
+		return
+	}
+	all.mu.Lock()
+	old := all.master.Load()
+	if !isNews(old) {
+		all.mu.Unlock()
+		return
+	}
+	c.session.users++
+	all.master.Store(&master{c.session, c.paths, salt})
+	all.mu.Unlock()
+	if old != nil {
+		all.leave(old.session)
+	}
+	c.changed.raise()
+}
+
+// runningMaster returns nil unless a master runs whose config is to take this client's commands.
+func (c *client) runningMaster() *master {
+	if c.Identity.MasterPID == 0 || c.session.config.StandsAlone {
+		return nil
+	}
+	c.changed.await(c.ctx, masterPatience, func() bool { return c.sessions.master.Load() != nil })
+	return c.sessions.master.Load()
+}
+
+// sessionFor lets doctor examine another config file than the master's.
+func (c *client) sessionFor(op string) *session {
+	if slices.Contains(commands, op) {
+		if m := c.runningMaster(); m != nil && (op != bridge.OpDoctor || c.sharesFileWith(m)) {
+			return m.session
+		}
+	}
+	return c.session
+}
+
+func (c *client) sharesFileWith(m *master) bool { return c.paths["conf_file"] == m.paths["conf_file"] }
+
+// optionNames has Salt's names for the options that a shim makes up. The others of its own making are not the file's.
+var optionNames = map[string]string{"compile_events": "minion_data_cache_events", "auto_syncing": "", "conf_file": ""}
+
+// differenceFrom names options and never their values, which may be secret.
+func (c *client) differenceFrom(m *master) string {
+	if c.session.config.Unreadable {
+		return "Salt cannot load the config file, so a restart would fail. This answer is the running master's"
+	}
+	var names []string
+	for _, name := range slices.Concat(differing(c.session.options, m.options), differing(c.paths, m.paths)) {
+		if renamed, isMadeUp := optionNames[name]; isMadeUp {
+			name = renamed
+		}
+		if name != "" {
+			names = append(names, bridge.Printable(name))
+		}
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("the config file differs from what the running master serves, in %s. "+
+		"This answer is the running master's. Restart the master to put the file into force", strings.Join(names, ", "))
+}
+
+func differing[V any](a, b map[string]V) []string {
+	names := slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b))
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return reflect.DeepEqual(a[name], b[name]) })
+}

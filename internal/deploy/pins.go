@@ -1,0 +1,152 @@
+package deploy
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"gitsnap/bridge"
+	"gitsnap/internal/deploy/history"
+	"gitsnap/internal/store"
+)
+
+// Pin holds an environment. Over a rollback, named commits replace that, and a plain pin only lies on top of it.
+func (d *Deployer) Pin(args bridge.Pin) (Moves, error) {
+	c, err := d.newChange(args.Env, args.Actor, args.Force)
+	if err != nil {
+		return Moves{}, err
+	}
+	named, err := d.resolveCommits(c.before, args)
+	if err != nil {
+		return Moves{}, err
+	}
+	return c.run(func() error {
+		if err := c.pin(named); err != nil {
+			return fmt.Errorf("cannot pin %q: %w", c.env, err)
+		}
+		return nil
+	}, false)
+}
+
+func (c *change) pin(named map[int]history.Served) error {
+	next, servesAny := c.signed, false
+	next.Serving = map[string]history.Served{}
+	for i, remote := range c.Remotes {
+		served, isNamed := named[i]
+		var err error
+		if isNamed {
+			err = c.allow(i, served.Tip.Commit)
+		} else {
+			served, err = c.served(i)
+		}
+		if err != nil {
+			return err
+		}
+		next.Serving[remote.ID], servesAny = served, servesAny || !served.Tip.Commit.IsZero()
+	}
+	if !servesAny {
+		return errors.New("no remote serves it anything. salt-run gitsnap.status lists what each does serve")
+	}
+	earlier, wasPinned := c.next.Envs[c.env]
+	isOverRollback := earlier.IsRollback && len(named) == 0
+	if top := earlier.Top(); wasPinned && !top.IsRollback && maps.EqualFunc(next.Serving, top.Serving, isSameCommit) &&
+		(earlier.Above != nil) == isOverRollback && (next.Reason == "" || next.Reason == top.Reason) {
+		return nil
+	}
+	if isOverRollback {
+		earlier.Above = &next
+		c.next.Envs[c.env] = earlier
+		c.warn("environment %q is also rolled back%s. An unpin lifts only this pin", c.env, byWhom(earlier))
+		return nil
+	}
+	next.Lends = earlier.Lends
+	c.next.Envs[c.env] = next
+	return c.newRefusal()
+}
+
+func isSameCommit(a, b history.Served) bool { return a.Tip.Commit == b.Tip.Commit }
+
+// served returns what the remote at an index gives the environment now.
+func (c *change) served(index int) (history.Served, error) {
+	layer, err := c.before.Entries[index].Served(c.env)
+	return c.Remotes[index].asServed(layer), err
+}
+
+// allow refuses a bad commit, or with force clears its mark.
+func (c *change) allow(index int, commit store.ID) error {
+	if !c.force && c.before.Entries[index].IsBad(c.env, commit) {
+		return c.Remotes[index].wrap(fmt.Errorf("commit %s is bad, since a rollback has left it. If it was innocent, add force=True", commit.Short()))
+	}
+	c.next.Clear(c.env, commit)
+	return nil
+}
+
+func (c *change) warn(format string, args ...any) {
+	c.warnings = append(c.warnings, fmt.Sprintf(format, args...))
+}
+
+// Unpin fetches first, so that the fix is what follows. It also takes an environment that only its pin still knows.
+func (d *Deployer) Unpin(args bridge.Unpin) (Moves, error) {
+	c, err := d.newChange(args.Env, args.Actor, args.Force)
+	if err != nil {
+		return Moves{}, err
+	}
+	var failures map[int]error
+	return c.run(func() error {
+		held, isPinned := c.next.Envs[c.env]
+		if held.Above != nil || isPinned && args.Request != "" && held.Request == args.Request {
+			held.Above, held.Request = nil, args.Request
+			c.next.Envs[c.env] = held
+			c.warn("the pin is lifted, but environment %q stays rolled back%s. To end that too, push the fix and unpin it again", c.env, byWhom(held))
+			return nil
+		}
+		if failures == nil {
+			failures = d.Fetch(c.entriesOfEnv())
+			// If the pins have changed too, the swap fails and this is planned again.
+			pins := c.before.Pins
+			c.before = new(*c.Current())
+			c.before.Pins = pins
+		}
+		return c.unpin(failures)
+	}, false)
+}
+
+func (c *change) entriesOfEnv() (selected []int) {
+	for i, entry := range c.before.Entries {
+		if entry.Applies(c.env) {
+			selected = append(selected, i)
+		}
+	}
+	return selected
+}
+
+func (c *change) unpin(failures map[int]error) error {
+	var reasons []string
+	for i, remote := range c.Remotes {
+		newest, _ := c.before.Entries[i].Newest(c.env)
+		switch isBad := newest != nil && slices.Contains(c.before.Pins.AllBad()[c.env], newest.Commit()); {
+		case isBad && c.force:
+			c.next.Clear(c.env, newest.Commit())
+		case isBad:
+			reason := fmt.Sprintf("%q of %s %s is still at the bad commit %s", newest.Ref(), remote.Kind, remote.Label, newest.Commit().Short())
+			if why := cmp.Or(bridge.ErrorText(failures[i]), newest.Problem(), c.Withheld(c.before, i, "")); why != "" {
+				reason += " (" + why + ")"
+			}
+			reasons = append(reasons, reason)
+		case failures[i] != nil:
+			c.warn("%v", failures[i])
+		}
+	}
+	if len(reasons) > 0 {
+		return fmt.Errorf("cannot unpin %q, and nothing has changed: %s. Push the fix and unpin again, or if the commit was innocent, add force=True",
+			c.env, strings.Join(reasons, "; "))
+	}
+	delete(c.next.Envs, c.env)
+	if err := c.newRefusal(); err != nil && !c.force {
+		return fmt.Errorf("cannot unpin %q without force=True, since minions would be refused: %w", c.env, err)
+	}
+	return nil
+}

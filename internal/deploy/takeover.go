@@ -1,0 +1,70 @@
+package deploy
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+
+	"gitsnap/internal/config"
+	"gitsnap/internal/deploy/pin"
+	"gitsnap/internal/store"
+)
+
+// terms are the options that decide where an entry's commits are kept, and what they must pass.
+type terms struct {
+	Store  string        `json:"store"`
+	Family string        `json:"family"`
+	Policy config.Policy `json:"policy"`
+}
+
+func (r Remote) terms() terms { return terms{r.Mirror.Key, r.Source.Family(), r.Policy} }
+
+// TakeOver is for the config that minions are served. An entry whose options have
+// changed keeps its last good commits, its pins and its history, and needs no remote for that.
+func (d *Deployer) TakeOver() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	path, known := filepath.Join(string(d.cache), "terms.json"), map[string]terms{}
+	_ = store.ReadJSON(path, &known) // without it, each entry starts from its own store
+	last, next := maps.Clone(known), maps.Clone(known)
+	for _, remote := range d.Remotes {
+		if _, isKnown := last[remote.ID]; !isKnown {
+			last[remote.ID] = d.termsInHistory(remote)
+		}
+		next[remote.ID] = remote.terms()
+	}
+	if err := d.upgradeLocks(last); err != nil {
+		return err
+	}
+	for _, remote := range d.Remotes {
+		old, now := last[remote.ID], remote.terms()
+		if old.Store == now.Store && old.Policy == now.Policy || old.Store != now.Store && old.Family != now.Family {
+			continue
+		}
+		if err := d.inherit(remote, old); err != nil {
+			d.Log.Error(fmt.Sprintf("remote %s: its options have changed, and what it served cannot be carried over: %v", remote.Source.URL, err))
+		}
+	}
+	if !maps.Equal(known, next) {
+		_ = d.cache.WriteJSON(path, store.Durable, next) // the fetches report a cache that cannot be written
+	}
+	return nil
+}
+
+func (d *Deployer) inherit(remote Remote, old terms) error {
+	from, err := remote.Mirror.TakeOver(remote.Remote, old.Store, old.Policy)
+	to := remote.Mirror.Lineage()
+	if from == "" || from == to {
+		return err
+	}
+	_, pinsErr := d.Pins.Change(func(set *pin.Set) {
+		for held := range set.Commits() {
+			if held.Entry == remote.ID && held.Store == from {
+				held.Store = to
+				held.Replace(held.Served)
+			}
+		}
+	})
+	return errors.Join(err, pinsErr, d.Book.Move(remote.ID, from, to))
+}
