@@ -3,37 +3,39 @@ package main
 import (
 	"cmp"
 	"errors"
-	"flag"
 	"fmt"
 	"strconv"
 
+	"github.com/spf13/cobra"
 	"github.com/vmihailenco/msgpack/v5"
 
 	"gitsnap/bridge"
 	"gitsnap/internal/launch"
 )
 
-var checkCommand = command{
-	name: "check", summary: "Verify the cache against its object ids, and repair it",
-	exitCode: "if damage is left",
-	examples: []string{"gitsnap check", "gitsnap check --cachedir /srv/salt/cache --sock-dir /run/salt/master"},
-	define: func(flags *flag.FlagSet) action {
-		var place launch.Options
-		flags.StringVar(&place.CacheDir, "cachedir", "", "read no config, and take this `DIR` for Salt's cachedir")
-		flags.StringVar(&place.SockDir, "sock-dir", "", "read no config, and take this `DIR` for Salt's sock_dir")
-		flags.StringVar(&place.ClusterMember, "cluster-member", "", "with those two, the `NAME` of a master in a cluster: \"HOSTNAME INTERFACE\"")
-		return func(i *invocation, _ []string) error {
-			if place != (launch.Options{}) && i.configDir != "" {
-				return i.misuse("give either the config as -c, or the cache as --cachedir and --sock-dir")
-			}
-			if place == (launch.Options{}) {
-				if err := ask(i, nil, printChecked); !errors.Is(err, errNoSalt) || i.configDir != "" {
-					return err
-				}
-			}
-			return checkWithoutSalt(i, place)
+func checkCommand(i *invocation) *cobra.Command {
+	cmd := i.runnerVerb("check", "Verify the cache against its object ids, and repair it", "if damage is left",
+		"gitsnap check", "gitsnap check --cachedir /srv/salt/cache --sock-dir /run/salt/master")
+	var place launch.Options
+	cmd.Flags().StringVar(&place.CacheDir, "cachedir", "", "read no config, and take this `DIR` for Salt's cachedir")
+	cmd.Flags().StringVar(&place.SockDir, "sock-dir", "", "read no config, and take this `DIR` for Salt's sock_dir")
+	cmd.Flags().StringVar(&place.ClusterMember, "cluster-member", "", "with those two, the `NAME` of a master in a cluster: \"HOSTNAME INTERFACE\"")
+	must(errors.Join(cmd.MarkFlagDirname("cachedir"), cmd.MarkFlagDirname("sock-dir")))
+	cmd.Args = cobra.MatchAll(cmd.Args, func(*cobra.Command, []string) error {
+		if place != (launch.Options{}) && i.configDir != "" {
+			return errors.New("give either the config as -c, or the cache as --cachedir and --sock-dir")
 		}
-	},
+		return nil
+	})
+	cmd.RunE = func(*cobra.Command, []string) error {
+		if place == (launch.Options{}) {
+			if err := ask(i, cmd, nil, printChecked); !errors.Is(err, errNoSalt) || i.configDir != "" {
+				return err
+			}
+		}
+		return checkWithoutSalt(i, place)
+	}
+	return cmd
 }
 
 func checkWithoutSalt(i *invocation, place launch.Options) error {

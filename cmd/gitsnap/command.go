@@ -1,86 +1,156 @@
 package main
 
 import (
-	"errors"
-	"flag"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 )
 
-// command is a verb for people. Most have the name, the answer and the exit code of a runner function.
-type command struct {
-	name, operands, summary, exitCode string
-	examples                          []string
-	isNoRunner                        bool
-	// define adds the command's own flags, and returns what to do once they are parsed.
-	define func(*flag.FlagSet) action
-}
-
-type action func(i *invocation, operands []string) error
-
-// invocation is one run of a command.
+// invocation is one run of the command.
 type invocation struct {
 	*screen
-	function, configDir string
-	asJSON              bool
+	configDir string
+	asJSON    bool
 }
 
-func (c command) execute(args []string, out *screen) error {
-	i := &invocation{screen: out, function: c.name}
-	flags := flag.NewFlagSet(c.name, flag.ContinueOnError)
-	flags.SetOutput(io.Discard)
-	flags.StringVar(&i.configDir, "config-dir", "", "the `DIR` of the master's config, as for salt-run")
-	flags.StringVar(&i.configDir, "c", "", "")
-	if !c.isNoRunner {
-		flags.BoolVar(&i.asJSON, "json", false, "print what salt-run gitsnap."+c.name+" returns")
+func execute(args []string, out *screen) error {
+	root := rootCommand(&invocation{screen: out})
+	// Cobra's errors have no type. Those that come before this hook are faults of the command line.
+	isAccepted := false
+	root.PersistentPreRun = func(*cobra.Command, []string) { isAccepted = true }
+	root.SetArgs(append([]string{}, args...)) // nil would mean os.Args
+	cmd, err := root.ExecuteC()
+	if err != nil && !isAccepted {
+		return usageError{fmt.Errorf("%s: %s\nSee %[1]s --help", cmd.CommandPath(), strings.TrimSpace(err.Error()))}
 	}
-	act := c.define(flags)
+	return err
+}
 
-	operands, err := parseAnywhere(flags, args)
-	switch {
-	case errors.Is(err, flag.ErrHelp):
-		c.printHelp(out, flags)
+func rootCommand(i *invocation) *cobra.Command {
+	root := &cobra.Command{
+		Use:           "gitsnap",
+		Long:          "gitsnap serves Salt's states and pillar from git. Salt starts its daemon by itself.",
+		Example:       examples("gitsnap status", "gitsnap update", "gitsnap history base", "gitsnap rollback base --test"),
+		SilenceErrors: true, SilenceUsage: true,
+	}
+	root.SetOut(i.screen)
+	root.SetErr(io.Discard)
+	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
+	root.PersistentFlags().StringVarP(&i.configDir, "config-dir", "c", "", "the `DIR` of the master's config, as for salt-run")
+	must(root.MarkPersistentFlagDirname("config-dir"))
+	// Cobra's own flag would need a template, which keeps the linker from dropping unused methods.
+	wantsVersion := root.Flags().BoolP("version", "V", false, "print the version")
+	root.RunE = func(*cobra.Command, []string) error {
+		if *wantsVersion {
+			return printVersion(i.screen)
+		}
+		return root.Help()
+	}
+
+	addGroup(root, "Every day:", statusCommand(i), updateCommand(i), explainCommand(i), doctorCommand(i), checkCommand(i))
+	addGroup(root, "In an incident:", historyCommand(i), diffCommand(i), rollbackCommand(i), pinCommand(i), unpinCommand(i))
+	root.AddCommand(installCommand(i), versionCommand(i))
+	allowSwitchesFirst(root)
+	refuseUnknownTopics(root)
+	return root
+}
+
+func addGroup(root *cobra.Command, title string, verbs ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, verb := range verbs {
+		verb.GroupID = title
+		root.AddCommand(verb)
+	}
+}
+
+// allowSwitchesFirst tells the root which flags have no value. It would take the verb for theirs.
+func allowSwitchesFirst(root *cobra.Command) {
+	root.InitDefaultHelpFlag()
+	for _, verb := range root.Commands() {
+		verb.Flags().VisitAll(func(flag *pflag.Flag) {
+			if flag.NoOptDefVal != "" && root.Flags().Lookup(flag.Name) == nil {
+				root.Flags().Bool(flag.Name, false, "")
+				must(root.Flags().MarkHidden(flag.Name))
+			}
+		})
+	}
+}
+
+// refuseUnknownTopics changes cobra's own verbs, which answer a typo with their help and exit 0.
+func refuseUnknownTopics(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, verb := range root.Commands() {
+		switch verb.Name() {
+		case "help":
+			verb.Args = func(_ *cobra.Command, topic []string) error {
+				_, _, err := root.Find(topic)
+				return err
+			}
+		case "completion":
+			verb.RunE = func(*cobra.Command, []string) error { return verb.Help() }
+		}
+	}
+}
+
+// newVerb takes the case in which the exit code is 1 as failsIf.
+func newVerb(use, summary, failsIf string, lines ...string) *cobra.Command {
+	return &cobra.Command{
+		Use: use, Short: summary, Long: summary + ".\nThe exit code is 1 " + failsIf + ".",
+		Example: examples(lines...), Args: operands(0, 0, "no argument"),
+	}
+}
+
+// runnerVerb is a verb with the name, the answer and the exit code of a runner function.
+func (i *invocation) runnerVerb(use, summary, failsIf string, lines ...string) *cobra.Command {
+	cmd := newVerb(use, summary, failsIf, lines...)
+	cmd.Flags().BoolVar(&i.asJSON, "json", false, "print what salt-run gitsnap."+cmd.Name()+" returns")
+	return cmd
+}
+
+func examples(lines ...string) string { return "  " + strings.Join(lines, "\n  ") }
+
+func operands(least, most int, wanted string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		switch {
+		case len(args) < least:
+			return fmt.Errorf("it takes %s", wanted)
+		case len(args) > most:
+			return fmt.Errorf("unexpected %q: it takes %s", args[most], wanted)
+		}
 		return nil
-	case err != nil:
-		return i.misuse("%s", strings.Replace(err.Error(), "flag provided but not defined: -", "there is no flag --", 1))
-	case c.operands == "" && len(operands) > 0:
-		return i.misuse("it takes no argument %q", operands[0])
-	}
-	return act(i, operands)
-}
-
-func (i *invocation) misuse(format string, args ...any) error {
-	return usageError{fmt.Errorf("gitsnap %s: %s. See gitsnap %[1]s --help", i.function, fmt.Sprintf(format, args...))}
-}
-
-// parseAnywhere takes flags after operands too.
-func parseAnywhere(flags *flag.FlagSet, args []string) (operands []string, err error) {
-	for {
-		if err := flags.Parse(args); err != nil || flags.NArg() == 0 {
-			return operands, err
-		}
-		operands, args = append(operands, flags.Arg(0)), flags.Args()[1:]
 	}
 }
 
-func (c command) printHelp(out *screen, flags *flag.FlagSet) {
-	out.line(c.summary + ".")
-	out.line("The exit code is 1 " + c.exitCode + ".")
-	out.section("Usage:")
-	out.line(strings.TrimRight("  gitsnap "+c.name+" [FLAGS] "+c.operands, " "))
-	out.section("Flags:")
-	var rows [][]cell
-	flags.VisitAll(func(f *flag.Flag) {
-		value, usage := flag.UnquoteUsage(f)
-		name := strings.Replace("--"+f.Name, "--config-dir", "-c, --config-dir", 1)
-		if usage != "" {
-			rows = append(rows, plain("  "+name+" "+value, usage))
+// given returns those of the flags that are on the command line, so that the runner keeps its own
+// defaults, and can tell an empty value from none.
+func given(cmd *cobra.Command, names ...string) map[string]any {
+	flags, arguments := cmd.Flags(), map[string]any{}
+	flags.Visit(func(flag *pflag.Flag) {
+		if !slices.Contains(names, flag.Name) {
+			return
 		}
+		var value any = flag.Value.String()
+		switch flag.Value.Type() {
+		case "bool":
+			value = value == "true"
+		case "uint":
+			value, _ = flags.GetUint(flag.Name) // it has that type
+		case "stringArray":
+			value = flag.Value.(pflag.SliceValue).GetSlice()
+		}
+		arguments[flag.Name] = value
 	})
-	out.table(rows)
-	out.section("Examples:")
-	for _, example := range c.examples {
-		out.line("  " + example)
+	return arguments
+}
+
+// must is for calls that fail only if a flag's name is misspelt here.
+func must(err error) {
+	if err != nil {
+		panic(err)
 	}
 }

@@ -1,18 +1,16 @@
 package main
 
 import (
-	"flag"
+	"github.com/spf13/cobra"
 
 	"gitsnap/bridge"
 )
 
-var doctorCommand = command{
-	name: "doctor", summary: "List what is wrong or surprising, each with its fix",
-	exitCode: "if there is a fault",
-	examples: []string{"gitsnap doctor", "gitsnap doctor -c /tmp/edited-config"},
-	define: func(*flag.FlagSet) action {
-		return func(i *invocation, _ []string) error { return ask(i, nil, printDiagnosis) }
-	},
+func doctorCommand(i *invocation) *cobra.Command {
+	cmd := i.runnerVerb("doctor", "List what is wrong or surprising, each with its fix", "if there is a fault",
+		"gitsnap doctor", "gitsnap doctor -c /tmp/edited-config")
+	cmd.RunE = func(*cobra.Command, []string) error { return ask(i, cmd, nil, printDiagnosis) }
+	return cmd
 }
 
 type diagnosis struct {

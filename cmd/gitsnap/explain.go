@@ -2,26 +2,25 @@ package main
 
 import (
 	"cmp"
-	"flag"
 	"fmt"
+
+	"github.com/spf13/cobra"
 
 	"gitsnap/bridge"
 )
 
-var explainCommand = command{
-	name: "explain", operands: "PATH", summary: "Show which commit serves a file, or why none does",
-	exitCode: "if a minion would not get the file",
-	examples: []string{"gitsnap explain salt://nginx/init.sls", "gitsnap explain top.sls --env dev"},
-	define: func(flags *flag.FlagSet) action {
-		env := flags.String("env", "base", "the `ENV` to look in, if not base")
-		flags.StringVar(env, "saltenv", *env, "")
-		return func(i *invocation, paths []string) error {
-			if len(paths) != 1 {
-				return i.misuse("it takes one path, and any environment as --env")
-			}
-			return ask(i, map[string]any{"path": paths[0], "saltenv": *env}, printExplanation)
-		}
-	},
+func explainCommand(i *invocation) *cobra.Command {
+	cmd := i.runnerVerb("explain PATH", "Show which commit serves a file, or why none does", "if a minion would not get the file",
+		"gitsnap explain salt://nginx/init.sls", "gitsnap explain top.sls --env dev")
+	env := cmd.Flags().String("env", "base", "the `ENV` to look in")
+	cmd.Flags().StringVar(env, "saltenv", *env, "")
+	must(cmd.Flags().MarkHidden("saltenv"))
+	must(cmd.RegisterFlagCompletionFunc("env", i.completing(envNames)))
+	cmd.Args = operands(1, 1, "one path, and any environment as --env")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		return ask(i, cmd, map[string]any{"path": args[0], "saltenv": *env}, printExplanation)
+	}
+	return cmd
 }
 
 // explanation is bridge.Explanation with the other backends, which the runner adds.

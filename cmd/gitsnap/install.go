@@ -1,9 +1,9 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
-	"flag"
 	"fmt"
 	"io/fs"
 	"os"
@@ -13,25 +13,24 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/spf13/cobra"
 	"github.com/vmihailenco/msgpack/v5"
 )
 
-var installCommand = command{
-	name: "install", summary: "Make Salt load this copy on any Python, and put the command on PATH",
-	exitCode:   "unless Salt then finds this copy, and no other",
-	isNoRunner: true,
-	examples:   []string{"gitsnap install", "gitsnap install --minion", "gitsnap install -c /home/me/salt --bin-dir /home/me/bin"},
-	define: func(flags *flag.FlagSet) action {
-		isMinion := flags.Bool("minion", false, "do it for a masterless minion's config")
-		binDir := flags.String("bin-dir", "/usr/local/bin", "link the command in this `DIR`, and not in /usr/local/bin")
-		return func(i *invocation, _ []string) error {
-			role := "master"
-			if *isMinion {
-				role = "minion"
-			}
-			return install(i, role, *binDir)
+func installCommand(i *invocation) *cobra.Command {
+	cmd := newVerb("install", "Make Salt load this copy on any Python, and put the command on PATH", "unless Salt then finds this copy, and no other",
+		"gitsnap install", "gitsnap install --minion", "gitsnap install -c /home/me/salt --bin-dir /home/me/bin")
+	isMinion := cmd.Flags().Bool("minion", false, "do it for a masterless minion's config")
+	binDir := cmd.Flags().String("bin-dir", "/usr/local/bin", "link the command in this `DIR`")
+	must(cmd.MarkFlagDirname("bin-dir"))
+	cmd.RunE = func(*cobra.Command, []string) error {
+		role := "master"
+		if *isMinion {
+			role = "minion"
 		}
-	},
+		return install(i, role, *binDir)
+	}
+	return cmd
 }
 
 // surveyBootstrap loads this copy even if Salt's Python has an older one.
@@ -102,7 +101,7 @@ func install(i *invocation, role, binDir string) error {
 
 func takeSurvey(configDir, role string) (survey, error) {
 	var found survey
-	encoded, err := callPython(surveyBootstrap, configDir, role)
+	encoded, err := callPython(context.Background(), newProgress(os.Stderr), surveyBootstrap, configDir, role)
 	if err != nil {
 		return found, err
 	}

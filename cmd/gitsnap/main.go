@@ -1,21 +1,17 @@
 // Command gitsnap is the Go half of saltext.gitsnap. Salt's shims run it as the daemon, and people
-// run it to see and update what is served.
+// run it to see, update and roll back what is served.
 package main
 
 import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
-	"strings"
 
 	"gitsnap/internal/worker"
 )
 
 // version is set by the wheel's build.
 var version = "dev"
-
-var commands = []command{statusCommand, updateCommand, explainCommand, doctorCommand, checkCommand, installCommand}
 
 // errReported ends a command whose output already says what failed.
 var errReported = errors.New("the command failed")
@@ -40,62 +36,18 @@ func main() {
 	os.Exit(1)
 }
 
+// run keeps the internal verbs out of cobra's tree, so that they neither wait for it nor show in help.
 func run(args []string, out *screen) error {
-	verb, args := splitVerb(args)
-	if verb == "help" && len(args) > 0 {
-		verb, args = args[0], []string{"--help"}
-	}
-	switch verb {
-	case "start":
-		return runStart(args)
-	case "daemon":
-		return runDaemon(args)
-	case worker.Verb:
-		worker.Serve()
-	case "version", "--version", "-V":
-		out.line("gitsnap " + version)
-	case "", "help", "--help", "-h":
-		printUsage(out)
-	default:
-		i := slices.IndexFunc(commands, func(c command) bool { return c.name == verb })
-		if i < 0 {
-			return usageError{fmt.Errorf("unknown command %q. gitsnap --help lists them", verb)}
-		}
-		return commands[i].execute(args, out)
-	}
-	return nil
-}
-
-// splitVerb lets the flags that all commands have come first, as they do for salt-run.
-func splitVerb(args []string) (verb string, rest []string) {
-	for i := 0; i < len(args); i++ {
-		switch name, _, hasValue := strings.Cut(args[i], "="); name {
-		case "-c", "--config-dir":
-			if !hasValue {
-				i++
-			}
-		case "--json":
-		default:
-			return args[i], slices.Concat(args[:i], args[i+1:])
+	if len(args) > 0 {
+		switch args[0] {
+		case "start":
+			return runStart(args[1:])
+		case "daemon":
+			return runDaemon(args[1:])
+		case worker.Verb:
+			worker.Serve()
+			return nil
 		}
 	}
-	return "", nil
-}
-
-func printUsage(out *screen) {
-	out.line("gitsnap serves Salt's states and pillar from git. Salt starts its daemon by itself.")
-	out.section("Usage:")
-	out.line("  gitsnap COMMAND [-c DIR] [--json]")
-	out.section("Commands:")
-	var rows [][]cell
-	for _, c := range commands {
-		rows = append(rows, plain("  "+c.name, c.summary))
-	}
-	out.table(append(rows, plain("  version", "Print the version")))
-	out.section("Examples:")
-	for _, c := range commands {
-		out.line("  " + c.examples[0])
-	}
-	out.line("")
-	out.line("gitsnap COMMAND --help has its flags and more examples.")
+	return execute(args, out)
 }

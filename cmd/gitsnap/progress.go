@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -16,6 +17,8 @@ const (
 	progressDelay = 2 * time.Second
 	// progressLogInterval is for output that is no terminal, such as a CI job's.
 	progressLogInterval = 10 * time.Second
+	progressTick        = 500 * time.Millisecond
+	loadingConfig       = "Salt is loading its config"
 	eraseLine           = "\r\x1b[K"
 )
 
@@ -32,19 +35,31 @@ func newProgress(out *os.File) *progress {
 	return &progress{out: out, columns: terminalWidth(out), began: time.Now(), due: time.Now().Add(progressDelay)}
 }
 
-func (p *progress) show(busy []bridge.Progress) {
-	if time.Now().Before(p.due) {
-		return
+// describeWait names one remote: the largest download, since that is likely to end last.
+func describeWait(busy []bridge.Progress) string {
+	if len(busy) == 0 {
+		return "the daemon is working on the request"
 	}
-	text := "waiting"
-	if len(busy) > 0 {
-		largest := slices.MaxFunc(busy, func(a, b bridge.Progress) int { return int(a.Bytes - b.Bytes) })
-		text = fmt.Sprintf("%v so far from %s", config.Size(largest.Bytes), printable(largest.URL))
+	var text string
+	switch largest := slices.MaxFunc(busy, func(a, b bridge.Progress) int { return cmp.Compare(a.Bytes, b.Bytes) }); {
+	case largest.Checking:
+		text = "waiting for the signature check or validate of " + largest.URL
+	case largest.Bytes == 0:
+		text = "waiting for the server to send anything: " + largest.URL
+	default:
+		text = fmt.Sprintf("%v so far from %s", config.Size(largest.Bytes), largest.URL)
 	}
 	if len(busy) > 1 {
 		text += fmt.Sprintf(", and %d more", len(busy)-1)
 	}
-	line := []rune(fmt.Sprintf("[%v] %s", time.Since(p.began).Round(time.Second), text))
+	return text
+}
+
+func (p *progress) show(text string) {
+	if time.Now().Before(p.due) {
+		return
+	}
+	line := []rune(fmt.Sprintf("[%v] %s", time.Since(p.began).Round(time.Second), printable(text)))
 	if p.columns == 0 {
 		p.due = time.Now().Add(progressLogInterval)
 		_, _ = fmt.Fprintln(p.out, string(line))

@@ -26,12 +26,26 @@ func sorted[T any](values map[string]T) iter.Seq2[string, T] {
 	}
 }
 
+func baseFirst(envs iter.Seq[string]) []string {
+	names := slices.Sorted(envs)
+	if i := slices.Index(names, config.BaseEnv); i > 0 {
+		return slices.Concat(names[i:i+1], names[:i], names[i+1:])
+	}
+	return names
+}
+
+// envList is bounded, since each branch and tag may be an environment.
+func envList(envs []string, most int, all bool) string {
+	names := baseFirst(slices.Values(envs))
+	if all || len(names) <= most {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+}
+
 // rowsOf gives a remote a row for each environment, with base first. Only the first starts with lead.
 func rowsOf[T any](lead []cell, byName map[string]T, all bool, describe func(T) []cell) (rows [][]cell) {
-	names := slices.Sorted(maps.Keys(byName))
-	if i := slices.Index(names, config.BaseEnv); i > 0 {
-		names = slices.Concat(names[i:i+1], names[:i], names[i+1:])
-	}
+	names := baseFirst(maps.Keys(byName))
 	if len(names) == 0 {
 		return [][]cell{slices.Concat(lead, plain("-"))}
 	}
@@ -48,7 +62,7 @@ func andMore(count int) []cell { return styled(dim, fmt.Sprintf("and %d more; se
 
 var verdictStyles = map[string]style{
 	bridge.StateOK: green, bridge.StateFetching: yellow, bridge.StateClosed: yellow, bridge.StateFailing: red,
-	bridge.Changed: green, bridge.Failed: red,
+	bridge.Changed: green, bridge.Held: yellow, bridge.Failed: red,
 	bridge.Clean: green, bridge.Repaired: yellow, bridge.Damaged: red,
 }
 
@@ -59,6 +73,16 @@ func short(commit string) string {
 		return "-"
 	}
 	return commit[:min(len(commit), 12)]
+}
+
+// subject keeps a row readable.
+func subject(text string) string { return cut(text, 50) }
+
+func cut(text string, width int) string {
+	if runes := []rune(text); len(runes) > width {
+		return strings.TrimRight(string(runes[:width-3]), " ") + "..."
+	}
+	return text
 }
 
 // notes writes each message once, since entries with one URL fail alike.

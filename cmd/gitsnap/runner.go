@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -28,7 +29,7 @@ command_runner.main(*sys.argv[2:])`
 var errNoSalt = errors.New("cannot find the Python that Salt runs on. Put salt-run on PATH, or name that Python in GITSNAP_PYTHON")
 
 // callRunner has Salt's own Python read the config and call a function of the gitsnap runner.
-func callRunner(configDir, function string, arguments map[string]any) ([]byte, error) {
+func callRunner(ctx context.Context, progress *progress, configDir, function string, arguments map[string]any) ([]byte, error) {
 	if arguments == nil {
 		arguments = map[string]any{}
 	}
@@ -36,7 +37,7 @@ func callRunner(configDir, function string, arguments map[string]any) ([]byte, e
 	if err != nil {
 		return nil, err
 	}
-	return callPython(runnerBootstrap, configDir, function, string(encoded))
+	return callPython(ctx, progress, runnerBootstrap, configDir, function, string(encoded))
 }
 
 // whereInstalled returns this program, and the directory that pip installed it to.
@@ -47,7 +48,8 @@ func whereInstalled() (binary, home string, err error) {
 }
 
 // callPython runs a bootstrap in Salt's own Python, and returns the answer that it sends.
-func callPython(bootstrap string, args ...string) (answer []byte, err error) {
+// Python's log goes where the progress does.
+func callPython(ctx context.Context, progress *progress, bootstrap string, args ...string) (answer []byte, err error) {
 	python, err := saltsPython()
 	if err != nil {
 		return nil, err
@@ -61,21 +63,23 @@ func callPython(bootstrap string, args ...string) (answer []byte, err error) {
 		return nil, err
 	}
 	defer ours.Close()
+	// A child of Python's may hold the pipe open after Python is killed.
+	defer context.AfterFunc(ctx, func() { _ = ours.Close() })()
 
-	cmd := exec.Command(python, append([]string{"-c", bootstrap, home}, args...)...)
+	cmd := exec.CommandContext(ctx, python, append([]string{"-c", bootstrap, home}, args...)...)
 	var log bytes.Buffer
 	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = &log, &log, []*os.File{theirs}
 	cmd.SysProcAttr, cmd.WaitDelay = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}, time.Second
 	if err = errors.Join(cmd.Start(), theirs.Close()); err != nil {
 		return nil, fmt.Errorf("cannot run Salt's Python: %w", err)
 	}
-	answer = awaitAnswer(msgpack.NewDecoder(ours), newProgress(os.Stderr))
+	answer = awaitAnswer(msgpack.NewDecoder(ours), progress)
 	_ = ours.Close()
 	_ = cmd.Wait() // the answer has the verdict
 	for line := range strings.Lines(log.String()) {
 		// Without a master, the daemon's log comes here, and repeats each failure of the answer.
 		if _, message, isOurs := strings.Cut(strings.TrimSpace(line), "gitsnap: "); !isOurs || !bytes.Contains(answer, []byte(message)) {
-			fmt.Fprint(os.Stderr, line)
+			_, _ = fmt.Fprint(progress.out, line)
 		}
 	}
 	if answer == nil {
@@ -84,20 +88,40 @@ func callPython(bootstrap string, args ...string) (answer []byte, err error) {
 	return answer, nil
 }
 
+// message is what Python sends: progress, again and again, and then the answer.
+type message struct {
+	Progress []bridge.Progress  `msgpack:"progress"`
+	Answer   msgpack.RawMessage `msgpack:"answer"`
+}
+
 func awaitAnswer(decoder *msgpack.Decoder, progress *progress) []byte {
+	messages := make(chan message)
+	go func() {
+		defer close(messages)
+		for {
+			var next message
+			if decoder.Decode(&next) != nil {
+				return
+			}
+			if messages <- next; next.Answer != nil {
+				return
+			}
+		}
+	}()
+	// Python sends nothing while Salt loads, and that wait is shown too.
+	ticker := time.NewTicker(progressTick)
+	defer ticker.Stop()
 	defer progress.clear()
-	for {
-		var message struct {
-			Progress []bridge.Progress  `msgpack:"progress"`
-			Answer   msgpack.RawMessage `msgpack:"answer"`
+	for waitingFor := loadingConfig; ; {
+		select {
+		case next, isOpen := <-messages:
+			if !isOpen || next.Answer != nil {
+				return next.Answer
+			}
+			waitingFor = describeWait(next.Progress)
+		case <-ticker.C:
+			progress.show(waitingFor)
 		}
-		if decoder.Decode(&message) != nil {
-			return nil
-		}
-		if message.Answer != nil {
-			return message.Answer
-		}
-		progress.show(message.Progress)
 	}
 }
 

@@ -23,6 +23,8 @@ type screen struct {
 	err                   error
 	// isUsed and hasNotes say where a blank line belongs.
 	isUsed, hasNotes bool
+	// conclusion is the last line of an answer, which comes after its warnings and errors.
+	conclusion string
 }
 
 func newScreen(out *os.File) *screen {
@@ -117,7 +119,8 @@ func (s *screen) table(rows [][]cell) {
 
 func printable(text string) string {
 	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
+		// A change of direction could make a line read as another.
+		if unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) {
 			return '?'
 		}
 		return r

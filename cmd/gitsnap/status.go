@@ -2,66 +2,76 @@ package main
 
 import (
 	"cmp"
-	"flag"
 	"fmt"
+	"iter"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
+
+	"github.com/spf13/cobra"
 
 	"gitsnap/bridge"
 )
 
-var statusCommand = command{
-	name: "status", summary: "Show what each remote serves, and what is wrong",
-	exitCode: "only if the config is wrong or the daemon cannot start",
-	examples: []string{"gitsnap status", "gitsnap status -c /opt/salt/etc --all", "gitsnap status --json | jq '.fileserver[].commits.base'"},
-	define: func(flags *flag.FlagSet) action {
-		all := flags.Bool("all", false, allUsage)
-		return func(i *invocation, _ []string) error {
-			return ask(i, nil, func(s *screen, report bridge.Report[bridge.Status]) { printStatus(s, report, *all) })
-		}
-	},
+type statusReport = bridge.Report[bridge.Status]
+
+func statusCommand(i *invocation) *cobra.Command {
+	cmd := i.runnerVerb("status", "Show what each remote serves, and what is wrong",
+		"if the config is wrong, the daemon cannot start, or minions are refused",
+		"gitsnap status", "gitsnap status -c /opt/salt/etc --all", "gitsnap status --json | jq '.fileserver[].commits.base'")
+	all := cmd.Flags().Bool("all", false, allUsage)
+	cmd.RunE = func(*cobra.Command, []string) error {
+		return ask(i, cmd, nil, func(s *screen, report statusReport) { printStatus(s, report, *all) })
+	}
+	return cmd
 }
 
-func printStatus(s *screen, report bridge.Report[bridge.Status], all bool) {
+func printStatus(s *screen, report statusReport, all bool) {
 	s.headedTable(remoteRows(report, all), "REMOTE", "KIND", "STATE", "FETCHED", "SERVES", "COMMIT")
-	s.headedTable(pinRows(report.Pins), "PINNED", "BY", "SINCE", "REMOTE", "KIND", "COMMIT", "NEWEST", "BEHIND")
+	printPins(s, report.Pins, report, all)
 	s.headedTable(listenerRows(report.Listeners), "LISTENER", "ADDRESS", "STATE")
 	s.headedTable(runRows(report.Runs, all), "MINION", "RUNS", "JID", "STARTED")
 	if report.Generation != "" {
 		s.note(bold, "generation", report.Generation)
 	}
-	warnings, faults := troubles(report)
+	warnings, faults := troubles(report, all)
 	s.notes(yellow, "warning", warnings)
 	s.notes(red, "error", faults)
-	for e, status := range report.Entries() {
+	for e, status := range inConfigOrder(report.Entries(), report) {
 		s.validateOutput(e.Label, status.ValidateOutput)
 	}
 }
 
-func remoteRows(report bridge.Report[bridge.Status], all bool) (rows [][]cell) {
+// inConfigOrder leaves the entries as they come if the status has no positions for them.
+func inConfigOrder[T any](entries iter.Seq2[bridge.Entry, T], report statusReport) iter.Seq2[bridge.Entry, T] {
+	positions, values := map[bridge.Entry]int{}, map[bridge.Entry]T{}
 	for e, status := range report.Entries() {
+		positions[e] = status.Position
+	}
+	var order []bridge.Entry
+	for e, value := range entries {
+		order, values[e] = append(order, e), value
+	}
+	slices.SortStableFunc(order, func(a, b bridge.Entry) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(positions[a], positions[b]))
+	})
+	return func(yield func(bridge.Entry, T) bool) {
+		for _, e := range order {
+			if !yield(e, values[e]) {
+				return
+			}
+		}
+	}
+}
+
+func remoteRows(report statusReport, all bool) (rows [][]cell) {
+	for e, status := range inConfigOrder(report.Entries(), report) {
 		fetched := "never"
 		if status.LastSuccess != nil {
 			fetched = ago(*status.LastSuccess)
 		}
 		lead := append(plain(e.Label, e.Kind), verdict(status.State), cell{text: fetched})
 		rows = append(rows, rowsOf(lead, status.Commits, all, func(commit string) []cell { return plain(short(commit)) })...)
-	}
-	return rows
-}
-
-func pinRows(pins map[string]bridge.Pinned) (rows [][]cell) {
-	for env, pin := range sorted(pins) {
-		lead, before := append(styled(yellow, env), plain(pin.By, ago(pin.Since))...), len(rows)
-		for e, held := range pin.Entries() {
-			rows = append(rows, slices.Concat(lead, plain(e.Label, e.Kind, short(held.Commit), short(held.Newest), strconv.Itoa(held.Behind))))
-			lead = make([]cell, len(lead))
-		}
-		if len(rows) == before {
-			rows = append(rows, append(lead, cell{text: "-"}))
-		}
 	}
 	return rows
 }
@@ -84,21 +94,20 @@ func runRows(runs map[string]bridge.Run, all bool) (rows [][]cell) {
 }
 
 // troubles collects what is too long for a table.
-func troubles(report bridge.Report[bridge.Status]) (warnings, faults []string) {
-	for e, status := range report.Entries() {
+func troubles(report statusReport, all bool) (warnings, faults []string) {
+	for e, status := range inConfigOrder(report.Entries(), report) {
 		if status.LastError != nil {
 			faults = append(faults, *status.LastError)
 		}
+		if len(status.Refuses) > 0 {
+			faults = append(faults, fmt.Sprintf("minions are refused in %s, because of %s (%s)", envList(status.Refuses, maxRows, all), e.Label, e.Kind))
+		}
 		if warnings = append(warnings, status.Warning); status.LockedSince != "" {
-			warnings = append(warnings, fmt.Sprintf("%s was locked %s. Run salt-run fileserver.clear_lock to serve new commits", e.Label, ago(status.LockedSince)))
+			lock := bridge.Signed{Since: status.LockedSince, Actor: bridge.Actor{Who: status.LockedBy, Reason: status.LockReason}}
+			warnings = append(warnings, fmt.Sprintf("%s was locked %s. Run salt-run fileserver.clear_lock to serve new commits", e.Label, signature(lock)))
 		}
 		if len(status.Checking) > 0 {
 			warnings = append(warnings, fmt.Sprintf("%s has new commits that are still being checked, on %s", e.Label, strings.Join(status.Checking, ", ")))
-		}
-	}
-	for env, pin := range sorted(report.Pins) {
-		if len(pin.NotHeld) > 0 {
-			warnings = append(warnings, fmt.Sprintf("the pin of %s does not hold %s. Run salt-run gitsnap.pin again", env, strings.Join(pin.NotHeld, ", ")))
 		}
 	}
 	for name, listener := range sorted(report.Listeners) {

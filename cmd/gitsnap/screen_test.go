@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"regexp"
@@ -15,40 +14,6 @@ import (
 
 	"gitsnap/bridge"
 )
-
-func TestMisuseIsNamedBeforeSaltIsAsked(t *testing.T) {
-	t.Setenv("GITSNAP_PYTHON", "/no/such/python")
-	for line, message := range map[string]string{
-		"stauts":                   `unknown command "stauts"`,
-		"status --jsno":            "gitsnap status: there is no flag --jsno. See gitsnap status --help",
-		"-c /etc status extra":     `it takes no argument "extra"`,
-		"status -c":                "needs an argument",
-		"explain":                  "it takes one path",
-		"explain a saltenv=dev":    "any environment as --env",
-		"update --timeout 5":       "to wait for a --commit",
-		"check -c a --cachedir /b": "give either",
-	} {
-		err := run(strings.Fields(line), &screen{out: &strings.Builder{}})
-		_, isUsage := errors.AsType[usageError](err)
-		assert.True(t, isUsage, line)
-		assert.ErrorContains(t, err, message, line)
-	}
-}
-
-func TestEachExampleIsInTheHelpAndIsAccepted(t *testing.T) {
-	t.Setenv("GITSNAP_PYTHON", "/no/such/python")
-	for _, c := range commands {
-		var help strings.Builder
-		require.NoError(t, run([]string{"help", c.name}, &screen{out: &help}))
-		for _, example := range c.examples {
-			assert.Contains(t, help.String(), example)
-			// No example may reach a cache of this machine.
-			line, _, _ := strings.Cut(strings.ReplaceAll(example, " /", " "+t.TempDir()+"/"), " | ")
-			err := run(strings.Fields(line)[1:], &screen{out: &strings.Builder{}})
-			assert.Regexp(t, "cannot run Salt's Python|has no gitsnap cache", err, example)
-		}
-	}
-}
 
 func TestStatusIsAlignedWithAndWithoutColour(t *testing.T) {
 	many := map[string]string{"base": strings.Repeat("a", 40), "añejo\x1b[2J": strings.Repeat("b", 40)}
@@ -127,9 +92,51 @@ func TestALogGetsALineOfProgressNowAndThen(t *testing.T) {
 	var log strings.Builder
 	p := &progress{out: &log, began: time.Now()}
 	for range 3 {
-		p.show([]bridge.Progress{{URL: "small", Bytes: 1}, {URL: "large", Bytes: 3 << 20}})
+		p.show(describeWait([]bridge.Progress{{URL: "small", Bytes: 1}, {URL: "large\x1b", Bytes: 3 << 20}}))
 	}
 	p.clear()
 
-	assert.Regexp(t, `^\[\d+s\] 3 MiB so far from large, and 1 more\n$`, log.String())
+	assert.Regexp(t, `^\[\d+s\] 3 MiB so far from large\?, and 1 more\n$`, log.String())
+}
+
+func TestProgressSaysWhatIsWaitedFor(t *testing.T) {
+	assert.Equal(t, "the daemon is working on the request", describeWait(nil))
+	assert.Equal(t, "waiting for the server to send anything: a", describeWait([]bridge.Progress{{URL: "a"}}))
+	assert.Equal(t, "waiting for the signature check or validate of a", describeWait([]bridge.Progress{{URL: "a", Checking: true}}))
+}
+
+func TestStatusKeepsTheConfigsOrderAndSaysWhoAndWhy(t *testing.T) {
+	out, err := newSalt(t, struct {
+		statusReport `msgpack:",inline"`
+		Retcode      int `msgpack:"retcode"`
+	}{statusReport{
+		Fileserver: map[string]bridge.Status{
+			"apps":   {State: bridge.StateFailing, Position: 3, Refuses: []string{"alpha", "base"}},
+			"states": {State: bridge.StateOK, Position: 2, LockedSince: "then", LockedBy: "cy", LockReason: "audit"},
+		},
+		Pillar: map[string]bridge.Status{"main": {State: bridge.StateOK, Position: 1}},
+		Pins: map[string]bridge.Pinned{"base": {
+			By: bridge.ByRollback, Signed: signed("ann", "it broke\x1b[2J"), AlsoPinned: new(signed("bob", "")),
+			Followers: []string{"qa", "dev"}, NotHeld: []string{"main"},
+			Fileserver: map[string]bridge.PinnedCommit{"apps": {Commit: "cccc"}, "states": {Commit: "aaaa", Newest: "dddd", Behind: 2, NewestIsBad: true}},
+		}},
+	}, 1}).run("status")
+
+	require.ErrorIs(t, err, errReported)
+	assert.Equal(t, `REMOTE  KIND        STATE    FETCHED  SERVES  COMMIT
+states  fileserver  ok       never    -
+apps    fileserver  failing  never    -
+main    pillar      ok       never    -
+
+PINNED  BY        SINCE  REMOTE  KIND        COMMIT  NEWEST      BEHIND
+base    rollback  then   states  fileserver  aaaa    dddd (bad)  2
+                         apps    fileserver  cccc    -           0
+
+base: rolled back then by ann (it broke?[2J)
+base: also pinned then by bob. The first unpin lifts only this pin
+base: these borrow its ref, and went back too: dev, qa
+warning: the pin of base does not hold main. Run gitsnap pin base again
+warning: states was locked then by cy (audit). Run salt-run fileserver.clear_lock to serve new commits
+error: minions are refused in base, alpha, because of apps (fileserver)
+`, out)
 }

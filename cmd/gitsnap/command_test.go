@@ -1,0 +1,239 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/vmihailenco/msgpack/v5"
+	"golang.org/x/sys/unix"
+
+	"gitsnap/bridge"
+)
+
+// salt stands in for Salt's Python. It notes what it was asked, and always gives one answer.
+type salt struct{ python string }
+
+func newSalt(t *testing.T, answer any) salt {
+	s := newPython(t, `printf '%s|%s|%s' "$4" "$5" "$6" >"$0.asked"; cat "$0.answer" >&3`)
+	progress, err := msgpack.Marshal(map[string]any{"progress": nil})
+	require.NoError(t, err)
+	encoded, err := msgpack.Marshal(map[string]any{"answer": answer})
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(s.python+".answer", append(progress, encoded...), 0o600))
+	return s
+}
+
+func newPython(t *testing.T, script string) salt {
+	python := filepath.Join(t.TempDir(), "python")
+	require.NoError(t, os.WriteFile(python, []byte("#!/bin/sh\n"+script+"\n"), 0o700))
+	t.Setenv("GITSNAP_PYTHON", python)
+	return salt{python}
+}
+
+// run takes "" for an empty argument.
+func (s salt) run(line string) (string, error) {
+	_ = os.Remove(s.python + ".asked")
+	args := strings.Fields(line)
+	for n, arg := range args {
+		args[n] = strings.Trim(arg, `"`)
+	}
+	var out strings.Builder
+	err := run(args, &screen{out: &out})
+	return out.String(), err
+}
+
+// asked is empty if the last run did not call Python.
+func (s salt) asked() string {
+	text, _ := os.ReadFile(s.python + ".asked")
+	return string(text)
+}
+
+// signed has a time that is shown as it is, whatever the clock says.
+func signed(who, reason string) bridge.Signed {
+	return bridge.Signed{Since: "then", Actor: bridge.Actor{Who: who, Reason: reason}}
+}
+
+func TestTheRunnerGetsOnlyWhatWasGiven(t *testing.T) {
+	s := newSalt(t, map[string]any{})
+	for line, asked := range map[string]string{
+		"-c /a --json --all status":                `/a|status|{}`,
+		"status --config-dir=/a":                   `/a|status|{}`,
+		"update":                                   `|update|{}`,
+		`update a --commit "" b --timeout 5`:       `|update|{"commit":"","remote":["a","b"],"timeout":"5"}`,
+		"update --recheck":                         `|update|{"recheck":true}`,
+		"explain a --saltenv dev":                  `|explain|{"path":"a","saltenv":"dev"}`,
+		"history --all":                            `|history|{}`,
+		"history 1.10":                             `|history|{"env":"1.10"}`,
+		"diff base":                                `|diff|{"old":"base"}`,
+		"diff 0123456 --env dev 1e10000":           `|diff|{"env":"dev","new":"1e10000","old":"0123456"}`,
+		"rollback base":                            `|rollback|{"env":"base"}`,
+		"--test rollback base --to 0":              `|rollback|{"env":"base","test":true,"to":0}`,
+		"rollback --remote a base --remote b":      `|rollback|{"env":"base","remote":["a","b"]}`,
+		"rollback base --force --reason 404":       `|rollback|{"env":"base","force":true,"reason":"404"}`,
+		"pin base":                                 `|pin|{"env":"base"}`,
+		`pin base ""`:                              `|pin|{"commit":[""],"env":"base"}`,
+		"pin base 0123456 abc --remote a --force":  `|pin|{"commit":["0123456","abc"],"env":"base","force":true,"remote":["a"]}`,
+		"unpin daemon --force=false --reason done": `|unpin|{"env":"daemon","force":false,"reason":"done"}`,
+	} {
+		_, err := s.run(line)
+		assert.NoError(t, err, line)
+		assert.Equal(t, asked, s.asked(), line)
+	}
+}
+
+func TestMisuseIsNamedBeforeSaltIsAsked(t *testing.T) {
+	s := newSalt(t, map[string]any{})
+	for line, message := range map[string]string{
+		"stauts":                    `unknown command "stauts"`,
+		"help stauts":               `unknown command "stauts"`,
+		"completion csh":            `unknown command "csh"`,
+		"status --jsno":             "gitsnap status: unknown flag: --jsno\nSee gitsnap status --help",
+		"--json install":            "unknown flag: --json",
+		"-c /etc status extra":      `unexpected "extra": it takes no argument`,
+		"status -c":                 "needs an argument",
+		"explain":                   "it takes one path",
+		"explain a saltenv=dev":     "any environment as --env",
+		"update --timeout 5":        "to wait for a --commit",
+		"check -c a --cachedir /b":  "give either",
+		"history a b":               `unexpected "b"`,
+		"diff":                      "it takes one environment, or two",
+		"diff a b c":                `unexpected "c"`,
+		"rollback":                  "it takes one environment",
+		"rollback base to=3":        `unexpected "to=3"`,
+		"rollback base --to -1":     `invalid argument "-1"`,
+		`rollback base --remote ""`: "--remote is empty",
+		"pin":                       "it takes an environment",
+		"unpin base --test":         "unknown flag: --test",
+	} {
+		_, err := s.run(line)
+		_, isUsage := errors.AsType[usageError](err)
+		assert.True(t, isUsage, line)
+		assert.ErrorContains(t, err, message, line)
+		assert.Empty(t, s.asked(), line)
+	}
+}
+
+func TestEachExampleIsInTheHelpAndIsAccepted(t *testing.T) {
+	s := salt{filepath.Join(t.TempDir(), "missing")}
+	t.Setenv("GITSNAP_PYTHON", s.python)
+	examples := 0
+	for _, verb := range rootCommand(&invocation{screen: &screen{}}).Commands() {
+		help, err := s.run("help " + verb.Name())
+		require.NoError(t, err)
+		for example := range strings.Lines(verb.Example) {
+			examples++
+			assert.Contains(t, help, example)
+			// No example may reach a real cache.
+			line, _, _ := strings.Cut(strings.ReplaceAll(example, " /", " "+t.TempDir()+"/"), " | ")
+			line, _, hasQuote := strings.Cut(strings.TrimPrefix(line, "  gitsnap"), "'")
+			if hasQuote {
+				line += "text"
+			}
+			_, err := s.run(line)
+			assert.Regexp(t, "cannot run Salt's Python|has no gitsnap cache", err, example)
+			_, isUsage := errors.AsType[usageError](err)
+			assert.False(t, isUsage, example)
+		}
+	}
+	assert.NotZero(t, examples)
+}
+
+func TestHelpAndVersion(t *testing.T) {
+	s := newSalt(t, nil)
+	for line, text := range map[string]string{
+		"": "  rollback ", "-h": "  rollback ", "pin -h": "--reason TEXT", "completion bash": "__start_gitsnap",
+		"version": "gitsnap dev\n", "--version": "gitsnap dev\n", "-V": "gitsnap dev\n",
+	} {
+		out, err := s.run(line)
+		assert.NoError(t, err, line)
+		assert.Contains(t, out, text, line)
+	}
+}
+
+func TestEveryVerbShowsWarnings(t *testing.T) {
+	s := newSalt(t, map[string]any{"warnings": []string{"the config differs"}})
+	for _, line := range []string{"status", "update", "explain a", "check", "history", "diff a", "rollback a", "pin a", "unpin a"} {
+		out, err := s.run(line)
+		assert.NoError(t, err, line)
+		assert.Equal(t, 1, strings.Count(out, "warning: the config differs\n"), line)
+	}
+
+	out, err := newSalt(t, diagnosis{Warnings: []bridge.Finding{{Check: "pin", Problem: "it is pinned", Fix: "Unpin."}}, Summary: "one"}).run("doctor")
+	require.NoError(t, err)
+	assert.Equal(t, "warning (pin): it is pinned\n  Unpin.\n\none\n", out)
+}
+
+func TestCompletion(t *testing.T) {
+	s := newSalt(t, statusReport{
+		Fileserver: map[string]bridge.Status{"states": {Commits: map[string]string{"base": "a", "dev": "b", "d\x1b": "c"}}},
+		Pillar:     map[string]bridge.Status{"secrets": {Commits: map[string]string{"main": "a"}, PillarEnvs: []string{"base", "prod"}}},
+		Pins:       map[string]bridge.Pinned{"gone": {}},
+	})
+	// The directive 4 forbids file names, and 16 asks for directories.
+	for line, offered := range map[string]string{
+		`history ""`:                "base dev gone prod :4",
+		"rollback d":                "dev :4",
+		"diff base p":               "prod :4",
+		`diff base dev ""`:          ":4",
+		`pin base ""`:               ":4",
+		`unpin ""`:                  "gone :4",
+		"explain a --env b":         "base :4",
+		`explain ""`:                ":4",
+		`update ""`:                 "secrets states :4",
+		"rollback base --remote st": "states :4",
+		`rollback base --reason ""`: ":4",
+		"rollback base --t":         "--test --to :4",
+		`status -c ""`:              ":16",
+		`""`:                        "check completion diff doctor explain help history install pin rollback status unpin update version :4",
+	} {
+		out, err := s.run("__completeNoDesc " + line)
+		assert.NoError(t, err, line)
+		assert.Equal(t, offered, strings.Join(strings.Fields(out), " "), line)
+	}
+
+	_, err := s.run(`__complete -c /a pin ""`)
+	require.NoError(t, err)
+	assert.Equal(t, "/a|status|{}", s.asked())
+}
+
+func TestCompletionIsQuietIfSaltFails(t *testing.T) {
+	log, err := os.Create(filepath.Join(t.TempDir(), "stderr"))
+	require.NoError(t, err)
+	defer log.Close()
+	defer func(stderr *os.File) { os.Stderr = stderr }(os.Stderr)
+	os.Stderr = log
+
+	out, err := newPython(t, "echo Traceback >&2; exit 1").run(`__complete pin ""`)
+
+	require.NoError(t, err)
+	assert.Equal(t, ":4\n", out)
+	logged, err := os.ReadFile(log.Name())
+	require.NoError(t, err)
+	assert.Empty(t, string(logged))
+}
+
+func TestAPythonThatHangsIsGivenUp(t *testing.T) {
+	fifo := newPython(t, `exec cat "$0.fifo"`).python + ".fifo"
+	require.NoError(t, unix.Mkfifo(fifo, 0o600))
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	go func() {
+		// This opens once Python reads, which it then does until the test ends.
+		if writer, err := os.OpenFile(fifo, os.O_WRONLY, 0); err == nil {
+			defer writer.Close()
+		}
+		cancel()
+		<-t.Context().Done()
+	}()
+
+	_, err := callRunner(ctx, &progress{out: io.Discard}, "", "status", nil)
+
+	assert.ErrorContains(t, err, "ended without an answer (signal: killed)")
+}

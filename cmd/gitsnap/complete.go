@@ -1,0 +1,64 @@
+package main
+
+import (
+	"context"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/vmihailenco/msgpack/v5"
+)
+
+// completionPatience leaves time to load Salt and start a daemon, but not for a first clone.
+const completionPatience = 5 * time.Second
+
+// completing offers names from the status. It offers none if that fails, since it has no place to say so.
+func (i *invocation) completing(names func(statusReport) []string) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, _ []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		ctx, cancel := context.WithTimeout(cmd.Context(), completionPatience)
+		defer cancel()
+		var report statusReport
+		encoded, err := callRunner(ctx, &progress{out: io.Discard}, i.configDir, "status", nil)
+		if err != nil || msgpack.Unmarshal(encoded, &report) != nil {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		found := slices.DeleteFunc(names(report), func(name string) bool {
+			return !strings.HasPrefix(name, prefix) || printable(name) != name
+		})
+		slices.Sort(found)
+		return slices.Compact(found), cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+// firstOperands completes only that many.
+func firstOperands(count int, complete cobra.CompletionFunc) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		if len(args) >= count {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return complete(cmd, args, prefix)
+	}
+}
+
+func envNames(report statusReport) []string {
+	names := pinnedNames(report)
+	for _, status := range report.Fileserver {
+		names = slices.AppendSeq(names, maps.Keys(status.Commits))
+	}
+	for _, status := range report.Pillar {
+		names = append(names, status.PillarEnvs...)
+	}
+	return names
+}
+
+func pinnedNames(report statusReport) []string { return slices.Collect(maps.Keys(report.Pins)) }
+
+func remoteNames(report statusReport) (names []string) {
+	for e := range report.Entries() {
+		names = append(names, e.Label)
+	}
+	return names
+}

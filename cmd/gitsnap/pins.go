@@ -1,0 +1,116 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"gitsnap/bridge"
+)
+
+const reasonUsage = "a `TEXT` that says why, for whoever comes next"
+
+// addRemoteFlag goes after cmd.Args is set.
+func (i *invocation) addRemoteFlag(cmd *cobra.Command, usage string) {
+	names := cmd.Flags().StringArray("remote", nil, usage+"; may be repeated")
+	must(cmd.RegisterFlagCompletionFunc("remote", i.completing(remoteNames)))
+	cmd.Args = cobra.MatchAll(cmd.Args, func(*cobra.Command, []string) error {
+		// An unset variable in a script must not come to mean every remote.
+		if slices.ContainsFunc(*names, func(name string) bool { return strings.TrimSpace(name) == "" }) {
+			return errors.New("--remote is empty. Give a name, or leave the flag out")
+		}
+		return nil
+	})
+}
+
+// changePins calls the runner for rollback, pin and unpin. It shows what moved, the environment's pin, and the conclusion.
+func changePins(i *invocation, cmd *cobra.Command, env string, arguments map[string]any, all bool, conclude func(env string, isPinned bool) string) error {
+	arguments["env"] = env
+	env = strings.TrimSpace(env) // as the runner does
+	return ask(i, cmd, arguments, func(s *screen, report differenceReport) {
+		// An answer with errors need not have the pins, so their absence proves nothing.
+		isSure := len(report.Errors) == 0
+		if printDifferences(s, report, all) == 0 && isSure {
+			s.line("No remote moves to another commit.")
+		}
+		pin, isPinned := report.Pins[env]
+		if isPinned {
+			printPins(s, map[string]bridge.Pinned{env: pin}, statusReport{}, all)
+		}
+		if report.Generation != "" && !report.Test {
+			s.note(bold, "generation", report.Generation)
+		}
+		if report.Test {
+			s.conclusion = "This was a test, and nothing has changed. Run it without --test to roll back."
+		} else if isSure {
+			s.conclusion = conclude(env, isPinned)
+		}
+	})
+}
+
+// printPins takes the order of the remotes from status.
+func printPins(s *screen, pins map[string]bridge.Pinned, status statusReport, all bool) {
+	var rows [][]cell
+	for env, pin := range sorted(pins) {
+		rows = append(rows, pinRows(env, pin, status)...)
+	}
+	s.headedTable(rows, "PINNED", "BY", "SINCE", "REMOTE", "KIND", "COMMIT", "NEWEST", "BEHIND")
+	for env, pin := range sorted(pins) {
+		if pin.Actor != (bridge.Actor{}) {
+			done := "pinned "
+			if pin.By == bridge.ByRollback {
+				done = "rolled back "
+			}
+			s.note(yellow, env, done+signature(pin.Signed))
+		}
+		if pin.AlsoPinned != nil {
+			s.note(yellow, env, "also pinned "+signature(*pin.AlsoPinned)+". The first unpin lifts only this pin")
+		}
+		if len(pin.Followers) > 0 {
+			s.note(yellow, env, "these borrow its ref, and went back too: "+envList(pin.Followers, maxRows, all))
+		}
+		if len(pin.NotHeld) > 0 {
+			s.note(yellow, "warning", fmt.Sprintf("the pin of %s does not hold %s. Run gitsnap pin %s again", env, strings.Join(pin.NotHeld, ", "), quoted(env)))
+		}
+	}
+}
+
+func pinRows(env string, pin bridge.Pinned, status statusReport) (rows [][]cell) {
+	lead := append(styled(yellow, env), plain(pin.By, ago(pin.Since))...)
+	for e, held := range inConfigOrder(pin.Entries(), status) {
+		newest := cell{text: short(held.Newest)}
+		if held.NewestIsBad {
+			newest = cell{newest.text + " (bad)", red}
+		}
+		rows = append(rows, slices.Concat(lead, plain(e.Label, e.Kind, short(held.Commit)), []cell{newest}, plain(strconv.Itoa(held.Behind))))
+		lead = make([]cell, len(lead))
+	}
+	if len(rows) == 0 {
+		return [][]cell{append(lead, cell{text: "-"})}
+	}
+	return rows
+}
+
+func signature(signed bridge.Signed) string {
+	text := ago(signed.Since)
+	if signed.Who != "" {
+		text += " by " + signed.Who
+	}
+	if signed.Reason != "" {
+		text += " (" + signed.Reason + ")"
+	}
+	return text
+}
+
+// quoted makes a hint safe to paste, since a branch's name may have a shell's special characters.
+func quoted(word string) string {
+	if isPlain, _ := regexp.MatchString(`^[\w./+@-]+$`, word); isPlain {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}
