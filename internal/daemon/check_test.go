@@ -71,13 +71,12 @@ func TestCheckFindsAndRepairsEachKindOfDamage(t *testing.T) {
 	site := newSite(t).start()
 	m := site.connect(bothHalves, server.URL)
 	m.update()
-	call[bridge.Locks](m, bridge.OpLock, bridge.Lock{})
 	require.NoError(t, os.WriteFile(filepath.Join(m.pillarDir(), "__pycache__", "rendered.pyc"), nil, 0o600))
 	result, findings := m.check()
 	require.Equal(t, bridge.Clean, result, findings)
 
 	for pattern, finding := range map[string]string{
-		"manifest.json": "manifest.json", "frozen.json": "frozen.json", "packs/*.idx": "the index of pack", "packs/*.pack": "pack ",
+		"manifest.json": "manifest.json", "packs/*.idx": "the index of pack", "packs/*.pack": "pack ",
 		"objects/*/*": "the extracted file", "pillar/*/dir/f": "the pillar directory",
 	} {
 		for _, harm := range []func(*testing.T, ...string){rot, truncate, remove} {

@@ -209,7 +209,7 @@ func TestAStoreGoesOnlyAfterItWasSeenUnusedForLongEnough(t *testing.T) {
 	t.Parallel()
 	site := collectingSite(t).start()
 	stores := map[string]string{}
-	for _, name := range []string{"used", "removed", "locked", "newer"} {
+	for _, name := range []string{"used", "removed", "newer", "locked"} {
 		repo := gittest.NewRepo(t, files{"f": name})
 		m := site.connect(bothHalves, repo.Path)
 		stores[name] = filepath.Join(site.CacheDir, "stores", call[bridge.File](m, bridge.OpFind, bridge.Find{Env: "base", Path: "f"}).Store)
@@ -224,7 +224,7 @@ func TestAStoreGoesOnlyAfterItWasSeenUnusedForLongEnough(t *testing.T) {
 	site.awaitCollection()
 	require.Len(t, site.glob("manifest.json"), 4)
 
-	overwrite(t, `{"format": 2}`, filepath.Join(stores["newer"], "manifest.json"))
+	overwrite(t, `{"format": 99}`, filepath.Join(stores["newer"], "manifest.json"))
 	for _, dir := range stores {
 		require.NoError(t, store.Dir(dir).WriteJSON(filepath.Join(dir, "unused.json"), store.Disposable, time.Unix(1, 0)))
 	}

@@ -228,7 +228,7 @@ func TestCredentialsGoOnlyWhereTheyAreAskedFor(t *testing.T) {
 	assert.Empty(t, wrong.logged("wrong-secret"))
 
 	assert.Equal(t, "1", site.connect(config, private.URL, "hunter2").read("base", "f"))
-	assert.Contains(t, site.connect("gitfs_remotes: [%q]", public.URL).refusal("base"), "certificate is not trusted")
+	assert.Contains(t, serve(t, "gitfs_remotes: [%q]", public.URL).refusal("base"), "certificate is not trusted")
 }
 
 func TestASecretThatTheServerEchoesIsScrubbed(t *testing.T) {

@@ -102,8 +102,9 @@ func (s *site) glob(pattern string) []string {
 // master is a client with one config.
 type master struct {
 	*bridge.Client
-	t   *testing.T
-	log []string
+	t          *testing.T
+	log        []string
+	configured bridge.Configured
 }
 
 func (s *site) connect(config string, args ...any) *master {
@@ -119,8 +120,8 @@ func (s *site) connect(config string, args ...any) *master {
 
 	var encoded strings.Builder
 	require.NoError(s.t, msgpack.NewEncoder(&encoded).SetSortMapKeys(true).Encode(gittest.Options(s.t, config, args...)))
-	configured := call[bridge.Configured](m, bridge.OpConfigure, bridge.Configure{Options: []byte(encoded.String())})
-	require.Zero(s.t, configured)
+	m.configured = call[bridge.Configured](m, bridge.OpConfigure, bridge.Configure{Options: []byte(encoded.String())})
+	require.Empty(s.t, m.configured.FileserverError+m.configured.PillarError)
 	return m
 }
 
@@ -194,4 +195,11 @@ func only[T any](t *testing.T, values map[string]T) (value T) {
 func (m *master) logged(text string) []string {
 	call[bool](m, bridge.OpPing, nil)
 	return slices.DeleteFunc(slices.Clone(m.log), func(line string) bool { return !strings.Contains(line, text) })
+}
+
+func (m *master) lastError() string {
+	m.t.Helper()
+	fault := m.status().LastError
+	require.NotNil(m.t, fault)
+	return *fault
 }

@@ -126,8 +126,8 @@ func TestOnlyTheRunningMastersConfigOpensAPort(t *testing.T) {
 	assert.Zero(t, sendHook(edited, "new"))
 	assert.Equal(t, http.StatusUnauthorized, sendHook(own, "new"))
 
-	require.NoError(t, m.Close())
-	gittest.Eventually(t, "the config that is left to take over", func() bool { return sendHook(edited, "new") == http.StatusAccepted })
+	site.connect(config, repo.Path, edited, "new").watch()
+	gittest.Eventually(t, "the relay's config to take over", func() bool { return sendHook(edited, "new") == http.StatusAccepted })
 	assert.Zero(t, sendHook(own, "old"))
 }
 

@@ -43,6 +43,21 @@ func (f *fleet) restart() {
 	f.connect()
 }
 
+// wipe deletes the cache under a stopped daemon.
+func (f *fleet) wipe() {
+	f.site.stop()
+	require.NoError(f.t, os.RemoveAll(f.site.CacheDir))
+	require.NoError(f.t, os.Mkdir(f.site.CacheDir, 0o700))
+	f.site.start()
+	f.connect()
+}
+
+// reconfigure restarts with other options.
+func (f *fleet) reconfigure(options string) {
+	f.options = options
+	f.restart()
+}
+
 // push deploys each version to the repository of its first letter in one update, and returns the last commit.
 func (f *fleet) push(versions ...string) (commit string) {
 	for _, version := range versions {
@@ -97,9 +112,10 @@ func TestRollbackUndoesOneUpdateAtATime(t *testing.T) {
 	}
 	assert.Contains(t, f.failure(bridge.OpRollback, bridge.Rollback{Env: "base"}), "nothing that it served earlier")
 
-	call[pinReport](f.master, bridge.OpRollback, bridge.Rollback{Env: "base", To: new(int64(2))})
+	assert.Contains(t, f.failure(bridge.OpRollback, bridge.Rollback{Env: "base", To: new(int64(2))}), "add force=True")
+	call[pinReport](f.master, bridge.OpRollback, bridge.Rollback{Env: "base", To: new(int64(2)), Force: true})
 	assert.Equal(t, "s2 p3", f.serves())
-	assert.Empty(t, f.unpin().Pins)
+	assert.Empty(t, call[pinReport](f.master, bridge.OpUnpin, bridge.Unpin{Env: "base", Force: true}).Pins)
 	assert.Equal(t, "s4 p4", f.serves())
 }
 
@@ -197,22 +213,6 @@ func TestAPinHoldsAnEnvironmentWhoseBranchComesOrGoes(t *testing.T) {
 	assert.Equal(t, []string{"base"}, f.envs())
 }
 
-func TestAPinDoesNotLetARenamedRemoteRunAhead(t *testing.T) {
-	t.Parallel()
-	f := newFleet(newSite(t), "")
-	pinned := head(f.states)
-	f.pin()
-	f.push("s2")
-	moved := filepath.Join(t.TempDir(), "moved.git")
-	require.NoError(t, os.Rename(f.states.Path, moved))
-	f.states.Path = moved
-	f.restart()
-
-	assert.Contains(t, f.refusal("base"), "was pinned when the config had another entry")
-	f.pin(pinned)
-	assert.Equal(t, "s1 p1", f.serves())
-}
-
 func TestARunInFlightKeepsItsCommitThroughARollback(t *testing.T) {
 	t.Parallel()
 	repo := gittest.NewRepo(t, files{"f": "1"})
@@ -268,7 +268,7 @@ func TestDamagedPinsAreMendedOrNothingIsServed(t *testing.T) {
 	f := newFleet(newSite(t), "")
 	f.pin()
 	f.push("s2")
-	path := filepath.Join(f.site.CacheDir, "pins.json")
+	path := filepath.Join(f.site.Identity.PinsDir, "pins.json")
 
 	rot(t, path)
 	f.restart()

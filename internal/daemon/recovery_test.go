@@ -164,10 +164,10 @@ func TestANewerFormatIsRefusedAndLeftAlone(t *testing.T) {
 	repo := gittest.NewRepo(t, files{"f": "1"})
 	site := newSite(t).start()
 	site.connect("gitfs_remotes: [%q]", repo.Path).update()
-	overwrite(t, `{"format": 2, "refs": []}`, site.glob("manifest.json")...)
+	overwrite(t, `{"format": 99, "refs": []}`, site.glob("manifest.json")...)
 	site.restart()
 
-	assert.Contains(t, site.connect("gitfs_remotes: [%q]", repo.Path).refusal("base"), "has format 2")
+	assert.Contains(t, site.connect("gitfs_remotes: [%q]", repo.Path).refusal("base"), "has format 99")
 	assert.Len(t, site.glob("packs/*.pack"), 1)
 }
 
