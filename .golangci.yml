@@ -18,7 +18,7 @@ linters:
         - os.RemoveAll
     depguard:
       rules:
-        # Imports point one way: cmd, launch and daemon, doctor, lease, pin, history, view, mirror, gate,
+        # Imports point one way: cmd, launch and daemon, doctor, lease, deploy, view, mirror, gate,
         # worker, signature, snapshot, store, config, bridge.
         go-git-only-in-workers:
           files: ["!**/internal/worker/**"]
@@ -78,15 +78,27 @@ linters:
           files: ["**/internal/gate/**", "!$test"]
           allow: [gitsnap/internal/config, gitsnap/internal/snapshot, gitsnap/internal/store]
           deny: *upwards
+        deploy:
+          list-mode: lax
+          files: ["**/internal/deploy/*.go", "!$test"]
+          allow:
+            - gitsnap/bridge
+            - gitsnap/internal/config
+            - gitsnap/internal/deploy
+            - gitsnap/internal/mirror
+            - gitsnap/internal/snapshot
+            - gitsnap/internal/store
+            - gitsnap/internal/view
+          deny: *upwards
         history-and-pin:
           list-mode: lax
-          files: ["**/internal/history/**", "**/internal/pin/**", "!$test"]
-          allow: [gitsnap/internal/config, gitsnap/internal/history, gitsnap/internal/store]
+          files: ["**/internal/deploy/history/**", "**/internal/deploy/pin/**", "!$test"]
+          allow: [gitsnap/internal/config, gitsnap/internal/deploy/history, gitsnap/internal/store]
           deny: *upwards
         lease:
           list-mode: lax
           files: ["**/internal/lease/**", "!$test"]
-          allow: [gitsnap/bridge, gitsnap/internal/pin, gitsnap/internal/store]
+          allow: [gitsnap/bridge, gitsnap/internal/deploy/pin, gitsnap/internal/store]
           deny: *upwards
         http:
           list-mode: lax
