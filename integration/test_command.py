@@ -89,7 +89,7 @@ def test_a_terminal_gets_progress_and_colour(root, make_repo, serve, closing):
     with subprocess.Popen(command, stdout=theirs, stderr=theirs, env=env) as process:
         os.close(theirs)
         shown = b""
-        while b"so far from http://127.0.0.1" not in shown:
+        while b"send anything: http://127.0.0.1" not in shown:
             shown += os.read(ours, 4096)
         server.start()
         with contextlib.suppress(OSError):  # which is how a terminal ends

@@ -47,6 +47,24 @@ def state_of(directory):
     return {path: path.read_bytes() for path in directory.rglob("*") if path.is_file()}
 
 
+@pytest.mark.once
+def test_the_way_back_names_each_pin(make_repo, serve):
+    repo = make_repo({"a": "good"})
+    master = serve(repo.url)
+    master.env |= stock.ENV
+    master.runner("gitsnap.update")
+    repo.push({"a": "bad"})
+    master.runner("gitsnap.update")
+    master.runner("gitsnap.rollback", "base", reason="it broke")
+
+    compared = master.run("gitsnap.compare")
+
+    assert compared.code == 1
+    assert "held by a rollback" in compared.data["pins"][0]
+    assert "it broke" in compared.data["pins"][0]
+    assert "gitsnap.unpin base" in compared.data["before_going_back"][0]
+
+
 def test_no_difference_and_then_a_stale_stock(make_repo, on_stock):
     states = make_repo({"a": "1", "run": "x", "link": Link("a")})
     states.push({"a": "dev"}, "dev")

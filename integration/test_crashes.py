@@ -331,11 +331,11 @@ def test_a_cache_of_a_newer_format_is_refused_and_left_untouched(salt):
     system.kill(*system.gitsnap_processes(salt.root))
     (version,) = salt.cache.glob("*/format.json")
     version.unlink()
-    version.write_text('{"format": 2}')
+    version.write_text('{"format": 3}')
     before = inventory()
 
-    assert "has format 2, and this gitsnap reads up to 1. Upgrade gitsnap" in salt.refusal()
-    assert "has format 2" in salt.pillar()["_errors"][0]
+    assert "has format 3, and this gitsnap reads up to 2. Upgrade gitsnap" in salt.refusal()
+    assert "has format 3" in salt.pillar()["_errors"][0]
     assert salt.runner("gitsnap.check")["retcode"] == 1
     assert inventory() == before
 

@@ -35,6 +35,8 @@ def test_with_the_remotes_gone_the_last_commit_is_served(deployed):
 
     assert fleet.delivered() == fleet.expected("base", "last good")
     assert (update.code, stock_update.code) == (1, 1)
+    assert "Connection refused" in stock_update.data["errors"][0]
+    assert "Traceback" not in stock_update.stdout + stock_update.stderr
     assert update.data["fileserver"][fleet.states_url]["result"] == "failed"
     assert "HTTP 404" in update.data["pillar"][fleet.pillar_entry]["error"]
     remote = status["fileserver"][fleet.states_url]

@@ -123,7 +123,9 @@ def test_salt_run_with_an_edited_config_leaves_the_master_alone(fleet):
     update = fleet.master.run("gitsnap.update", config_dir=edited)
     listed = fleet.master.run("fileserver.file_list", config_dir=edited).data
 
-    assert "HTTP 401" in update.data["pillar"][fleet.pillar_entry]["error"]
+    assert (update.code, list(update.data["fileserver"])) == (0, [fleet.states_url])
+    assert "in ext_pillar, gitfs_remotes." in update.data["warnings"][0]
+    assert "HTTP 401" in str(fleet.master.run("gitsnap.doctor", config_dir=edited).data["faults"])
     assert {"intruder", "conf/a.conf"} <= set(listed)
     assert fleet.master.daemon() == daemon
     assert {"intruder", "conf/a.conf"}.isdisjoint(fleet.minion.call("cp.list_master"))

@@ -1,5 +1,6 @@
 """The validate command and signatures, as the docs set them up."""
 
+import json
 import subprocess
 
 import pytest
@@ -25,16 +26,19 @@ def gpg(root):
     home.mkdir(mode=0o700)
     program.write_text(f'#!/bin/sh\nexec gpg --homedir {home} --batch "$@"\n')
     program.chmod(0o755)
-    run(program, "--passphrase", "", "--quick-generate-key", "test@example.com", "rsa2048")
+    key = ["test@example.com", "rsa2048", "sign,encr"]
+    run(program, "--passphrase", "", "--quick-generate-key", *key)
     yield program
     run("gpgconf", "--homedir", home, "--kill", "all")
 
 
-def test_the_recipe_keeps_a_syntax_error_from_the_fleet(root, make_repo, local_salt):
-    script = root / "check-pillar"
-    script.write_text(manual.example("validate.md", "#!/bin/sh"))
+def test_the_recipe_keeps_a_syntax_error_from_the_fleet(root, gpg, make_repo, local_salt):
+    script, keys = root / "check-pillar", str(root / "gnupg")
+    script.write_text(manual.example("validate.md", "#!/bin/sh").replace("/etc/salt/gpgkeys", keys))
     script.chmod(0o755)
-    repo = make_repo({"top.sls": TOP, "common.sls": "v: 1", "db.sls": "db: 1"})
+    secret = run(gpg, "--encrypt", "--armor", "-r", "test@example.com", "-o", "-", script)
+    encrypted = f"#!yaml|gpg\ndb: {json.dumps(secret)}"
+    repo = make_repo({"top.sls": TOP, "common.sls": "v: 1", "db.sls": encrypted})
     master = local_salt(
         ext_pillar=[{"gitsnap": [{f"__env__ {repo.url}": [{"validate": str(script)}]}]}]
     )

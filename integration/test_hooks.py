@@ -68,7 +68,10 @@ def test_a_replaced_runner_keeps_every_function_and_its_manual(local_salt, modul
     for attribute, function in inspect.getmembers(module, inspect.isfunction):
         if function.__module__ == module.__name__ and attribute[0] != "_":
             ours = loaded[f"{name}.{aliases.get(attribute, attribute)}"]
-            assert (ours.__doc__, arguments(ours)) == (function.__doc__, arguments(function))
+            spec = arguments(function)
+            if attribute in ("lock", "clear_lock"):
+                spec = spec._replace(args=[*spec.args, "reason"], defaults=(*spec.defaults, None))
+            assert (ours.__doc__, arguments(ours)) == (function.__doc__, spec)
 
 
 def test_a_lock_holds_the_files_and_not_the_pillar_until_it_is_cleared(make_repo, serve, caplog):

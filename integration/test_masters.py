@@ -67,7 +67,7 @@ def test_one_command_updates_pins_and_rolls_back_two_masters(root, make_repo, cl
 
     (before,) = generations()
     assert len(list((root / "shared/gitsnap").iterdir())) == 2
-    commit = repo.push({"a": "2"})
+    good, commit = repo.tip(), repo.push({"a": "2"})
     second.run("gitsnap.update")
     apart = generations()
     (after,) = apart - {before}
@@ -77,16 +77,16 @@ def test_one_command_updates_pins_and_rolls_back_two_masters(root, make_repo, cl
     assert (code, {answer["served"] for answer in answers.values()}) == (0, {commit})
     assert generations() == {after}
 
-    for command, generation in {"rollback": before, "pin": after}.items():
-        code, answers = on_all(first, f"gitsnap.{command}", COMMIT=commit)
+    for command in "rollback", "pin":
+        code, answers = on_all(first, f"gitsnap.{command}", COMMIT=good)
         assert (code, [answer["generation"] for answer in answers.values()]) == (
             0,
-            [generation] * 2,
+            [before] * 2,
         )
     code, answers = on_all(first, "gitsnap.update", COMMIT=repo.push({"a": "3"}))
     assert code != 0
     assert all("is pinned" in str(answer) for answer in answers.values())
-    assert minions[1].call("cp.get_file_str", "salt://a") == "2"
+    assert minions[1].call("cp.get_file_str", "salt://a") == "1"
 
 
 def test_a_cluster_shares_its_cachedir_and_one_command_rolls_it_back(root, make_repo, closing):

@@ -82,8 +82,9 @@ type daemon struct {
 	// unrecorded wakes recordAfterChanges, and recording keeps the history in order.
 	unrecorded chan struct{}
 	recording  sync.Mutex
-	// unrestored wakes restoreAfterChanges.
-	unrestored chan struct{}
+	// toRestore wakes restoreAfterFetches, for the mirrors in unrestored.
+	toRestore  chan struct{}
+	unrestored sync.Map
 	// synced is raised when the relay reports on the master's modules.
 	synced signal
 
@@ -116,7 +117,7 @@ func Run(ctx context.Context, options Options) error {
 	d := &daemon{Options: options, lock: own(lockPath), socket: own(options.Socket), logQueue: &logQueue{}, idleSince: time.Now()}
 	d.ctx, d.stop = context.WithCancel(ctx)
 	d.fetched, d.unrecorded = make(chan struct{}, 1), make(chan struct{}, 1)
-	d.unrestored = make(chan struct{}, 1)
+	d.toRestore = make(chan struct{}, 1)
 	d.log = slog.New(d.logQueue)
 	d.warned, _ = lru.New[string, struct{}](1024) // New fails only for a size below one
 	d.listings = bounded.New[string](listingBytes, func(l view.Listing) int { return max(l.Size(), listingBytes/maxListings) })
@@ -132,7 +133,7 @@ func Run(ctx context.Context, options Options) error {
 		ColdWait:   options.ColdWait,
 		Log:        d.log,
 		OnChange:   d.afterChange,
-		Observe:    d.listeners.observeFetch,
+		Observe:    d.afterFetch,
 		Holds:      d.holdsOn,
 		Remembered: func(lineage string) *store.Manifest { return store.Holding(d.deployments.Book.Tips(lineage)) },
 		IsPinned:   d.deployments.IsPinned,
@@ -146,7 +147,7 @@ func Run(ctx context.Context, options Options) error {
 	connections.Go(d.collectRegularly)
 	connections.Go(d.warmAfterFetches)
 	connections.Go(d.recordAfterChanges)
-	connections.Go(d.restoreAfterChanges)
+	connections.Go(d.restoreAfterFetches)
 	connections.Go(d.listenForMaster)
 	d.watch()
 
@@ -179,7 +180,6 @@ func (d *daemon) afterChange() {
 	d.changed.raise()
 	nudge(d.fetched)
 	nudge(d.unrecorded)
-	nudge(d.unrestored)
 }
 
 // warnOnce logs a warning unless it was logged lately.

@@ -1,9 +1,12 @@
 package daemon
 
 import (
+	"time"
+
 	"gitsnap/bridge"
 	"gitsnap/internal/deploy"
 	"gitsnap/internal/deploy/pin"
+	"gitsnap/internal/mirror"
 )
 
 // server is a session as its deploy.Deployer sees it.
@@ -47,24 +50,36 @@ func withAutoSync[Args any](s *session, change func(Args) (deploy.Moves, error))
 // settle follows the fetches that somebody waits for, of the remote at an index.
 func (s *session) settle(index int) {
 	s.deployer.AwaitChecks(index)
-	s.restore()
+	s.restore(s.mirrorAt[index], true)
 }
 
-func (s *session) restore() {
+func (s *session) restore(fetched *mirror.Mirror, isAsked bool) {
 	if s.hasTakenOver.Load() && s.isInForce() {
-		s.deployer.Restore()
+		s.deployer.Restore(fetched, isAsked)
 	}
 }
 
-func (d *daemon) restoreAfterChanges() {
+// afterFetch keeps no mirror waiting, since a restore may ask it for more.
+func (d *daemon) afterFetch(fetched *mirror.Mirror, took time.Duration, err error) {
+	d.listeners.observeFetch(fetched, took, err)
+	if err == nil && d.deployments.Pins.Current().Holds() {
+		d.unrestored.Store(fetched, nil)
+		nudge(d.toRestore)
+	}
+}
+
+func (d *daemon) restoreAfterFetches() {
 	for {
 		select {
-		case <-d.unrestored:
-			for _, s := range d.sessions.list() {
-				s.restore()
-			}
+		case <-d.toRestore:
 		case <-d.ctx.Done():
 			return
+		}
+		for fetched := range d.unrestored.Range {
+			d.unrestored.Delete(fetched)
+			for _, s := range d.sessions.list() {
+				s.restore(fetched.(*mirror.Mirror), false)
+			}
 		}
 	}
 }

@@ -25,6 +25,7 @@ type generation struct {
 	// name is what the shelf calls it, once it is there.
 	name       atomic.Pointer[string]
 	terms      func() *lease.Terms
+	rechecks   int64
 	isReviewed atomic.Bool
 }
 
@@ -53,7 +54,7 @@ func (s *session) latest() *generation {
 }
 
 func (s *session) isCurrent(g *generation) bool {
-	if g == nil || g.Pins != s.daemon.deployments.Pins.Current() {
+	if g == nil || g.Pins != s.daemon.deployments.Pins.Current() || g.rechecks != s.deployer.Rechecks() {
 		return false
 	}
 	for i, m := range s.mirrorAt {
@@ -107,6 +108,8 @@ func (s *session) named(name string) *generation {
 // newGeneration takes the newest manifest of each store that held lacks.
 func (s *session) newGeneration(held lease.Generation) *generation {
 	g, earlier := &generation{Revision: deploy.Revision{Pins: held.Pins, Instead: held.Instead}}, s.generation.Load()
+	g.rechecks = s.deployer.Rechecks()
+	hasSamePins := earlier != nil && earlier.Pins == g.Pins && earlier.rechecks == g.rechecks
 	g.Envs = sync.OnceValue(g.knownEnvs)
 	g.terms = sync.OnceValue(func() *lease.Terms { return s.termsOf(g) })
 	// Entries on one store must see one manifest, even if a fetch lands meanwhile.
@@ -119,7 +122,7 @@ func (s *session) newGeneration(held lease.Generation) *generation {
 		}
 		manifest := byStore[mirror.Key]
 		var repo *view.Repo
-		if earlier != nil && earlier.Manifests[index] == manifest && earlier.Pins == g.Pins && maps.Equal(earlier.Instead[remote.ID], g.Instead[remote.ID]) {
+		if hasSamePins && earlier.Manifests[index] == manifest && maps.Equal(earlier.Instead[remote.ID], g.Instead[remote.ID]) {
 			repo = earlier.Repos[index]
 		} else {
 			repo = s.deployer.NewRepo(index, manifest, &g.Revision)

@@ -72,7 +72,7 @@ func (s *session) doctor(args bridge.Doctor) ([]bridge.Finding, error) {
 	patient := doctor.Patient{
 		Doctor: args, Config: s.config, Fileserver: g.fileserver, Pillar: g.pillar,
 		OwnCacheDir: s.daemon.CacheDir, MasterRuns: s.daemon.Identity.MasterPID != 0,
-		Listeners: s.listenerStates(), Pins: s.deployer.Pinned(&g.Revision),
+		Listeners: s.listenerStates(), Pins: s.deployer.Pinned(&g.Revision), CannotPin: s.deployer.Pins.Probe(),
 	}
 	patient.FindPointers = func(remote *config.Remote, trees []store.ID) (map[store.ID]bool, error) {
 		return s.mirrors[remote].FindPointers(trees)

@@ -55,8 +55,13 @@ func TestAPinsSubmodulesAreFetchedAgainAfterTheCacheIsDeleted(t *testing.T) {
 
 	site.stop()
 	remove(t, filepath.Join(site.CacheDir, "stores"))
+	require.NoError(t, os.Rename(old.Path, old.Path+".away"))
+	m := site.start().connect(withParts, url)
+	assert.Contains(t, m.refusal("base"), "which cannot be served")
 
-	assert.Equal(t, "old", site.start().connect(withParts, url).read("base", "sub/f"))
+	require.NoError(t, os.Rename(old.Path+".away", old.Path))
+	m.update()
+	assert.Equal(t, "old", m.read("base", "sub/f"))
 }
 
 func TestALockOutlastsOptionsAndTheCache(t *testing.T) {
@@ -212,6 +217,19 @@ func TestANewValidateTakesNothingAway(t *testing.T) {
 	assert.Equal(t, "s1 p1", f.serves())
 	assert.Contains(t, f.lastError(), "still serves "+f.states.Git("rev-parse", "--short=7", "master~2"))
 	assert.Empty(t, f.logged("hunter2"))
+}
+
+func TestANewValidateIsLoudAboutALockedCommit(t *testing.T) {
+	t.Parallel()
+	f := newFleet(newSite(t), "")
+	call[bridge.Locks](f.master, bridge.OpLock, bridge.Lock{})
+	f.push("s2")
+
+	f.reconfigure("gitsnap_validate: grep -qv s1 f")
+
+	assert.Equal(t, "s1 p1", f.serves())
+	assert.Contains(t, f.lastError(), "validate failed")
+	assert.Empty(t, f.status().Checking)
 }
 
 func TestANewValidateKeepsACommitThatTheConfigNames(t *testing.T) {

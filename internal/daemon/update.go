@@ -109,11 +109,12 @@ func (s *session) outcomes(before *generation, failures map[int]error) map[int]b
 		if withheld := s.withheld(after, i); outcome.Error == "" && withheld != "" {
 			outcome.Error, outcome.Locked = withheld, true
 		}
-		if outcome.Error != "" {
+		switch {
+		case outcome.Error != "":
 			outcome.Result = bridge.Failed
-		} else if len(outcome.Changes) > 0 {
+		case len(outcome.Changes) > 0:
 			outcome.Result = bridge.Changed
-		} else if len(outcome.Pinned) > 0 {
+		case len(outcome.Pinned) > 0:
 			outcome.Result = bridge.Held
 		}
 		outcomes[i] = outcome

@@ -36,7 +36,7 @@ func TestACacheOfFormat1OpensWholeWithTheRemotesDown(t *testing.T) {
 
 	for _, options := range []string{"", "", "gitsnap_max_file_size: 2GiB"} {
 		f.site.restart()
-		f.master = f.site.connect(format1 + options)
+		f.master = f.site.connect(format1+"%s", options)
 
 		assert.Equal(t, "s2 p2", f.serves())
 		assert.Equal(t, []string{"d1", "q1"}, []string{f.read("dev", "f"), f.read("qa", "formula/f")})

@@ -131,7 +131,8 @@ func (c *change) announce() {
 		c.Log.Warn(fmt.Sprintf("environment %q has lost a pin%s, and stays rolled back", c.env, byWhom(c.signed)))
 	case isPinned && !reflect.DeepEqual(old, held):
 		by := byOf(held.Top())
-		c.Log.Warn(fmt.Sprintf("environment %q is pinned by a %s%s, and gets no new commits until salt-run gitsnap.unpin", c.env, by, byWhom(c.signed)))
+		c.Log.Warn(fmt.Sprintf("environment %q is pinned by a %s%s, and gets no new commits%s until salt-run gitsnap.unpin",
+			c.env, by, byWhom(c.signed), c.ofWhich(held.Top())))
 		c.Announce("pinned", eventOf(c.signed, map[string]any{"saltenv": c.env, "by": by}))
 	case wasPinned && !isPinned:
 		c.Log.Warn(fmt.Sprintf("environment %q is no longer pinned%s", c.env, byWhom(c.signed)))
@@ -143,6 +144,20 @@ func (c *change) announce() {
 			c.Log.Warn(fmt.Sprintf("commit %s is %s bad for environment %q%s", commit, map[bool]string{true: "marked", false: "no longer"}[isBad], c.env, byWhom(c.signed)))
 		}
 	}
+}
+
+// ofWhich names the remotes of a pin that does not hold all.
+func (c *change) ofWhich(held pin.Pin) string {
+	var labels []string
+	for _, remote := range c.Remotes {
+		if _, isHeld := held.Serving[remote.ID]; isHeld {
+			labels = append(labels, remote.Label)
+		}
+	}
+	if len(labels) == len(c.Remotes) {
+		return ""
+	}
+	return " of " + some(labels)
 }
 
 // sign returns a pin that has only who, when and why.

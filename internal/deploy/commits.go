@@ -152,7 +152,7 @@ func (r Remote) whole(served history.Served) (tip store.Tip, err error) {
 		}
 	}
 	if tip, err = r.locate(m.Manifest(), served); err == nil {
-		tip, err = m.Complete(r.Remote, tip)
+		tip, err = m.Complete(r.Remote, tip, true)
 	}
 	if err == nil && !tip.Commit.IsZero() && tip.Flaw == "" {
 		m.FetchLFS(r.Remote, tip.Commit)

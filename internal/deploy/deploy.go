@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"gitsnap/bridge"
 	"gitsnap/internal/config"
@@ -47,6 +48,7 @@ type Deployer struct {
 	Log     *slog.Logger
 
 	restoring sync.Mutex
+	rechecks  atomic.Int64
 	// recorded is the last revision that went into the history.
 	recorded *Revision
 }

@@ -9,11 +9,12 @@ import (
 	"gitsnap/internal/config"
 	"gitsnap/internal/deploy/history"
 	"gitsnap/internal/deploy/pin"
+	"gitsnap/internal/mirror"
 )
 
-// Restore brings what pins and locks hold into the stores that the entries have now, after the cache was
-// deleted or the config changed. It may fetch. What it cannot have stays as it is, and is refused with the cause.
-func (d *Deployer) Restore() {
+// Restore brings what pins and locks hold into the store of a mirror that has been fetched, after the cache was
+// deleted or the config changed. It may fetch parts. What it cannot have stays as it is, and is refused with the cause.
+func (d *Deployer) Restore(fetched *mirror.Mirror, isAsked bool) {
 	if !d.Pins.Current().Holds() {
 		return
 	}
@@ -22,14 +23,16 @@ func (d *Deployer) Restore() {
 	isNews := d.adoptRenamed()
 	restored := map[string]map[history.Served]history.Served{}
 	for _, remote := range d.Remotes {
-		restored[remote.ID] = map[history.Served]history.Served{}
+		if isNews || remote.Mirror == fetched {
+			restored[remote.ID] = map[history.Served]history.Served{}
+		}
 	}
 	for held := range d.Pins.Current().Commits() {
 		i := slices.IndexFunc(d.Remotes, func(r Remote) bool { return r.ID == held.Entry })
-		if _, isDone := restored[held.Entry][held.Served]; i < 0 || isDone || d.Remotes[i].hasTermsOf(held.Served) {
+		if _, isDone := restored[held.Entry][held.Served]; restored[held.Entry] == nil || isDone || d.Remotes[i].hasTermsOf(held.Served) {
 			continue
 		}
-		restored[held.Entry][held.Served] = d.Remotes[i].restore(held.Served)
+		restored[held.Entry][held.Served] = d.Remotes[i].restore(held.Served, isAsked)
 	}
 	hasMoved, _ := d.Pins.Change(func(set *pin.Set) { // they are looked up for each revision meanwhile
 		for held := range set.Commits() {
@@ -43,13 +46,18 @@ func (d *Deployer) Restore() {
 	}
 }
 
-func (r Remote) restore(served history.Served) history.Served {
+func (r Remote) restore(served history.Served, isAsked bool) history.Served {
 	manifest := r.Mirror.Manifest()
 	if manifest == nil {
 		return served
 	}
-	if tip, _ := r.locate(manifest, served); tip.Commit.IsZero() {
-		_ = r.Mirror.Deepen().Wait() // the remote's status has a failure
+	tip, _ := r.locate(manifest, served) // the pin's refusal has the cause
+	if tip.Commit.IsZero() {
+		_ = r.Mirror.Deepen().Wait()
+		tip, _ = r.locate(r.Mirror.Manifest(), served)
+	}
+	if _, err := r.Mirror.Complete(r.Remote, tip, isAsked); err != nil {
+		return served
 	}
 	restored, err := r.readmit(served, true)
 	if err != nil {
@@ -151,6 +159,9 @@ func (d *Deployer) AwaitChecks(index int) {
 			names = append(names, held.Tip.Commit.String())
 		}
 	}
+	if len(names) > len(r.NamedRefs) {
+		defer d.rechecks.Add(1)
+	}
 	for _, name := range names {
 		if config.IsCommitPrefix(name) {
 			tip, _ := r.Mirror.FindCommit(manifest, strings.ToLower(name), true, r.Source.Limits)
@@ -158,3 +169,6 @@ func (d *Deployer) AwaitChecks(index int) {
 		}
 	}
 }
+
+// Rechecks changes whenever a revision's word on locked commits may be out of date.
+func (d *Deployer) Rechecks() int64 { return d.rechecks.Load() }

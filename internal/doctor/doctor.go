@@ -26,6 +26,8 @@ type Patient struct {
 	MasterRuns, RelayRuns bool
 	Listeners             map[string]bridge.Listener
 	Pins                  map[string]bridge.Pinned
+	// CannotPin is why a rollback would fail.
+	CannotPin error
 }
 
 // Remote is an entry of either half of the config.

@@ -9,6 +9,9 @@ import (
 )
 
 func (e *exam) checkPins() {
+	if e.CannotPin != nil {
+		e.addMessage(bridge.LevelFault, "pins", e.CannotPin.Error(), "")
+	}
 	for _, env := range slices.Sorted(maps.Keys(e.Pins)) {
 		pinned := e.Pins[env]
 		var behind []string
@@ -19,7 +22,7 @@ func (e *exam) checkPins() {
 				}
 			}
 		}
-		e.add(bridge.LevelWarning, "pins", fmt.Sprintf("environment %q has been pinned since %s, by a %s, so no push is served", env, pinned.Since, pinned.By),
+		e.add(bridge.LevelWarning, "pins", fmt.Sprintf("environment %q has been pinned since %s, by a %s, so no push to the remotes that it holds is served", env, pinned.Since, pinned.By),
 			"Run salt-run gitsnap.unpin when it is to follow its refs again.", behind...)
 		if len(pinned.NotHeld) > 0 {
 			e.add(bridge.LevelWarning, "pins", fmt.Sprintf("the pin of environment %q is older than these remotes, and does not hold them", env),

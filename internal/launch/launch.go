@@ -207,8 +207,8 @@ func spawn(options Options, self bridge.Identity) (socket string, err error) {
 	}
 	defer stderr.Close()
 	cmd := exec.Command(self.Executable, "daemon",
-		"--cache", options.cacheDir(), "--socket", socket, "--master-pid", strconv.Itoa(self.MasterPID),
-		"--pins", self.PinsDir, "--conf-file", options.ConfFile)
+		"--cache", options.cacheDir(), "--socket", socket, "--pins", self.PinsDir,
+		"--conf-file", options.ConfFile, "--master-pid", strconv.Itoa(self.MasterPID))
 	cmd.Env, cmd.Stderr = daemonEnvironment(), stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {

@@ -15,12 +15,13 @@ const turnPatience = 5 * time.Second
 
 // Complete makes a commit that FindCommit found whole for an entry, with the network if need be. What it
 // returns is published in the packs, and kept there long enough for the caller to hold it.
-func (m *Mirror) Complete(entry *config.Remote, tip store.Tip) (store.Tip, error) {
+// Unless somebody has asked, a part that has failed is left to its back-off.
+func (m *Mirror) Complete(entry *config.Remote, tip store.Tip, isAsked bool) (store.Tip, error) {
 	if !tip.Lacking {
 		return tip, nil
 	}
 	c := m.newComposition()
-	c.isAsked, c.pinner = true, entry
+	c.isAsked, c.pinner = isAsked, entry
 	whole, err := m.composeInTurn(m.ctx, c, tip)
 	if err != nil {
 		return tip, err

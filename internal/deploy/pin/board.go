@@ -129,6 +129,22 @@ func (b *Board) whileLocked(act func() error) error {
 	return act()
 }
 
+// Probe says why a change would fail, or is nil. It asks only for a running master, as any other would leave a directory.
+func (b *Board) Probe() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !b.ofMaster {
+		return nil
+	}
+	return b.whileLocked(func() error {
+		file, err := store.Dir(b.home).CreateTemp()
+		if err != nil {
+			return unwritable{b.home, err}
+		}
+		return errors.Join(file.Close(), os.Remove(file.Name()))
+	})
+}
+
 // Current costs a request one atomic load.
 func (b *Board) Current() *Set { return b.current.Load() }
 

@@ -128,4 +128,5 @@ func TestADirectoryThatCannotBeMadeStopsOnlyPinning(t *testing.T) {
 	_, err = board.Change(func(set *pin.Set) { set.Mark("base", store.ID{9}) })
 	assert.ErrorContains(t, err, "Check the free space and the owner of pki_dir")
 	assert.Nil(t, board.Current())
+	assert.Equal(t, err, board.Probe())
 }

@@ -11,11 +11,9 @@ from typing import Any
 
 import msgpack
 
-from saltext.gitsnap import launcher, options
+from saltext.gitsnap import launcher, logs, options
 from saltext.gitsnap.connection import PROTOCOL, Connection
 from saltext.gitsnap.errors import GitsnapError
-
-log = logging.getLogger(__name__)
 
 # Below the 60 s after which a minion gives up, so that it gets the refusal.
 _TIMEOUT = 50.0
@@ -104,7 +102,7 @@ class Client:
         """Make a person's call whose answer has no place for a warning. Any wait is allowed."""
         answer = self.call(op, None, **args)
         if differs := self.difference():
-            log.warning("gitsnap: %s", differs)
+            logs.write(logging.WARNING, differs)
         return answer
 
     def difference(self) -> str:

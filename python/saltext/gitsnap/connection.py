@@ -16,8 +16,6 @@ import msgpack
 from saltext.gitsnap import logs
 from saltext.gitsnap.errors import GitsnapError
 
-log = logging.getLogger(__name__)
-
 PROTOCOL = 3
 
 _HEADER = struct.Struct(">I")
@@ -75,7 +73,7 @@ class Connection:
         reply = msgpack.unpackb(self._receive(deadline), unicode_errors="replace")
         for line in reply.get("log", ()):
             if line["level"] in _LEVELS:
-                log.log(_LEVELS[line["level"]], "gitsnap: %s", line["message"])
+                logs.write(_LEVELS[line["level"]], line["message"])
             else:
                 logs.error(line["message"], quiet_for=0)
         if "error" in reply:

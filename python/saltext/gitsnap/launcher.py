@@ -10,9 +10,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from saltext.gitsnap import logs
 from saltext.gitsnap.errors import GitsnapError
-
-log = logging.getLogger(__name__)
 
 BINARY = Path(__file__).parent / "bin" / "gitsnap"
 _TIMEOUT = 40
@@ -102,7 +101,7 @@ def ensure(site: Site, master_pid: int) -> Daemon:
         raise GitsnapError(f"cannot start the daemon: {cause}")
     result = json.loads(done.stdout)
     if result["warning"]:
-        log.warning("gitsnap: %s", result["warning"])
+        logs.write(logging.WARNING, result["warning"])
     return Daemon(result["socket"], result["master_pid"])
 
 

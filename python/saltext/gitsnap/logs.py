@@ -1,5 +1,6 @@
-"""Keeps one error from filling the log."""
+"""Keeps one error from filling the log, and the log from failing a call."""
 
+import contextlib
 import logging
 import time
 
@@ -16,4 +17,10 @@ def error(message: str, quiet_for: float = 2) -> None:
         if len(_logged_at) >= _REMEMBERED:
             _logged_at.clear()
         _logged_at[message] = now
-        log.error("gitsnap: %s", message)
+        write(logging.ERROR, message)
+
+
+def write(level: int, message: str) -> None:
+    """Salt opens its log at the first line, which may come after root has become another user."""
+    with contextlib.suppress(OSError):
+        log.log(level, "gitsnap: %s", message)

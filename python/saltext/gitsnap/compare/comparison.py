@@ -78,7 +78,9 @@ class Comparison:
         """Stock knows no pin, lock or bad commit, and would serve what they hold back."""
         for env, pin in status.get("pins", {}).items():
             self.answer["pins"].append(f"environment {env} is held by a {pin['by']}{_signed(pin)}")
-            self._way_back.append(f"Push what {env} is to get, and run salt-run gitsnap.unpin {env}.")
+            self._way_back.append(
+                f"Push what {env} is to get, and run salt-run gitsnap.unpin {env}."
+            )
         for half in (FILES, PILLAR):
             for entry, remote in status.get(half, {}).items():
                 if since := remote.get("locked_since"):

@@ -89,7 +89,7 @@ def status() -> dict[str, Any]:
     """
     answer, is_refusing = _call("status"), False
     for half in set(answer) & {"fileserver", "pillar"}:
-        # Salt's output sorts any other mapping, which would hide the order of precedence.
+        # Salt 3008 sorts even this for its default output, which leaves position to tell.
         remotes = sorted(answer[half].items(), key=lambda item: item[1]["position"])
         answer[half] = collections.OrderedDict(remotes)
         is_refusing |= any("refuses" in remote for _, remote in remotes)
@@ -300,7 +300,9 @@ def doctor() -> dict[str, Any]:
     except GitsnapError as error:
         findings = [inspection.finding("fault", "daemon", str(error), inspection.DAEMON_FIX)]
     else:
-        findings += inspection.edited_file(daemon) + inspection.shadowed_tops(daemon, opts, other_envs)
+        findings += inspection.edited_file(daemon) + inspection.shadowed_tops(
+            daemon, opts, other_envs
+        )
     runners, failures = inspection.runners(opts)
     answer: dict[str, Any] = {"faults": [], "warnings": [], "runners": runners}
     for finding in findings + failures + inspection.install() + inspection.hidden_utils(_opts()):
