@@ -203,18 +203,30 @@ func TestNoBadOrHeldBackCommitIsEverServed(t *testing.T) {
 				first := "sp"[i:i+1] + "1"
 				m.repos[i] = &modelled{repo: repo, letter: first[:1], commits: map[string]string{first: head(repo)}, pushed: first, fetched: first}
 			}
-			deploy := func() { m.pushNew(); m.fetch() }
 			steps := []struct {
-				name string
-				take func()
+				name   string
+				weight int
+				take   func()
 			}{
-				{"push", m.pushNew}, {"update", m.fetch}, {"deploy", deploy}, {"deploy", deploy}, {"deploy", deploy}, {"push a bad commit again", m.pushBadAgain},
-				{"pin", m.pinNow}, {"lock or clear_lock", m.toggleLock}, {"rollback", m.rollBack}, {"rollback", m.rollBack}, {"unpin", m.release}, {"unpin", m.release},
-				{"restart", func() { m.restartWith(m.options[len("gitsnap_history: 100"):]) }}, {"change an option", m.changeOption}, {"delete the cache", m.deleteCache},
+				{"push", 1, m.pushNew},
+				{"update", 2, m.fetch},
+				{"deploy", 6, func() { m.pushNew(); m.fetch() }},
+				{"deploy a bad commit again", 3, func() { m.pushBadAgain(); m.fetch() }},
+				{"pin", 3, m.pinNow},
+				{"lock or clear_lock", 2, m.toggleLock},
+				{"rollback", 3, m.rollBack},
+				{"unpin", 6, m.release},
+				{"restart", 1, func() { m.restartWith(m.options[len("gitsnap_history: 100"):]) }},
+				{"change an option", 1, m.changeOption},
+				{"delete the cache", 1, m.deleteCache},
 			}
-			for range 50 {
+			var urn []int
+			for i, step := range steps {
+				urn = append(urn, slices.Repeat([]int{i}, step.weight)...)
+			}
+			for range 80 {
 				m.check()
-				step := steps[m.random.IntN(len(steps))]
+				step := steps[urn[m.random.IntN(len(urn))]]
 				t.Log(step.name, "at", m.repos[0].now(), m.repos[1].now())
 				step.take()
 			}
