@@ -173,7 +173,7 @@ func TestEveryVerbShowsWarnings(t *testing.T) {
 func TestCompletion(t *testing.T) {
 	s := newSalt(t, statusReport{
 		Fileserver: map[string]bridge.Status{"states": {Commits: map[string]string{"base": "a", "dev": "b", "d\x1b": "c"}}},
-		Pillar:     map[string]bridge.Status{"secrets": {Commits: map[string]string{"main": "a"}, PillarEnvs: []string{"base", "prod"}}},
+		Pillar:     map[string]bridge.Status{"secrets": {Commits: map[string]string{"main": "a"}, PillarEnvs: []string{"base", "prod"}}, "a/b git@x:p": {}, "/r #2": {}},
 		Pins:       map[string]bridge.Pinned{"gone": {}},
 	})
 	// The directive 4 forbids file names, and 16 asks for directories.
@@ -186,7 +186,7 @@ func TestCompletion(t *testing.T) {
 		`unpin ""`:                  "gone :4",
 		"explain a --env b":         "base :4",
 		`explain ""`:                ":4",
-		`update ""`:                 "secrets states :4",
+		`update ""`:                 "/r git@x:p secrets states :4",
 		"rollback base --remote st": "states :4",
 		`rollback base --reason ""`: ":4",
 		"rollback base --t":         "--test --to :4",

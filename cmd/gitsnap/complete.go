@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -56,9 +57,12 @@ func envNames(report statusReport) []string {
 
 func pinnedNames(report statusReport) []string { return slices.Collect(maps.Keys(report.Pins)) }
 
+// unnamedLabel finds the URL in "ref URL #2", since bash does not quote the spaces in a common prefix.
+var unnamedLabel = regexp.MustCompile(`^(?:\S+ )?(\S*[:/]\S*)(?: #\d+)?$`)
+
 func remoteNames(report statusReport) (names []string) {
 	for e := range report.Entries() {
-		names = append(names, e.Label)
+		names = append(names, unnamedLabel.ReplaceAllString(e.Label, "$1"))
 	}
 	return names
 }
