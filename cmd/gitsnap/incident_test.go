@@ -105,6 +105,7 @@ base    rollback  then   states  fileserver  aaaa    bbbb (bad)  1
 
 base: rolled back then by ann (it broke)
 base: these borrow its ref, and went back too: dev
+minions: they keep what they have until you refresh their pillar and run them again
 generation: 0123
 warning: the config differs
 

@@ -35,12 +35,16 @@ func changePins(i *invocation, cmd *cobra.Command, env string, arguments map[str
 	return ask(i, cmd, arguments, func(s *screen, report differenceReport) {
 		// An answer with errors need not have the pins, so their absence proves nothing.
 		isSure := len(report.Errors) == 0
-		if printDifferences(s, report, all) == 0 && isSure {
+		moved := printDifferences(s, report, all)
+		if moved == 0 && isSure {
 			s.line("No remote moves to another commit.")
 		}
 		pin, isPinned := report.Pins[env]
 		if isPinned {
 			printPins(s, map[string]bridge.Pinned{env: pin}, statusReport{}, all)
+		}
+		if moved > 0 && !report.Test {
+			s.note(bold, "minions", "they keep what they have until you refresh their pillar and run them again")
 		}
 		if report.Generation != "" && !report.Test {
 			s.note(bold, "generation", report.Generation)
