@@ -46,7 +46,7 @@ func (s *session) awaitCommit(args bridge.Update, selected []int, failures map[i
 		if isAbandoned() {
 			return "", errors.New("nobody waits for the commit any more")
 		}
-		again := slices.DeleteFunc(slices.Clone(selected), func(i int) bool { return s.mirrorAt[i].Failure() != nil })
+		again := slices.DeleteFunc(slices.Clone(selected), func(i int) bool { return s.deployer.Remotes[i].Mirror.Failure() != nil })
 		maps.Copy(failures, s.fetch(again, bridge.Update{}))
 	}
 	return "", err
@@ -61,7 +61,7 @@ func (s *session) findServed(g *generation, prefix, only string, selected []int)
 	}
 	isIt := func(id store.ID) bool { return !id.IsZero() && strings.HasPrefix(id.String(), prefix) }
 	for _, i := range selected {
-		m, remote := s.mirrorAt[i], s.remotes[i]
+		m, remote := s.deployer.Remotes[i].Mirror, s.remotes[i]
 		manifest := g.Manifests[i]
 		if manifest == nil {
 			continue

@@ -50,7 +50,7 @@ func withAutoSync[Args any](s *session, change func(Args) (deploy.Moves, error))
 // settle follows the fetches that somebody waits for, of the remote at an index.
 func (s *session) settle(index int) {
 	s.deployer.AwaitChecks(index)
-	s.restore(s.mirrorAt[index], true)
+	s.restore(s.deployer.Remotes[index].Mirror, true)
 }
 
 func (s *session) restore(fetched *mirror.Mirror, isAsked bool) {

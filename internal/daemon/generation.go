@@ -57,8 +57,8 @@ func (s *session) isCurrent(g *generation) bool {
 	if g == nil || g.Pins != s.daemon.deployments.Pins.Current() || g.rechecks != s.deployer.Rechecks() {
 		return false
 	}
-	for i, m := range s.mirrorAt {
-		if m.Manifest() != g.Manifests[i] {
+	for i, remote := range s.deployer.Remotes {
+		if remote.Mirror.Manifest() != g.Manifests[i] {
 			return false
 		}
 	}
@@ -77,8 +77,8 @@ func (s *session) nameOf(g *generation) string {
 		return *name
 	}
 	manifests := map[string]*store.Manifest{}
-	for i, m := range s.mirrorAt {
-		manifests[m.Key] = g.Manifests[i]
+	for i, remote := range s.deployer.Remotes {
+		manifests[remote.Mirror.Key] = g.Manifests[i]
 	}
 	name, err := shelf.Keep(lease.Generation{Manifests: manifests, Decided: lease.Decided{Pins: g.Pins, Instead: g.Instead}}, now)
 	s.daemon.warnUnrecorded(err)

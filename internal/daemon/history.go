@@ -103,8 +103,8 @@ func (s *session) purgeHistory() (purged bridge.Purged) {
 		purged.Errors = append(purged.Errors, "state runs in flight still hold older commits. Purge again when salt-run gitsnap.status lists no such run")
 	}
 	stores := map[string]*mirror.Mirror{}
-	for _, m := range s.mirrorAt {
-		stores[m.Key] = m
+	for _, remote := range s.deployer.Remotes {
+		stores[remote.Mirror.Key] = remote.Mirror
 	}
 	for _, key := range slices.Sorted(maps.Keys(stores)) {
 		fail(stores[key].Purge())

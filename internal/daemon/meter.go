@@ -53,7 +53,7 @@ func (s *session) namedInConfig(index int) []string {
 
 // countRefused leaves out a ref that is gone, and one that the entry would never serve.
 func (s *session) countRefused(index int) (count int) {
-	remote, manifest := s.remotes[index], s.mirrorAt[index].Manifest()
+	remote, manifest := s.remotes[index], s.deployer.Remotes[index].Mirror.Manifest()
 	if manifest == nil {
 		return 0
 	}
@@ -67,8 +67,8 @@ func (s *session) countRefused(index int) (count int) {
 
 func (l *listeners) observeFetch(fetched *mirror.Mirror, took time.Duration, err error) {
 	if m := l.meter.Load(); m != nil && m.session.acquired.Load() {
-		for i, own := range m.session.mirrorAt {
-			if own == fetched {
+		for i, remote := range m.session.deployer.Remotes {
+			if remote.Mirror == fetched {
 				m.ObserveFetch(m.session.metricName(i), took, err)
 			}
 		}

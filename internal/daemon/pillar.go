@@ -24,7 +24,8 @@ func (s *session) pillar(args bridge.Pillar) ([]bridge.Render, error) {
 	needed, index := map[int]bool{}, len(s.config.Fileserver.Remotes)
 	for _, block := range s.config.Pillar {
 		for _, remote := range block.Remotes {
-			objects[s.mirrorAt[index].Key], needed[index] = s.mirrorAt[index].Objects, request.Needs(remote)
+			m := s.deployer.Remotes[index].Mirror
+			objects[m.Key], needed[index] = m.Objects, request.Needs(remote)
 			index++
 		}
 	}

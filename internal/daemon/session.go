@@ -35,11 +35,9 @@ type session struct {
 	hasTakenOver atomic.Bool
 	deployer     *deploy.Deployer
 	mirrors      map[*config.Remote]*mirror.Mirror
-	// mirrorAt is in the order of remotes, and fileStores has the fileserver's by their keys.
-	mirrorAt   []*mirror.Mirror
+	// fileStores has the fileserver's by their keys.
 	fileStores map[string]*snapshot.Objects
-	// wardens is in that order too. firstVerdicts are closed when readers need not wait for them any longer.
-	wardens       []*mirror.Warden
+	// firstVerdicts is in the order of remotes. Each is closed when readers need not wait for it any longer.
 	firstVerdicts []<-chan struct{}
 	polling       sync.Once
 	// isWarm says that no reader has to wait for any mirror.
@@ -139,9 +137,8 @@ func (s *session) acquireMirrors() error {
 			if err != nil {
 				return err
 			}
-			s.mirrors[remote], s.mirrorAt = mirror, append(s.mirrorAt, mirror)
-			s.wardens = append(s.wardens, mirror.WardenOf(remote))
-			s.deployer.Remotes = append(s.deployer.Remotes, deploy.Remote{Remote: remote, Kind: s.half(i), Mirror: mirror, Warden: s.wardens[i]})
+			s.mirrors[remote] = mirror
+			s.deployer.Remotes = append(s.deployer.Remotes, deploy.Remote{Remote: remote, Kind: s.half(i), Mirror: mirror, Warden: mirror.WardenOf(remote)})
 			if s.isFileRemote(i) {
 				s.fileStores[mirror.Key] = mirror.Objects
 			}
@@ -161,15 +158,15 @@ func (s *session) acquireMirrors() error {
 
 func (s *session) startPolling() {
 	s.polling.Do(func() {
-		for i, remote := range s.remotes {
-			m := s.mirrorAt[i]
+		for i, remote := range s.deployer.Remotes {
+			m := remote.Mirror
 			var polled *mirror.Attempt
 			if !s.config.OneRun {
-				polled = m.Poll(remote)
+				polled = m.Poll(remote.Remote)
 			} else if s.fetched[m] == nil {
 				s.fetched[m] = m.Update()
 			}
-			s.firstVerdicts = append(s.firstVerdicts, s.wardens[i].FirstVerdicts(m, polled, func() { s.settle(i) }))
+			s.firstVerdicts = append(s.firstVerdicts, remote.Warden.FirstVerdicts(m, polled, func() { s.settle(i) }))
 		}
 		nudge(s.daemon.unrecorded)
 	})
@@ -181,14 +178,14 @@ func (s *session) awaitWarm(isNeeded func(index int) bool) {
 		return
 	}
 	isWarm := true
-	for i, m := range s.mirrorAt {
+	for i, remote := range s.deployer.Remotes {
 		if isNeeded(i) {
-			m.AwaitWarm()
+			remote.Mirror.AwaitWarm()
 			<-s.firstVerdicts[i]
 		}
 		select {
 		case <-s.firstVerdicts[i]:
-			isWarm = isWarm && !m.IsCold()
+			isWarm = isWarm && !remote.Mirror.IsCold()
 		default:
 			isWarm = false
 		}
@@ -201,13 +198,15 @@ func (s *session) awaitWarm(isNeeded func(index int) bool) {
 // awaitFirstFetch is for commands that work without the remote, and need not wait for one that is merely overdue.
 func (s *session) awaitFirstFetch() {
 	s.awaitWarm(func(i int) bool {
-		return s.mirrorAt[i].Manifest() == nil || !s.mirrorAt[i].IsCold()
+		m := s.deployer.Remotes[i].Mirror
+		return m.Manifest() == nil || !m.IsCold()
 	})
 }
 
 // failure is why the remote at an index cannot be fetched or checked, or nil.
 func (s *session) failure(index int) error {
-	return cmp.Or(s.mirrorAt[index].Failure(), s.wardens[index].Failure())
+	remote := s.deployer.Remotes[index]
+	return cmp.Or(remote.Mirror.Failure(), remote.Warden.Failure())
 }
 
 func everyRemote(int) bool { return true }

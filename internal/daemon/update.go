@@ -75,7 +75,7 @@ func (s *session) fetch(selected []int, how bridge.Update) map[int]error {
 		attempts = s.fetched
 	}
 	for _, i := range selected {
-		if m := s.mirrorAt[i]; attempts[m] == nil {
+		if m := s.deployer.Remotes[i].Mirror; attempts[m] == nil {
 			attempts[m] = m.Update()
 		}
 	}
@@ -83,13 +83,13 @@ func (s *session) fetch(selected []int, how bridge.Update) map[int]error {
 	s.startPolling()
 	failures, reviews := map[int]error{}, map[*mirror.Warden]*mirror.Attempt{}
 	for _, i := range selected {
-		failures[i] = attempts[s.mirrorAt[i]].Wait()
+		failures[i] = attempts[s.deployer.Remotes[i].Mirror].Wait()
 		// Entries that share a warden are rechecked once.
-		warden := s.wardens[i]
+		warden := s.deployer.Remotes[i].Warden
 		reviews[warden] = warden.Review(how.Recheck && reviews[warden] == nil)
 	}
 	for _, i := range selected {
-		failures[i] = cmp.Or(failures[i], reviews[s.wardens[i]].Wait())
+		failures[i] = cmp.Or(failures[i], reviews[s.deployer.Remotes[i].Warden].Wait())
 		s.settle(i)
 	}
 	return failures
