@@ -14,7 +14,7 @@ import (
 // Either is removed only once the board has it.
 
 func (s *State) upgradePins() error {
-	file := store.NewRecord[pin.Set](s.cache, "pins.json", func() bool { return true })
+	file := store.NewRecord[pin.Set](s.cache, "pins.json")
 	old, err := file.Read(func(set *pin.Set) bool { return set.Envs != nil })
 	if err != nil {
 		return fmt.Errorf("cannot read which environments are pinned: %w. Delete that file to serve the newest commits", err)

@@ -25,5 +25,5 @@ func (d Dir) Frozen() (*Frozen, error) {
 func (d Dir) RemoveFrozen() error { return d.frozenRecord().Write(nil) }
 
 func (d Dir) frozenRecord() *Record[Frozen] {
-	return NewRecord[Frozen](d, frozenName, func() bool { return true })
+	return NewRecord[Frozen](d, frozenName)
 }

@@ -9,9 +9,9 @@ import (
 // Record is a durable value that an operator has set, with a checksum and a spare copy. It is not safe for concurrent use.
 type Record[T any] struct{ file sealed }
 
-// NewRecord does not touch the disk. ownsCache is as in Open.
-func NewRecord[T any](dir Dir, name string, ownsCache func() bool) *Record[T] {
-	return &Record[T]{sealed{dir: dir, path: dir.join(name), ownsCache: ownsCache}}
+// NewRecord does not touch the disk.
+func NewRecord[T any](dir Dir, name string) *Record[T] {
+	return &Record[T]{sealed{dir: dir, path: dir.join(name), ownsCache: func() bool { return true }}}
 }
 
 // Read returns nil if there is no value. isWhole judges what it has decoded.

@@ -25,7 +25,7 @@ func (h home) path(name string) string { return filepath.Join(string(h), name) }
 func (h home) sibling(name string) home { return home(filepath.Join(filepath.Dir(string(h)), name)) }
 
 func (h home) record() *store.Record[Set] {
-	return store.NewRecord[Set](store.Dir(h), "pins.json", func() bool { return true })
+	return store.NewRecord[Set](store.Dir(h), "pins.json")
 }
 
 func (h home) lock() (*os.File, error) {
