@@ -35,7 +35,7 @@ type question struct {
 }
 
 func (a *asking) noteQuestion(jid string, at time.Time) {
-	a.Questions = append(a.Questions[max(0, len(a.Questions)+1-maxQuestions):], question{jid, at})
+	a.Questions = appendBounded(a.Questions, question{jid, at}, maxQuestions)
 }
 
 // CanAsk says whether questions are being published.

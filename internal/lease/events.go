@@ -33,7 +33,7 @@ func (r *Runs) Published(published bridge.Job, ids []string, at time.Time) {
 // expectCompile spares the minion a question, and its compile the wait for the answer.
 func (r *Runs) expectCompile(id string, at time.Time) {
 	m := r.minion(id)
-	m.expected = append(m.expected[max(0, len(m.expected)+1-maxOpenJobs):], at)
+	m.expected = appendBounded(m.expected, at, maxOpenJobs)
 	r.save(id)
 }
 
@@ -59,7 +59,7 @@ func (r *Runs) open(id string, j *job) {
 	if j.Kind == run && r.master.HidesCompiles && !j.StartsFirst {
 		m.Compiled = j.Published // state.single would give no other sign
 	}
-	m.Jobs = append(m.Jobs[max(0, len(m.Jobs)+1-maxOpenJobs):], j)
+	m.Jobs = appendBounded(m.Jobs, j, maxOpenJobs)
 	r.save(id)
 }
 

@@ -90,3 +90,8 @@ func (r *Runs) save(id string) {
 	r.minions[id].match()
 	r.journal.Put(id, r.minions[id])
 }
+
+// appendBounded drops the oldest items of a list that would exceed limit.
+func appendBounded[T any](list []T, item T, limit int) []T {
+	return append(list[max(0, len(list)+1-limit):], item)
+}
