@@ -139,9 +139,14 @@ func (c *change) announce() {
 		c.Announce("unpinned", eventOf(c.signed, map[string]any{"saltenv": c.env}))
 	}
 	before, after := c.before.Pins.AllBad()[c.env], c.next.Bad[c.env]
-	for _, commit := range slices.Concat(before, after) {
-		if isBad := slices.Contains(after, commit); isBad != slices.Contains(before, commit) {
-			c.Log.Warn(fmt.Sprintf("commit %s is %s bad for environment %q%s", commit, map[bool]string{true: "marked", false: "no longer"}[isBad], c.env, byWhom(c.signed)))
+	for _, commit := range before {
+		if !slices.Contains(after, commit) {
+			c.Log.Warn(fmt.Sprintf("commit %s is no longer bad for environment %q%s", commit, c.env, byWhom(c.signed)))
+		}
+	}
+	for _, commit := range after {
+		if !slices.Contains(before, commit) {
+			c.Log.Warn(fmt.Sprintf("commit %s is marked bad for environment %q%s", commit, c.env, byWhom(c.signed)))
 		}
 	}
 }

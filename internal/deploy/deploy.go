@@ -62,6 +62,11 @@ func (d *Deployer) IDs() []string {
 	return ids
 }
 
+// indexOf is -1 for an entry that the config does not have.
+func (d *Deployer) indexOf(id string) int {
+	return slices.IndexFunc(d.Remotes, func(r Remote) bool { return r.ID == id })
+}
+
 // BothHalves selects every remote.
 var BothHalves = bridge.Update{Fileserver: true, Pillar: true}
 

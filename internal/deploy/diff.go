@@ -2,6 +2,7 @@ package deploy
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 
 	"gitsnap/bridge"
@@ -124,10 +125,10 @@ func (d *Deployer) sideAt(rev *Revision, env string, serving map[int]history.Ser
 			tip, _ = remote.locate(m.Manifest(), served) // it is then not there
 		}
 		if tip.Commit.IsZero() || m.Manifest() == nil {
-			return nil, fmt.Errorf("remote %s: commit %s is no longer in the cache", remote.Source.URL, served.Tip.Commit.Short())
+			return nil, remote.wrap(fmt.Errorf("commit %s is no longer in the cache", served.Tip.Commit.Short()))
 		}
 		if refusal := tip.Refusal(remote.Policy); refusal != "" {
-			return nil, fmt.Errorf("remote %s: %s", remote.Source.URL, refusal)
+			return nil, remote.wrap(errors.New(refusal))
 		}
 		layers[i] = rev.Entries[i].At(env, tip)
 	}

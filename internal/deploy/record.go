@@ -49,7 +49,7 @@ func (r Remote) serving(entry view.Entry, envs []string) map[string]history.Serv
 func (d *Deployer) logChanges(changes []history.Change) {
 	envs := map[string][]string{}
 	for _, change := range changes {
-		remote := d.Remotes[slices.Index(d.IDs(), change.Entry)]
+		remote := d.Remotes[d.indexOf(change.Entry)]
 		line := fmt.Sprintf("deployed %s %s: ref %q from %s to %s",
 			remote.Kind, remote.Label, cmp.Or(change.New.Ref, change.Old.Ref), describe(change.Old), describe(change.New))
 		envs[line] = append(envs[line], change.Env)

@@ -160,15 +160,11 @@ func (d *Deployer) lostEntries(r Remote, held pin.Pin) (lost []string) {
 		return nil
 	}
 	for _, id := range slices.Sorted(maps.Keys(held.Serving)) {
-		if strings.HasPrefix(id, r.Kind) && !held.Serving[id].Tip.Commit.IsZero() && !d.hasEntry(id) {
+		if strings.HasPrefix(id, r.Kind) && !held.Serving[id].Tip.Commit.IsZero() && d.indexOf(id) < 0 {
 			lost = append(lost, id)
 		}
 	}
 	return lost
-}
-
-func (d *Deployer) hasEntry(id string) bool {
-	return slices.ContainsFunc(d.Remotes, func(r Remote) bool { return r.ID == id })
 }
 
 func errRenamed(env, lost string, served history.Served) error {

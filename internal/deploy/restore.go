@@ -28,7 +28,7 @@ func (d *Deployer) Restore(fetched *mirror.Mirror, isAsked bool) {
 		}
 	}
 	for held := range d.Pins.Current().Commits() {
-		i := slices.IndexFunc(d.Remotes, func(r Remote) bool { return r.ID == held.Entry })
+		i := d.indexOf(held.Entry)
 		if _, isDone := restored[held.Entry][held.Served]; restored[held.Entry] == nil || isDone || d.Remotes[i].hasTermsOf(held.Served) {
 			continue
 		}

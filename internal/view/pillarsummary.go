@@ -75,7 +75,7 @@ func (r PillarRemote) addPins(summary *Summary) {
 		summary.addProblem(&r.Remote, found, err)
 		found, err = entry.resolve(env)
 		summary.addProblem(&r.Remote, found, err)
-		if ref := (PillarRequest{SaltEnv: env}).ref(r.PillarRemote); r.followsEnv() {
+		if ref := (pillarRules{r}).refOf(env); r.followsEnv() {
 			delete(summary.Commits, ref)
 			delete(summary.Refs, ref)
 			if found != nil && found.name == ref {
