@@ -209,8 +209,9 @@ def test_a_list_of_sources_does_not_move_on_to_another_backends_file(site, outag
 
     run = outage.call("state.single", "file.managed", motd, source=sources)
 
-    assert not succeeded(run)
     assert site.on_minion() == site.deployed
+    assert not succeeded(run)
+    assert outage.is_logged()
 
 
 def test_salt_run_exits_non_zero(root, make_master):

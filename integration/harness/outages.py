@@ -179,7 +179,9 @@ class BinaryMissing(Outage):
     cause = "bin/gitsnap: No such file or directory. Reinstall saltext.gitsnap"
 
     def begin(self):
-        self.site.binary.rename(self.site.root / "binary")
+        # A start in flight would follow a rename, and leave a daemon that kill_daemon cannot find.
+        (self.site.root / "binary").hardlink_to(self.site.binary)
+        self.site.binary.unlink()
         self.site.kill_daemon()
 
     def end(self):
