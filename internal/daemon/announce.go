@@ -11,7 +11,7 @@ import (
 
 	"gitsnap/bridge"
 	"gitsnap/internal/deploy/pin"
-	"gitsnap/internal/lease"
+	"gitsnap/internal/runs"
 	"gitsnap/internal/store"
 	"gitsnap/internal/view"
 )
@@ -42,7 +42,7 @@ func (d *daemon) announce(tag string, data map[string]any) {
 
 func (d *daemon) announceRuns() {
 	for _, run := range d.holds.runs.TakeEnded(time.Now()) {
-		if run.How == lease.Lost {
+		if run.How == runs.Lost {
 			d.log.Warn(fmt.Sprintf("lost track of the state run that began on %q at %s: the minion has given no sign of life for gitsnap_hold_timeout",
 				run.Minion, run.Started))
 		}

@@ -10,7 +10,7 @@ import (
 	"gitsnap/internal/config"
 	"gitsnap/internal/deploy"
 	"gitsnap/internal/deploy/pin"
-	"gitsnap/internal/lease"
+	"gitsnap/internal/revision"
 	"gitsnap/internal/store"
 	"gitsnap/internal/view"
 )
@@ -24,7 +24,6 @@ type generation struct {
 	pillar [][]view.PillarRemote
 	// name is what the shelf calls it, once it is there.
 	name       atomic.Pointer[string]
-	terms      func() *lease.Terms
 	rechecks   int64
 	isReviewed atomic.Bool
 }
@@ -66,8 +65,8 @@ func (s *session) isCurrent(g *generation) bool {
 }
 
 // withPins describes a generation of the newest manifests.
-func (s *session) withPins(pins *pin.Set) lease.Generation {
-	return lease.Generation{Decided: lease.Decided{Pins: pins, Instead: s.deployer.Instead(pins)}}
+func (s *session) withPins(pins *pin.Set) revision.Inputs {
+	return revision.Inputs{Decided: revision.Decided{Pins: pins, Instead: s.deployer.Instead(pins)}}
 }
 
 // nameOf puts a generation on the shelf, where a lease can refer to it.
@@ -80,7 +79,7 @@ func (s *session) nameOf(g *generation) string {
 	for i, remote := range s.deployer.Remotes {
 		manifests[remote.Mirror.Key] = g.Manifests[i]
 	}
-	name, err := shelf.Keep(lease.Generation{Manifests: manifests, Decided: lease.Decided{Pins: g.Pins, Instead: g.Instead}}, now)
+	name, err := shelf.Keep(revision.Inputs{Manifests: manifests, Decided: revision.Decided{Pins: g.Pins, Instead: g.Instead}}, now)
 	s.daemon.warnUnrecorded(err)
 	g.name.Store(&name)
 	s.shelved.Add(name, g)
@@ -106,12 +105,11 @@ func (s *session) named(name string) *generation {
 }
 
 // newGeneration takes the newest manifest of each store that held lacks.
-func (s *session) newGeneration(held lease.Generation) *generation {
+func (s *session) newGeneration(held revision.Inputs) *generation {
 	g, earlier := &generation{Revision: deploy.Revision{Pins: held.Pins, Instead: held.Instead}}, s.generation.Load()
 	g.rechecks = s.deployer.Rechecks()
 	hasSamePins := earlier != nil && earlier.Pins == g.Pins && earlier.rechecks == g.rechecks
 	g.Envs = sync.OnceValue(g.knownEnvs)
-	g.terms = sync.OnceValue(func() *lease.Terms { return s.termsOf(g) })
 	// Entries on one store must see one manifest, even if a fetch lands meanwhile.
 	byStore := map[string]*store.Manifest{}
 	maps.Copy(byStore, held.Manifests)

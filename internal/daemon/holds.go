@@ -5,25 +5,29 @@ import (
 	"time"
 
 	"gitsnap/internal/config"
-	"gitsnap/internal/lease"
+	"gitsnap/internal/downloads"
+	"gitsnap/internal/revision"
+	"gitsnap/internal/runs"
 	"gitsnap/internal/store"
+	"gitsnap/internal/tickets"
 )
 
 const sweepInterval = time.Second
 
 // holds is all that keeps a minion on older commits.
 type holds struct {
-	runs      *lease.Runs
-	transfers *lease.Transfers
-	tickets   *lease.Tickets
-	shelf     *lease.Shelf
+	runs      *runs.Runs
+	transfers *downloads.Downloads
+	tickets   *tickets.Log
+	shelf     *revision.Kept
 	// needless follows a wait that changed nothing, and unanswered one that ran out.
 	needless, unanswered rest
 }
 
 func openHolds(dir store.Dir) *holds {
-	runs, transfers := lease.OpenRuns(dir, lease.Master{Timeout: config.DefaultHoldTimeout}), lease.OpenTransfers(dir)
-	return &holds{runs: runs, transfers: transfers, tickets: lease.OpenTickets(dir, runs, transfers), shelf: lease.OpenShelf(dir, time.Now())}
+	h := &holds{runs: runs.Open(dir, runs.Master{Timeout: config.DefaultHoldTimeout}), transfers: downloads.Open(dir), shelf: revision.OpenKept(dir, time.Now())}
+	h.tickets = tickets.Open(dir, h.runs, h.transfers)
+	return h
 }
 
 func (h *holds) close() {
@@ -36,7 +40,7 @@ func (d *daemon) sweepHolds() {
 	if !d.relay.isAttached() {
 		d.holds.runs.CanAsk(false)
 	}
-	now, ticketed := time.Now(), d.holds.tickets.Generations()
+	now, ticketed := time.Now(), d.holds.tickets.Revisions()
 	d.holds.tickets.Replay()
 	d.holds.tickets.Settle()
 	held, err := d.holds.runs.Sweep(now)

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"gitsnap/bridge"
-	"gitsnap/internal/lease"
+	"gitsnap/internal/runs"
 	"gitsnap/internal/view"
 )
 
@@ -38,7 +38,7 @@ type differs func(a, b *generation) bool
 type decision struct {
 	*session
 	caller  bridge.Caller
-	newest  lease.Claim
+	newest  runs.Choice
 	differs differs
 	// compared holds whether each generation differs from the first that was compared with it.
 	compared map[[2]string]bool
@@ -49,8 +49,8 @@ func (s *session) tracksRuns() bool {
 	return s.daemon.Identity.MasterPID != 0 && !s.config.OnDemand && !s.config.OneRun
 }
 
-func (s *session) master() lease.Master {
-	return lease.Master{HidesStarts: len(s.config.Fileserver.Remotes) == 0, HidesCompiles: s.config.HidesCompiles, Timeout: s.config.HoldTimeout}
+func (s *session) master() runs.Master {
+	return runs.Master{HidesStarts: len(s.config.Fileserver.Remotes) == 0, HidesCompiles: s.config.HidesCompiles, Timeout: s.config.HoldTimeout}
 }
 
 // generationsFor returns the generation of the caller's run, or else the newest. If it returns several, it is
@@ -61,11 +61,11 @@ func (s *session) generationsFor(caller bridge.Caller, differ differs) ([]*gener
 	}
 	// A lease takes every remote, whichever this request needs.
 	s.awaitWarm(everyRemote)
-	runs, now := s.daemon.holds.runs, time.Now()
-	d := &decision{session: s, caller: caller, newest: lease.Claim{Generation: s.nameOf(s.current())}, differs: differ}
-	runs.Configure(s.master())
+	all, now := s.daemon.holds.runs, time.Now()
+	d := &decision{session: s, caller: caller, newest: runs.Choice{Revision: s.nameOf(s.current())}, differs: differ}
+	all.Configure(s.master())
 	s.daemon.takeRefusal(caller.Minion)
-	runs.Note(caller, d.newest.Generation, now)
+	all.Note(caller, d.newest.Revision, now)
 	claims, err := d.decide()
 	if err != nil {
 		return nil, err
@@ -76,7 +76,7 @@ func (s *session) generationsFor(caller bridge.Caller, differ differs) ([]*gener
 			s.daemon.holds.fail(caller.Minion, claim.Refusal, now) // so that the next error does not quote this one
 			return nil, fmt.Errorf("the state run on this minion has failed, and gets no more files: %s", claim.Refusal)
 		}
-		g := s.named(claim.Generation)
+		g := s.named(claim.Revision)
 		if g == nil {
 			return nil, errors.New("the commits that the state run on this minion began with are lost from the cache. Run the job again")
 		}
@@ -86,10 +86,10 @@ func (s *session) generationsFor(caller bridge.Caller, differ differs) ([]*gener
 }
 
 // decide waits only for what could change the answer.
-func (d *decision) decide() ([]lease.Claim, error) {
+func (d *decision) decide() ([]runs.Choice, error) {
 	p := d.prospect()
 	// Whoever saw a run return may already be waiting for the next job's answer.
-	if !d.agree(p.Runs, p.Unsure, p.Others, []lease.Claim{d.newest}) {
+	if !d.agree(p.Runs, p.Unsure, p.Others, []runs.Choice{d.newest}) {
 		if !d.daemon.catchUp() {
 			return nil, errNoRelay
 		}
@@ -116,17 +116,17 @@ func (d *decision) decide() ([]lease.Claim, error) {
 		return nil, err
 	}
 	if len(p.Runs) == 0 {
-		p.Runs = []lease.Claim{d.newest}
+		p.Runs = []runs.Choice{d.newest}
 	}
 	if !d.isForEnvs() && !d.agree(p.Runs, p.Unsure, p.Others) {
-		d.daemon.holds.runs.Overrule(d.caller, p.Runs[0].Generation)
+		d.daemon.holds.runs.Overrule(d.caller, p.Runs[0].Revision)
 	}
 	return p.Runs, nil
 }
 
 // clarify finds out which of several runs is asking. The answer may be queued behind this very request. So
 // a request that has waited in vain is put off, if it can be, and comes again from the end of the queue.
-func (d *decision) clarify(p lease.Prospect) (lease.Prospect, error) {
+func (d *decision) clarify(p runs.Choices) (runs.Choices, error) {
 	if d.isClear(p) {
 		return p, nil
 	}
@@ -151,18 +151,18 @@ func (d *decision) isForEnvs() bool {
 	return d.caller.Step == bridge.StepStart || d.caller.Step == bridge.StepEnvs
 }
 
-func (d *decision) prospect() lease.Prospect { return d.daemon.holds.runs.Prospect(d.caller) }
+func (d *decision) prospect() runs.Choices { return d.daemon.holds.runs.Choices(d.caller) }
 
 // isClear is false if the answer depends on which of several runs is asking.
-func (d *decision) isClear(p lease.Prospect) bool { return d.agree(p.Runs) }
+func (d *decision) isClear(p runs.Choices) bool { return d.agree(p.Runs) }
 
 // isSure is false while the minion's word could give another job another answer.
-func (d *decision) isSure(p lease.Prospect) bool {
-	return p.Doubted.IsZero() || d.agree(p.Runs, p.Unsure, []lease.Claim{d.newest})
+func (d *decision) isSure(p runs.Choices) bool {
+	return p.Doubted.IsZero() || d.agree(p.Runs, p.Unsure, []runs.Choice{d.newest})
 }
 
 // ask waits for the minion's answer until that has settled the matter, or the question has been out for too long.
-func (d *decision) ask(p lease.Prospect, patience time.Duration, isSettled func(lease.Prospect) bool) (_ lease.Prospect, isPublished bool) {
+func (d *decision) ask(p runs.Choices, patience time.Duration, isSettled func(runs.Choices) bool) (_ runs.Choices, isPublished bool) {
 	daemon, doubted := d.daemon, p.Doubted
 	hasSettled := func() bool {
 		p = d.prospect()
@@ -179,10 +179,10 @@ func (d *decision) ask(p lease.Prospect, patience time.Duration, isSettled func(
 }
 
 // agree reports whether all claims give the request the same answer.
-func (d *decision) agree(lists ...[]lease.Claim) bool {
+func (d *decision) agree(lists ...[]runs.Choice) bool {
 	claims := slices.Concat(lists...)
-	return !slices.ContainsFunc(claims, func(claim lease.Claim) bool {
-		return claim.Refusal != claims[0].Refusal || claim.Generation != claims[0].Generation && d.differ(claims[0].Generation, claim.Generation)
+	return !slices.ContainsFunc(claims, func(claim runs.Choice) bool {
+		return claim.Refusal != claims[0].Refusal || claim.Revision != claims[0].Revision && d.differ(claims[0].Revision, claim.Revision)
 	})
 }
 

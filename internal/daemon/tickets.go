@@ -2,7 +2,7 @@ package daemon
 
 import (
 	"gitsnap/bridge"
-	"gitsnap/internal/lease"
+	"gitsnap/internal/tickets"
 )
 
 // maxTicketContent keeps what each of a master's workers holds small.
@@ -19,7 +19,7 @@ func (s *session) fileTicket(args bridge.Find, file bridge.File) *bridge.Ticket 
 	if hit == nil || hit.Layer.Store() != file.Store || hit.Blob.String() != file.Blob || uint32(hit.Mode) != file.Mode {
 		return nil
 	}
-	ticket := s.issue(g, lease.Answer{
+	ticket := s.issue(g, tickets.Answer{
 		Env: args.Env, Path: args.Path, File: file, Remote: hit.Layer.Remote().Label, Commit: hit.Layer.Commit().String(),
 	})
 	if ticket != nil && file.Size <= maxTicketContent && file.Size < s.config.Fileserver.ChunkSize {
@@ -35,23 +35,22 @@ func (s *session) listTicket(name, tag string) *bridge.Ticket {
 	if env, err := g.fileserver.Catalog(name); err != nil || len(env.Env) == 0 || env.ID() != tag {
 		return nil
 	}
-	return s.issue(g, lease.Answer{Env: name})
+	return s.issue(g, tickets.Answer{Env: name})
 }
 
-func (s *session) issue(g *generation, answer lease.Answer) *bridge.Ticket {
-	answer.Generation = g.terms().Generation
-	return s.daemon.holds.tickets.Issue(answer, g.terms())
-}
-
-func (s *session) termsOf(g *generation) *lease.Terms {
-	terms := &lease.Terms{Hold: func() bool {
-		return !s.isOver.Load() && s.isCurrent(g)
-	}}
+func (s *session) issue(g *generation, answer tickets.Answer) *bridge.Ticket {
 	if s.tracksRuns() {
-		terms.Generation = s.nameOf(g)
+		answer.Revision = s.nameOf(g)
 	}
-	return terms
+	return s.daemon.holds.tickets.Issue(answer, served{s, g})
 }
+
+type served struct {
+	s *session
+	g *generation
+}
+
+func (of served) IsNewest() bool { return !of.s.isOver.Load() && of.s.isCurrent(of.g) }
 
 // withTickets keeps a request in order with the repeats that clients make meanwhile.
 func (s *session) withTickets(request bridge.Request, isAbandoned func() bool) (any, error) {

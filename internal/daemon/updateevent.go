@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"gitsnap/bridge"
-	"gitsnap/internal/lease"
+	"gitsnap/internal/revision"
 	"gitsnap/internal/store"
 	"gitsnap/internal/view"
 )
@@ -38,7 +38,7 @@ func (s *session) updateEvent(args bridge.AskUpdateEvent) (bridge.UpdateEvent, e
 		if manifest == nil || g.Repos[i] == e.seen[remote.ID] {
 			continue
 		}
-		refs, served := lease.NameOf(manifest.Refs), lease.NameOf(g.summary(i).Commits)
+		refs, served := revision.NameOf(manifest.Refs), revision.NameOf(g.summary(i).Commits)
 		// With a guard or a pin, the refs can move while nothing else is served.
 		followsRefs := remote.Policy.Guard == "" && !g.Pins.Holds()
 		toldServed, isTold := e.told[remote.ID]

@@ -1,4 +1,4 @@
-package lease
+package runs
 
 import (
 	"slices"
@@ -8,7 +8,7 @@ import (
 	"gitsnap/bridge"
 )
 
-// kind sorts jobs by what they mean for a lease. A compound job has the highest of its functions.
+// kind sorts jobs by what they mean for a candidate. A compound job has the highest of its functions.
 type kind int
 
 const (
@@ -66,7 +66,7 @@ type job struct {
 	StartsFirst bool `json:"starts_first,omitempty"`
 	// HasStarted says that a request of bridge.StepStart is put down to it.
 	HasStarted bool `json:"has_started,omitempty"`
-	// Refusal is one that its minion met before it had a lease.
+	// Refusal is one that its minion met before it had a candidate.
 	Refusal string `json:"refusal,omitempty"`
 }
 

@@ -1,26 +1,26 @@
-// Package lease decides which older commits a minion is still served: those of
-// its state run, and those of a file that it is downloading. What it holds
-// survives a restart of the daemon. It reads no clock and never waits.
-package lease
+// Package runs works out which state run a minion's request belongs to, so that the run keeps
+// one revision. It knows revisions only by name, reads no clock and never waits.
+package runs
 
 import (
 	"sync"
 	"time"
 
+	"gitsnap/internal/config"
 	"gitsnap/internal/store"
 )
 
 const (
 	// maxSilence is how long a silent run can come back to its commits.
 	maxSilence = 24 * time.Hour
-	// maxLeases and maxOpenJobs are for each minion.
-	maxLeases, maxOpenJobs = 64, 32
+	// maxCandidates and maxOpenJobs are for each minion.
+	maxCandidates, maxOpenJobs = 64, 32
 	// maxExempt bounds the minions that each ticket names.
 	maxExempt = 64
 )
 
 // Runs follows each minion's state runs. No request says which job it
-// belongs to, so a run's generation applies to all of its minion's requests.
+// belongs to, so a run's revision applies to all of its minion's requests.
 type Runs struct {
 	mu      sync.Mutex
 	minions map[string]*minion
@@ -42,16 +42,21 @@ type Master struct {
 	Timeout time.Duration
 }
 
-// OpenRuns picks up the leases that an earlier daemon left in dir.
-func OpenRuns(dir store.Dir, master Master) *Runs {
+// MasterOf reads a config.
+func MasterOf(parsed *config.Config) Master {
+	return Master{HidesStarts: len(parsed.Fileserver.Remotes) == 0, HidesCompiles: parsed.HidesCompiles, Timeout: parsed.HoldTimeout}
+}
+
+// Open picks up the candidates that an earlier daemon left in dir.
+func Open(dir store.Dir, master Master) *Runs {
 	r := &Runs{master: master, doubted: map[string]bool{}, endings: endings{gone: map[string]goneRun{}}}
 	r.journal, r.minions = store.OpenJournal[minion](dir, "runs.jsonl")
 	// The time without a daemon counts as silence.
 	stopped := r.journal.Touched()
 	for _, m := range r.minions {
 		m.alive = stopped
-		for _, l := range m.Leases {
-			m.read = latest(m.read, l.Read)
+		for _, c := range m.Candidates {
+			m.read = latest(m.read, c.Read)
 		}
 	}
 	return r

@@ -1,4 +1,4 @@
-package lease
+package runs
 
 import (
 	"slices"
@@ -7,7 +7,7 @@ import (
 	"gitsnap/bridge"
 )
 
-// Published notes a job that the master has sent to minions. Like all news, it may come twice.
+// Published notes a job that the master has sent to minions. Like any event, it may come twice.
 func (r *Runs) Published(published bridge.Job, ids []string, at time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -74,12 +74,12 @@ func (r *Runs) Compiled(id string, at time.Time) {
 	r.dropIfLost(id)
 	m := r.minion(id)
 	m.noteCompile(at)
-	for _, l := range m.Leases {
-		isWithin := !l.Taken.After(at) && (l.Read.IsZero() || l.Read.After(at))
-		if l.Started && l.Compiled.IsZero() && isWithin {
-			l.Compiled = at
+	for _, c := range m.Candidates {
+		isWithin := !c.Taken.After(at) && (c.Read.IsZero() || c.Read.After(at))
+		if c.Started && c.Compiled.IsZero() && isWithin {
+			c.Compiled = at
 		}
-		l.AfterCompile = l.AfterCompile || l.Started && l.follows(at)
+		c.AfterCompile = c.AfterCompile || c.Started && c.follows(at)
 	}
 	r.save(id)
 }
@@ -110,26 +110,26 @@ func (r *Runs) Returned(id string, returned bridge.Job, turnedAway bool, at time
 
 // disown is for a job that has made no request since some time after all.
 func (m *minion) disown(j *job, since time.Time) {
-	for _, l := range m.Leases {
-		if !l.Taken.After(since) {
+	for _, c := range m.Candidates {
+		if !c.Taken.After(since) {
 			continue
 		}
-		if l.isOf(j.JID) {
-			l.Job = nil
+		if c.isOf(j.JID) {
+			c.Job = nil
 		}
-		if l.StartedBy != nil && l.StartedBy.JID == j.JID {
-			l.StartedBy = nil
+		if c.StartedBy != nil && c.StartedBy.JID == j.JID {
+			c.StartedBy = nil
 		}
 	}
 }
 
 func (r *Runs) endRun(id string, j *job, at time.Time) {
 	m := r.minions[id]
-	runs, own := m.runs(), m.leaseOf(j.JID)
+	runs, own := m.runs(), m.candidateOf(j.JID)
 	if !j.isPublished() {
 		// salt-call's return has another id than its job.
-		own = slices.IndexFunc(m.Leases, func(l *lease) bool {
-			return !l.Job.isPublished() && l.Taken.Before(at) && (slices.Contains(runs, l) || l.isUnsure())
+		own = slices.IndexFunc(m.Candidates, func(c *candidate) bool {
+			return !c.Job.isPublished() && c.Taken.Before(at) && (slices.Contains(runs, c) || c.isUnsure())
 		})
 	}
 	if own >= 0 {
@@ -138,13 +138,13 @@ func (r *Runs) endRun(id string, j *job, at time.Time) {
 		if !r.canAsk || m.isLost() {
 			first = 0
 		}
-		ended := m.Leases[own]
+		ended := m.Candidates[own]
 		if ended.adopts() {
 			m.Pillar = nil
 		}
-		r.endBefore(id, m.Leases[first:own])
+		r.endBefore(id, m.Candidates[first:own])
 		r.endings.add(id, ended, j, Returned)
-		m.Leases = slices.Concat(m.Leases[:first], m.outlasting(m.Leases[own:], ended, at))
+		m.Candidates = slices.Concat(m.Candidates[:first], m.outlasting(m.Candidates[own:], ended, at))
 		m.Lost = time.Time{}
 	}
 	if len(m.runs()) > 0 {
@@ -152,29 +152,29 @@ func (r *Runs) endRun(id string, j *job, at time.Time) {
 	}
 }
 
-// outlasting returns what is left of some leases, when the run of the first has ended at a time.
-func (m *minion) outlasting(leases []*lease, ended *lease, at time.Time) (left []*lease) {
-	for _, l := range leases {
+// outlasting returns what is left of some candidates, when the run of the first has ended at a time.
+func (m *minion) outlasting(candidates []*candidate, ended *candidate, at time.Time) (left []*candidate) {
+	for _, c := range candidates {
 		switch {
-		case l != ended && (l.Taken.After(at) || l.Job.isPublished()):
-			left = append(left, l)
-		case l.Fresh.After(at):
-			left = append(left, l.bare())
+		case c != ended && (c.Taken.After(at) || c.Job.isPublished()):
+			left = append(left, c)
+		case c.Fresh.After(at):
+			left = append(left, c.bare())
 		}
 	}
 	return left
 }
 
-// endBefore reports the run among some leases that has not returned, and forgets the jobs that they serve.
-func (r *Runs) endBefore(id string, leases []*lease) {
+// endBefore reports the run among some candidates that has not returned, and forgets the jobs that they serve.
+func (r *Runs) endBefore(id string, candidates []*candidate) {
 	m, isReported := r.minions[id], r.minions[id].isLost()
-	for _, l := range leases {
-		if l.Job.isPublished() && !m.isLost() || !isReported && l.isRun(false) {
-			r.endings.awaitReturn(id, l, m.answered)
+	for _, c := range candidates {
+		if c.Job.isPublished() && !m.isLost() || !isReported && c.isRun(false) {
+			r.endings.awaitReturn(id, c, m.answered)
 			isReported = true
 		}
-		if l.Job.isPublished() {
-			m.forget(l.Job)
+		if c.Job.isPublished() {
+			m.forget(c.Job)
 		}
 	}
 }
@@ -182,27 +182,28 @@ func (r *Runs) endBefore(id string, leases []*lease) {
 // forget leaves no start since the last answer to a job, or to a sync, which may have been mistaken for it before it began.
 func (m *minion) forget(gone *job) {
 	m.Jobs = slices.DeleteFunc(m.Jobs, func(j *job) bool { return j.JID == gone.JID })
-	for _, l := range m.Leases {
-		if j := l.StartedBy; j != nil && l.Taken.After(m.answered) && (j.JID == gone.JID || j.Kind == syncer) {
-			l.StartedBy = nil
+	for _, c := range m.Candidates {
+		if j := c.StartedBy; j != nil && c.Taken.After(m.answered) && (j.JID == gone.JID || j.Kind == syncer) {
+			c.StartedBy = nil
 		}
 	}
 }
 
-// endOther drops the lease that was taken for a run if it is surely this job's.
+// endOther drops the candidate that was taken for a run if it is surely this job's.
 func (r *Runs) endOther(id string, j *job, isLocal bool, at time.Time) {
 	m := r.minions[id]
 	runs := m.runs()
-	for i, l := range slices.Backward(m.Leases) {
-		isOnlyStart := l.Started && !m.Started.After(l.Taken) && l.Job == nil
-		isPublishedSync := isOnlyStart && l.StartedBy != nil && l.StartedBy.JID == j.JID
-		isLocalSync := isOnlyStart && j.Kind == syncer && !j.isPublished() && slices.Contains(runs, l)
-		if l.Taken.Before(at) && (isPublishedSync || isLocalSync || isLocal && l.Unsure && l.Job == nil) {
-			m.Leases[i] = l.bare()
+	for i, c := range slices.Backward(m.Candidates) {
+		isOnlyStart := c.Started && !m.Started.After(c.Taken) && c.Job == nil
+		isPublishedSync := isOnlyStart && c.StartedBy != nil && c.StartedBy.JID == j.JID
+		isLocalSync := isOnlyStart && j.Kind == syncer && !j.isPublished() && slices.Contains(runs, c)
+		if c.Taken.Before(at) && (isPublishedSync || isLocalSync || isLocal && c.Unsure && c.Job == nil) {
+			m.Candidates[i] = c.bare()
 			break
 		}
 	}
-	if runs = m.runs(); len(runs) > 0 && (j.Kind == killer || !runs[0].Job.isPublished()) {
+	runs = m.runs()
+	if len(runs) > 0 && (j.Kind == killer || !runs[0].Job.isPublished()) {
 		r.doubted[id] = true
 	}
 }
@@ -234,8 +235,8 @@ func (r *Runs) restart(id string) {
 // missEvents assumes the most of what was requested while no relay listened.
 func (m *minion) missEvents(until time.Time) {
 	m.sent = until
-	for _, l := range m.Leases {
-		l.AfterCompile = l.AfterCompile || l.Started
-		l.Unsure = l.Unsure || !l.Started && len(m.runs()) == 0
+	for _, c := range m.Candidates {
+		c.AfterCompile = c.AfterCompile || c.Started
+		c.Unsure = c.Unsure || !c.Started && len(m.runs()) == 0
 	}
 }

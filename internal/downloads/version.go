@@ -1,4 +1,4 @@
-package lease
+package downloads
 
 import (
 	"hash/crc32"

@@ -1,4 +1,4 @@
-package lease_test
+package runs_test
 
 import (
 	"fmt"
@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"gitsnap/bridge"
-	"gitsnap/internal/lease"
+	"gitsnap/internal/runs"
 	"gitsnap/internal/store"
 )
 
@@ -21,20 +21,20 @@ const timeout = time.Minute
 
 // story is one minion and a clock, which each event moves on by a step.
 type story struct {
-	*lease.Runs
+	*runs.Runs
 	t      *testing.T
 	dir    store.Dir
 	now    time.Time
 	step   time.Duration
 	skew   time.Duration
 	newest int
-	master lease.Master
+	master runs.Master
 	// questions counts them, so that their ids spell no time.
 	questions int
 }
 
 func newStory(t *testing.T) *story {
-	s := &story{t: t, dir: store.Dir(t.TempDir()), now: time.Now(), step: time.Second, newest: 1, master: lease.Master{Timeout: timeout}}
+	s := &story{t: t, dir: store.Dir(t.TempDir()), now: time.Now(), step: time.Second, newest: 1, master: runs.Master{Timeout: timeout}}
 	s.restartAfter(0)
 	return s
 }
@@ -49,7 +49,7 @@ func (s *story) restartAfter(pause time.Duration) {
 		s.wait(0)
 		s.Close()
 	}
-	s.Runs = lease.OpenRuns(s.dir, s.master)
+	s.Runs = runs.Open(s.dir, s.master)
 	s.CanAsk(true)
 	s.t.Cleanup(s.Close)
 	s.wait(pause)
@@ -69,30 +69,30 @@ func (s *story) caller(step string) bridge.Caller {
 }
 
 // asks makes a request of each step, and returns the runs that the last may belong to.
-func (s *story) asks(steps ...string) (runs []lease.Claim) {
+func (s *story) asks(steps ...string) (choices []runs.Choice) {
 	for _, step := range steps {
 		s.tick()
 		s.Note(s.caller(step), fmt.Sprint(s.newest), s.now)
-		runs = s.Prospect(s.caller(step)).Runs
+		choices = s.Choices(s.caller(step)).Runs
 	}
-	return runs
+	return choices
 }
 
-// gets checks that the last of some requests surely gets this generation.
+// gets checks that the last of some requests surely gets this revision.
 func (s *story) gets(want int, steps ...string) {
 	s.t.Helper()
-	runs := slices.Compact(s.asks(steps...))
-	if len(runs) == 0 {
-		runs = []lease.Claim{{Generation: fmt.Sprint(s.newest)}}
+	choices := slices.Compact(s.asks(steps...))
+	if len(choices) == 0 {
+		choices = []runs.Choice{{Revision: fmt.Sprint(s.newest)}}
 	}
-	assert.Equal(s.t, []lease.Claim{{Generation: fmt.Sprint(want)}}, runs)
+	assert.Equal(s.t, []runs.Choice{{Revision: fmt.Sprint(want)}}, choices)
 }
 
 // doubts checks that only the minion can tell whether the last request is to get 1 or 2.
 func (s *story) doubts(steps ...string) {
 	s.t.Helper()
-	assert.Equal(s.t, []lease.Claim{{Generation: "1"}, {Generation: "2"}}, s.asks(steps...))
-	assert.NotZero(s.t, s.Prospect(s.caller(files)).Doubted)
+	assert.Equal(s.t, []runs.Choice{{Revision: "1"}, {Revision: "2"}}, s.asks(steps...))
+	assert.NotZero(s.t, s.Choices(s.caller(files)).Doubted)
 }
 
 func (s *story) due() []string { return s.Due(fmt.Sprint(s.newest), s.tick()) }
@@ -150,12 +150,12 @@ func running(t *testing.T) (*story, bridge.Job) {
 	return s, job
 }
 
-func TestARunKeepsItsGenerationUntilItReturns(t *testing.T) {
+func TestARunKeepsItsRevisionUntilItReturns(t *testing.T) {
 	s, job := running(t)
 	for _, fun := range []string{"test.ping", "saltutil.find_job", "state.running"} {
 		s.returns(s.publish(fun))
 	}
-	assert.Zero(t, s.Prospect(s.caller(files)).Doubted)
+	assert.Zero(t, s.Choices(s.caller(files)).Doubted)
 	s.returns(s.publish("cp.get_file_str"))
 	s.returns(s.publish("state.sls_exists"))
 	s.Returned("web1", s.publish("state.apply"), true, s.tick())
@@ -163,7 +163,7 @@ func TestARunKeepsItsGenerationUntilItReturns(t *testing.T) {
 	s.Returned("web2", job, false, s.tick())
 
 	s.gets(1, start, files, pillar, files)
-	assert.Empty(t, s.Prospect(bridge.Caller{Minion: "db1", Step: files}).Runs)
+	assert.Empty(t, s.Choices(bridge.Caller{Minion: "db1", Step: files}).Runs)
 
 	s.returns(job)
 	s.gets(2, files)
@@ -214,7 +214,7 @@ func TestASyncThatLooksLikeSaltCallHasItsMinionAsked(t *testing.T) {
 	sync := s.local("saltutil.sync_all")
 	s.asks(start)
 
-	assert.NotZero(t, s.Prospect(s.caller(files)).Doubted)
+	assert.NotZero(t, s.Choices(s.caller(files)).Doubted)
 	s.answers(sync)
 	s.gets(2, files)
 }
@@ -272,7 +272,7 @@ func TestAnEventThatTrailsItsRequestsStillMakesThemARun(t *testing.T) {
 	s.gets(1, files)
 	s.push()
 	require.Empty(t, s.asks(files))
-	require.Contains(t, s.Prospect(s.caller(files)).Others, lease.Claim{Generation: "1"})
+	require.Contains(t, s.Choices(s.caller(files)).Others, runs.Choice{Revision: "1"})
 
 	s.Published(job, []string{"web1"}, published)
 	s.CaughtUp(s.tick())
@@ -350,7 +350,7 @@ func TestAnAnswerCountsAfterTheDaemonThatAskedIsGone(t *testing.T) {
 
 func TestWithPillarAloneAnAnswerFromBeforeSaltCallsJobEndsNothing(t *testing.T) {
 	s := newStory(t)
-	s.Configure(lease.Master{HidesStarts: true, Timeout: timeout})
+	s.Configure(runs.Master{HidesStarts: true, Timeout: timeout})
 	s.gets(1, pillar)
 	s.Answered("web1", s.question(), nil, s.tick())
 	job := s.local("state.apply")
@@ -418,7 +418,7 @@ func TestARunThatHasMetARefusalGetsNoMoreFilesAndTheNextDoes(t *testing.T) {
 	s, job := running(t)
 	s.Refused("web1", "no way", s.tick())
 	s.restartAfter(0)
-	assert.Equal(t, []lease.Claim{{Generation: "1", Refusal: "no way"}}, s.asks(start, files))
+	assert.Equal(t, []runs.Choice{{Revision: "1", Refusal: "no way"}}, s.asks(start, files))
 	_, holds := s.HoldsOnly("1")
 	assert.False(t, holds)
 	s.returns(job)
@@ -435,7 +435,7 @@ func TestARefusalBeforeTheFirstRequestThatTheDaemonSawFailsTheRun(t *testing.T) 
 	s := newStory(t)
 	s.publish("state.single")
 	s.Refused("web1", "no daemon", s.tick())
-	assert.Equal(t, []lease.Claim{{Generation: "1", Refusal: "no daemon"}}, s.asks(files))
+	assert.Equal(t, []runs.Choice{{Revision: "1", Refusal: "no daemon"}}, s.asks(files))
 }
 
 func TestARunThatGotPillarFromItsPredecessorsCommitsFails(t *testing.T) {
@@ -468,7 +468,7 @@ func TestWhereNoMinionCanBeAskedAPublishedRunLastsUntilItOrTheNextReturns(t *tes
 func TestWithPillarAloneTheMinionTellsARunFromAnyOtherCompile(t *testing.T) {
 	for _, isRun := range []bool{false, true} {
 		s := newStory(t)
-		s.Configure(lease.Master{HidesStarts: true, Timeout: timeout})
+		s.Configure(runs.Master{HidesStarts: true, Timeout: timeout})
 		s.gets(1, pillar)
 		job := s.local("state.apply")
 		job.IsSaltCall = true
@@ -486,11 +486,11 @@ func TestWithPillarAloneTheMinionTellsARunFromAnyOtherCompile(t *testing.T) {
 
 func TestWithPillarAloneACompileThatWasPublishedHasNobodyAsked(t *testing.T) {
 	s := newStory(t)
-	s.Configure(lease.Master{HidesStarts: true, Timeout: timeout})
+	s.Configure(runs.Master{HidesStarts: true, Timeout: timeout})
 	for _, fun := range []string{"saltutil.refresh_pillar", "saltutil.sync_all", "pillar.items"} {
 		s.publish(fun)
 		s.gets(s.newest, pillar)
-		assert.Empty(t, s.Prospect(s.caller(pillar)).Unsure)
+		assert.Empty(t, s.Choices(s.caller(pillar)).Unsure)
 		s.push()
 		assert.Empty(t, s.due())
 	}
@@ -498,7 +498,7 @@ func TestWithPillarAloneACompileThatWasPublishedHasNobodyAsked(t *testing.T) {
 
 func TestWithPillarAloneOtherJobsNeitherWaitForALocalRunNorEndIt(t *testing.T) {
 	s := newStory(t)
-	s.Configure(lease.Master{HidesStarts: true, Timeout: timeout})
+	s.Configure(runs.Master{HidesStarts: true, Timeout: timeout})
 	long, job := s.publish("cmd.run"), s.local("state.apply")
 	s.gets(1, pillar)
 	s.returns(long)
@@ -506,7 +506,7 @@ func TestWithPillarAloneOtherJobsNeitherWaitForALocalRunNorEndIt(t *testing.T) {
 
 	s.publish("pillar.items")
 	s.gets(2, pillar)
-	assert.Empty(t, s.Prospect(s.caller(pillar)).Unsure)
+	assert.Empty(t, s.Choices(s.caller(pillar)).Unsure)
 	s.Overrule(s.caller(pillar), "2")
 
 	s.answers(job)
@@ -517,7 +517,7 @@ func TestARunThatWasPublishedWhileNoRelayListenedTakesNoLeaseFromBeforeIt(t *tes
 	for _, hidesStarts := range []bool{true, false} {
 		for _, before := range [][]string{{}, {pillar}} {
 			s := newStory(t)
-			s.Configure(lease.Master{HidesStarts: hidesStarts, Timeout: timeout})
+			s.Configure(runs.Master{HidesStarts: hidesStarts, Timeout: timeout})
 			s.gets(1, pillar)
 			s.push()
 			job := bridge.Job{JID: jid(s.tick()), Funs: []string{"state.single"}}
@@ -555,7 +555,7 @@ func TestAnUnpublishedReturnBesideAPublishedRunIsCheckedWithTheMinion(t *testing
 	s.answers(job)
 	s.gets(1, files)
 
-	// The published job never arrived, and the lease was the scheduled run's.
+	// The published job never arrived, and the candidate was the scheduled run's.
 	s.returns(s.local("state.highstate"))
 	s.answers()
 	s.gets(2, files)
@@ -710,7 +710,7 @@ func TestAScheduledRunKeepsItsLeaseIfAnotherJobReadsBeforeItsCompile(t *testing.
 func TestWithPillarAloneSaltCallDoesNotBeginWithACompileThatAwaitsItsAnswer(t *testing.T) {
 	for _, isServed := range []bool{false, true} {
 		s := newStory(t)
-		s.Configure(lease.Master{HidesStarts: true, Timeout: timeout})
+		s.Configure(runs.Master{HidesStarts: true, Timeout: timeout})
 		s.step = time.Millisecond
 		s.now = s.now.Truncate(time.Second)
 		s.gets(1, pillar)
@@ -738,7 +738,7 @@ func TestOnlyAStartWithACompileMayBeANewRunThatNoEventAnnounces(t *testing.T) {
 	s.doubts(start, pillar)
 
 	s, _ = running(t)
-	s.Configure(lease.Master{HidesCompiles: true, Timeout: timeout})
+	s.Configure(runs.Master{HidesCompiles: true, Timeout: timeout})
 	s.doubts(start)
 }
 

@@ -1,4 +1,4 @@
-package lease
+package runs
 
 import (
 	"maps"
@@ -7,10 +7,10 @@ import (
 	"gitsnap/bridge"
 )
 
-// returnPatience covers the way of a return, which a minion sends after it has stopped listing the job.
-const returnPatience = 5 * time.Second
+// returnTimeout covers the way of a return, which a minion sends after it has stopped listing the job.
+const returnTimeout = 5 * time.Second
 
-// Ended is a run whose lease is over.
+// Ended is a run that is over.
 type Ended struct {
 	bridge.Run
 	Minion string
@@ -34,24 +34,24 @@ type endings struct {
 
 // goneRun is a run whose return may still come.
 type goneRun struct {
-	lease *lease
-	since time.Time
+	candidate *candidate
+	since     time.Time
 }
 
-func (e *endings) add(id string, l *lease, j *job, how string) {
+func (e *endings) add(id string, c *candidate, j *job, how string) {
 	e.giveUp(id)
-	e.ready = append(e.ready, Ended{l.describe(j), id, how})
+	e.ready = append(e.ready, Ended{c.describe(j), id, how})
 }
 
-func (e *endings) awaitReturn(id string, l *lease, now time.Time) {
+func (e *endings) awaitReturn(id string, c *candidate, now time.Time) {
 	e.giveUp(id)
-	e.gone[id] = goneRun{l, now}
+	e.gone[id] = goneRun{c, now}
 }
 
 func (e *endings) giveUp(id string) {
 	if gone, isAwaited := e.gone[id]; isAwaited {
 		delete(e.gone, id)
-		e.add(id, gone.lease, gone.lease.Job, Gone)
+		e.add(id, gone.candidate, gone.candidate.Job, Gone)
 	}
 }
 
@@ -61,13 +61,13 @@ func (e *endings) takeLateReturn(id string, j *job, at time.Time, m *minion) boo
 	if !isAwaited {
 		return false
 	}
-	isIts := gone.lease.isOf(j.JID)
-	if !isIts && !gone.lease.Job.isPublished() { // salt-call's return has another id than its job
-		isIts = j.Kind == run && !at.Before(gone.lease.Taken) && (m == nil || len(m.runs()) == 0 && m.indexOf(j.JID) < 0)
+	isIts := gone.candidate.isOf(j.JID)
+	if !isIts && !gone.candidate.Job.isPublished() { // salt-call's return has another id than its job
+		isIts = j.Kind == run && !at.Before(gone.candidate.Taken) && (m == nil || len(m.runs()) == 0 && m.indexOf(j.JID) < 0)
 	}
 	if isIts {
 		delete(e.gone, id)
-		e.add(id, gone.lease, j, Returned)
+		e.add(id, gone.candidate, j, Returned)
 	}
 	return isIts
 }
@@ -77,7 +77,7 @@ func (r *Runs) TakeEnded(now time.Time) []Ended {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for id, gone := range r.endings.gone {
-		if now.Sub(gone.since) >= returnPatience {
+		if now.Sub(gone.since) >= returnTimeout {
 			r.endings.giveUp(id)
 		}
 	}
@@ -99,29 +99,29 @@ func (r *Runs) InFlight() map[string]bridge.Run {
 	return described
 }
 
-func (l *lease) describe(j *job) bridge.Run {
-	described := bridge.Run{Started: l.Taken.UTC().Format(time.RFC3339), Commits: cloneCommits(l.Used)}
+func (c *candidate) describe(j *job) bridge.Run {
+	described := bridge.Run{Started: c.Taken.UTC().Format(time.RFC3339), Commits: cloneCommits(c.Used)}
 	if j != nil {
 		described.JID, described.Fun = j.JID, j.Fun
 	}
 	return described
 }
 
-// Use records that a minion was served from a commit of a generation, under the keys of bridge.Commits.
-func (r *Runs) Use(id, generation, half, remote, key, commit string) {
+// Use records that a minion was served from a commit of a revision, under the keys of bridge.Commits.
+func (r *Runs) Use(id, revision, half, remote, key, commit string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	m, changed := r.minions[id], false
 	if m == nil {
 		return
 	}
-	for _, l := range m.Leases {
-		if l.generation() == generation && l.Used[half][remote][key] == "" {
-			if l.Used == nil {
-				l.Used = bridge.Commits{}
+	for _, c := range m.Candidates {
+		if c.revision() == revision && c.Used[half][remote][key] == "" {
+			if c.Used == nil {
+				c.Used = bridge.Commits{}
 			}
 			changed = true
-			addCommit(l.Used, half, remote, key, commit)
+			addCommit(c.Used, half, remote, key, commit)
 		}
 	}
 	if changed {

@@ -1,4 +1,4 @@
-package lease
+package runs
 
 import (
 	"maps"
@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// CaughtUp says that every event before at is known, so a lease that is no run by now never becomes one.
+// CaughtUp says that every event before at is known, so a candidate that is no run by now never becomes one.
 func (r *Runs) CaughtUp(at time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -17,19 +17,19 @@ func (r *Runs) CaughtUp(at time.Time) {
 	}
 }
 
-// prune drops the leases that are no runs and were last used before since, unless more of their beginning may follow.
+// prune drops the candidates that are no runs and were last used before since, unless more of their beginning may follow.
 func (m *minion) prune(since, now time.Time) (changed bool) {
-	runs, count := m.runs(), len(m.Leases)
-	m.Leases = slices.DeleteFunc(m.Leases, func(l *lease) bool {
-		isBeginning := l.Started && l.Read.IsZero() && now.Sub(l.Fresh) < adoptWithin
-		return l.Fresh.Before(since) && !isBeginning && !l.isUnsure() && !l.mayBeLocal(m) && !slices.Contains(runs, l)
+	runs, count := m.runs(), len(m.Candidates)
+	m.Candidates = slices.DeleteFunc(m.Candidates, func(c *candidate) bool {
+		isBeginning := c.Started && c.Read.IsZero() && now.Sub(c.Fresh) < adoptWithin
+		return c.Fresh.Before(since) && !isBeginning && !c.isUnsure() && !c.mayBeLocal(m) && !slices.Contains(runs, c)
 	})
-	return len(m.Leases) < count
+	return len(m.Candidates) < count
 }
 
 // mayBeLocal is true of a start within a run, which the minion's next answer may show to be a run of its own.
-func (l *lease) mayBeLocal(m *minion) bool {
-	return l.Started && l.StartedBy == nil && l.Taken.After(m.answered)
+func (c *candidate) mayBeLocal(m *minion) bool {
+	return c.Started && c.StartedBy == nil && c.Taken.After(m.answered)
 }
 
 // AwaitsEvents reports whether CaughtUp would let go of something that bars tickets.
@@ -37,8 +37,8 @@ func (r *Runs) AwaitsEvents(newest string) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, m := range r.minions {
-		if len(m.runs()) == 0 && slices.ContainsFunc(m.Leases, func(l *lease) bool {
-			return l.Generation != newest && (!l.Started || l.StartedBy != nil && !l.Read.IsZero()) && !l.isUnsure()
+		if len(m.runs()) == 0 && slices.ContainsFunc(m.Candidates, func(c *candidate) bool {
+			return c.Revision != newest && (!c.Started || c.StartedBy != nil && !c.Read.IsZero()) && !c.isUnsure()
 		}) {
 			return true
 		}
@@ -46,12 +46,12 @@ func (r *Runs) AwaitsEvents(newest string) bool {
 	return false
 }
 
-// HoldsOnly reports whether every minion would be served this generation, except the silent ones that it returns.
-func (r *Runs) HoldsOnly(generation string) (exempt []string, holds bool) {
+// HoldsOnly reports whether every minion would be served this revision, except the silent ones that it returns.
+func (r *Runs) HoldsOnly(revision string) (exempt []string, holds bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for id, m := range r.minions {
-		differs := !m.holdsOnly(generation)
+		differs := !m.holdsOnly(revision)
 		if differs && (!m.isSilent || len(exempt) == maxExempt) {
 			return nil, false
 		} else if differs {
@@ -61,17 +61,17 @@ func (r *Runs) HoldsOnly(generation string) (exempt []string, holds bool) {
 	return exempt, true
 }
 
-func (m *minion) holdsOnly(generation string) bool {
+func (m *minion) holdsOnly(revision string) bool {
 	runs := m.runs()
-	hasFailed := slices.ContainsFunc(runs, func(l *lease) bool { return l.Refusal != "" }) ||
+	hasFailed := slices.ContainsFunc(runs, func(c *candidate) bool { return c.Refusal != "" }) ||
 		slices.ContainsFunc(m.Jobs, func(j *job) bool { return j.Kind == run && j.Refusal != "" })
-	hasOther := m.Pillar != nil && m.Pillar.Generation != generation ||
-		slices.ContainsFunc(m.Leases, func(l *lease) bool { return l.generation() != generation })
+	hasOther := m.Pillar != nil && m.Pillar.Revision != revision ||
+		slices.ContainsFunc(m.Candidates, func(c *candidate) bool { return c.revision() != revision })
 	return !hasFailed && !hasOther
 }
 
 // Sweep notes the minions that have had no sign of life for the timeout, and forgets
-// what no request can need. It returns the generations that are still held.
+// what no request can need. It returns the revisions that are still held.
 func (r *Runs) Sweep(now time.Time) (held map[string]bool, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -89,14 +89,14 @@ func (r *Runs) Sweep(now time.Time) (held map[string]bool, err error) {
 		if m.Pillar != nil && now.Sub(m.Pillar.Taken) >= adoptWithin {
 			m.Pillar = nil
 		} else if m.Pillar != nil {
-			held[m.Pillar.Generation] = true
+			held[m.Pillar.Revision] = true
 		}
-		for _, l := range m.Leases {
-			if l.Refusal == "" || !m.isLost() {
-				held[l.Generation], held[l.generation()] = true, true
+		for _, c := range m.Candidates {
+			if c.Refusal == "" || !m.isLost() {
+				held[c.Revision], held[c.revision()] = true, true
 			}
 		}
-		if len(m.Leases)+len(m.Jobs) == 0 && now.Sub(latest(m.Compiled, m.sent)) >= adoptWithin {
+		if len(m.Candidates)+len(m.Jobs) == 0 && now.Sub(latest(m.Compiled, m.sent)) >= adoptWithin {
 			delete(r.minions, id)
 			r.journal.Put(id, nil)
 		}
@@ -112,7 +112,7 @@ func (r *Runs) Sweep(now time.Time) (held map[string]bool, err error) {
 func (r *Runs) noteSilence(id string, now time.Time) {
 	m := r.minions[id]
 	m.isSilent = true
-	m.Leases = slices.DeleteFunc(m.Leases, (*lease).isUnsure)
+	m.Candidates = slices.DeleteFunc(m.Candidates, (*candidate).isUnsure)
 	runs, isOver := m.runs(), now.Sub(m.alive) >= maxSilence
 	if len(runs) == 0 {
 		return
@@ -127,7 +127,7 @@ func (r *Runs) noteSilence(id string, now time.Time) {
 	}
 }
 
-// ReleaseLost lets go of the generations of lost runs. One that comes back is refused.
+// ReleaseLost lets go of the revisions of lost runs. One that comes back is refused.
 func (r *Runs) ReleaseLost(reason string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -145,11 +145,11 @@ func (r *Runs) dropIfLost(id string) {
 	if !m.isLost() {
 		return
 	}
-	count := len(m.Leases)
-	if i := slices.IndexFunc(m.Leases, func(l *lease) bool { return l.Taken.After(m.Lost) }); i >= 0 {
+	count := len(m.Candidates)
+	if i := slices.IndexFunc(m.Candidates, func(c *candidate) bool { return c.Taken.After(m.Lost) }); i >= 0 {
 		count = i
 	}
-	r.endBefore(id, m.Leases[:count])
-	m.Leases, m.Lost = m.Leases[count:], time.Time{}
+	r.endBefore(id, m.Candidates[:count])
+	m.Candidates, m.Lost = m.Candidates[count:], time.Time{}
 	r.save(id)
 }

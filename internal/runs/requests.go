@@ -1,4 +1,4 @@
-package lease
+package runs
 
 import (
 	"slices"
@@ -7,12 +7,12 @@ import (
 	"gitsnap/bridge"
 )
 
-// Note records a request. newest was the newest generation at now or later.
+// Note records a request. newest was the newest revision at now or later.
 func (r *Runs) Note(caller bridge.Caller, newest string, now time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	m, changed := r.minion(caller.Minion), true
-	next := &lease{Generation: newest, Taken: now, Fresh: now, Clock: caller.Clock}
+	next := &candidate{Revision: newest, Taken: now, Fresh: now, Clock: caller.Clock}
 	m.alive, m.isSilent = latest(m.alive, now), false
 	if m.putOff > 0 && len(m.runs()) < 2 {
 		m.putOff = 0
@@ -32,7 +32,7 @@ func (r *Runs) Note(caller bridge.Caller, newest string, now time.Time) {
 	}
 }
 
-func (r *Runs) noteStart(id string, next *lease) {
+func (r *Runs) noteStart(id string, next *candidate) {
 	m, now := r.minions[id], next.Taken
 	isRepeated := m.isPutOff && now.Sub(m.Started) < adoptWithin
 	m.isPutOff = false
@@ -42,7 +42,7 @@ func (r *Runs) noteStart(id string, next *lease) {
 	next.Started, next.ReadBefore, m.Started = true, m.read, now
 	next.AfterCompile = next.follows(m.Compiled)
 	if p := m.Pillar; p != nil && now.Sub(p.Taken) < adoptWithin {
-		next.Adopted, next.Overruled, next.Used = p.Generation, p.Overruled, cloneCommits(p.Used)
+		next.Adopted, next.Overruled, next.Used = p.Revision, p.Overruled, cloneCommits(p.Used)
 	}
 	if r.master.HidesCompiles {
 		r.dropIfLost(id)
@@ -52,18 +52,18 @@ func (r *Runs) noteStart(id string, next *lease) {
 }
 
 // follows reports whether a compile came so closely before the start that the two may be one command's.
-func (l *lease) follows(compile time.Time) bool {
-	return compile.After(l.ReadBefore) && !compile.After(l.Taken) && l.Taken.Sub(compile) < adoptWithin
+func (c *candidate) follows(compile time.Time) bool {
+	return compile.After(c.ReadBefore) && !compile.After(c.Taken) && c.Taken.Sub(compile) < adoptWithin
 }
 
-func (r *Runs) notePillar(id string, next *lease) {
+func (r *Runs) notePillar(id string, next *candidate) {
 	r.dropIfLost(id)
 	m, now := r.minions[id], next.Taken
 	m.noteCompile(now)
 	m.Pillar = nil
 	if last := m.last(); last != nil && last.Started && last.Compiled.IsZero() && last.Read.IsZero() {
 		// Nothing has been served on it yet.
-		last.Generation, last.Fresh, last.Compiled, last.Overruled, last.Used = next.Generation, now, now, false, nil
+		last.Revision, last.Fresh, last.Compiled, last.Overruled, last.Used = next.Revision, now, now, false, nil
 		return
 	}
 	next.Compiled, next.Unsure, m.Pillar = now, r.master.HidesStarts, next
@@ -72,51 +72,51 @@ func (r *Runs) notePillar(id string, next *lease) {
 
 func (m *minion) noteCompile(at time.Time) {
 	m.Compiled = latest(m.Compiled, at)
-	for _, l := range m.Leases {
-		if l.Started && l.NextCompile.IsZero() && !l.Taken.After(at) {
-			l.NextCompile = at
+	for _, c := range m.Candidates {
+		if c.Started && c.NextCompile.IsZero() && !c.Taken.After(at) {
+			c.NextCompile = at
 		}
 	}
 }
 
-func (m *minion) noteRead(next *lease) (changed bool) {
+func (m *minion) noteRead(next *candidate) (changed bool) {
 	now := next.Taken
 	changed, m.Lost, m.read = m.isLost(), time.Time{}, latest(m.read, now)
-	if last := m.last(); last != nil && last.Generation == next.Generation && last.Refusal == "" {
+	if last := m.last(); last != nil && last.Revision == next.Revision && last.Refusal == "" {
 		last.Fresh = latest(last.Fresh, now)
 	} else {
 		m.add(next)
 		changed = true
 	}
-	for _, l := range m.Leases {
-		if l.Read.IsZero() {
-			l.Read, changed = now, true
+	for _, c := range m.Candidates {
+		if c.Read.IsZero() {
+			c.Read, changed = now, true
 		}
 	}
 	return changed
 }
 
-func (m *minion) last() *lease {
-	if len(m.Leases) == 0 {
+func (m *minion) last() *candidate {
+	if len(m.Candidates) == 0 {
 		return nil
 	}
-	return m.Leases[len(m.Leases)-1]
+	return m.Candidates[len(m.Candidates)-1]
 }
 
-// add makes room by dropping the oldest lease that is no run, or else the second run.
-func (m *minion) add(l *lease) {
-	if len(m.Leases) >= maxLeases {
+// add makes room by dropping the oldest candidate that is no run, or else the second run.
+func (m *minion) add(c *candidate) {
+	if len(m.Candidates) >= maxCandidates {
 		runs := m.runs()
-		i := slices.IndexFunc(m.Leases, func(l *lease) bool { return !slices.Contains(runs, l) })
+		i := slices.IndexFunc(m.Candidates, func(c *candidate) bool { return !slices.Contains(runs, c) })
 		if i < 0 {
 			i = 1
 		}
-		m.Leases = slices.Delete(m.Leases, i, i+1)
+		m.Candidates = slices.Delete(m.Candidates, i, i+1)
 	}
-	m.Leases = append(m.Leases, l)
+	m.Candidates = append(m.Candidates, c)
 }
 
-// Touch notes a sign of life that needs no generation.
+// Touch notes a sign of life that needs no revision.
 func (r *Runs) Touch(id string, now time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -132,7 +132,7 @@ func (r *Runs) Refused(id, reason string, at time.Time) bool {
 	defer r.mu.Unlock()
 	m := r.minion(id)
 	m.fail(reason, at)
-	hadRun := slices.ContainsFunc(m.runs(), func(l *lease) bool { return !l.Taken.After(at) })
+	hadRun := slices.ContainsFunc(m.runs(), func(c *candidate) bool { return !c.Taken.After(at) })
 	for _, j := range m.Jobs {
 		if !hadRun && !j.Published.After(at) {
 			j.Refusal = reason
@@ -143,9 +143,9 @@ func (r *Runs) Refused(id, reason string, at time.Time) bool {
 }
 
 func (m *minion) fail(reason string, at time.Time) {
-	for _, l := range m.Leases {
-		if l.Refusal == "" && !l.Taken.After(at) {
-			l.Refusal = reason
+	for _, c := range m.Candidates {
+		if c.Refusal == "" && !c.Taken.After(at) {
+			c.Refusal = reason
 		}
 	}
 }

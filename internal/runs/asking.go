@@ -1,4 +1,4 @@
-package lease
+package runs
 
 import (
 	"slices"
@@ -72,7 +72,7 @@ func (r *Runs) Ask(id string, since time.Time) (published time.Time, canAsk bool
 }
 
 // Due returns the minions to ask now. They are those in doubt; those whose outdated run may stand in a job's way;
-// and, in batches, those that have been silent for a sixth of the timeout, or busy for all of it, since other jobs can keep a lease busy.
+// and, in batches, those that have been silent for a sixth of the timeout, or busy for all of it, since other jobs can keep a candidate busy.
 func (r *Runs) Due(newest string, now time.Time) []string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -108,9 +108,9 @@ func (a *asking) pause(now time.Time) time.Duration {
 
 func (m *minion) isDue(newest string, timeout time.Duration, now time.Time) bool {
 	runs := m.runs()
-	first := m.Leases[slices.IndexFunc(m.Leases, func(l *lease) bool { return l.isUnsure() || slices.Contains(runs, l) })]
+	first := m.Candidates[slices.IndexFunc(m.Candidates, func(c *candidate) bool { return c.isUnsure() || slices.Contains(runs, c) })]
 	silence := now.Sub(m.alive)
-	if first.generation() != newest && (m.doubted(runs).After(m.asked) || m.asked.Before(first.Taken) && (first.Job == nil || silence >= askPause)) {
+	if first.revision() != newest && (m.doubted(runs).After(m.asked) || m.asked.Before(first.Taken) && (first.Job == nil || silence >= askPause)) {
 		return true
 	}
 	batch := now.Truncate(timeout / 12)
@@ -119,7 +119,7 @@ func (m *minion) isDue(newest string, timeout time.Duration, now time.Time) bool
 }
 
 // Answered takes the jobs that a minion was running when the job with this id asked.
-// Of the leases from before the question, only that of the oldest state job stays a run.
+// Of the candidates from before the question, only that of the oldest state job stays a run.
 func (r *Runs) Answered(id, jid string, running []bridge.Job, now time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -139,19 +139,19 @@ func (r *Runs) Answered(id, jid string, running []bridge.Job, now time.Time) {
 	r.openMissed(id, running)
 	m.reassign(running)
 	kept := m.inFlight(running)
-	count := slices.IndexFunc(append(slices.Clone(m.Leases), nil), func(l *lease) bool {
-		return l == nil || l.Taken.After(m.answered) || slices.Contains(kept, l)
+	count := slices.IndexFunc(append(slices.Clone(m.Candidates), nil), func(c *candidate) bool {
+		return c == nil || c.Taken.After(m.answered) || slices.Contains(kept, c)
 	})
-	r.endBefore(id, m.Leases[:count])
-	for i, l := range m.Leases {
+	r.endBefore(id, m.Candidates[:count])
+	for i, c := range m.Candidates {
 		// salt-call lists its job only some time after its compile.
-		mayYetBegin := len(kept) == 0 && l.Unsure && l.Job == nil && !l.Overruled && m.answered.Sub(l.Taken) < adoptWithin
-		if l.Taken.After(m.answered) || slices.Contains(kept, l) || mayYetBegin {
+		mayYetBegin := len(kept) == 0 && c.Unsure && c.Job == nil && !c.Overruled && m.answered.Sub(c.Taken) < adoptWithin
+		if c.Taken.After(m.answered) || slices.Contains(kept, c) || mayYetBegin {
 			continue
 		}
-		m.Leases[i] = l.bare()
+		m.Candidates[i] = c.bare()
 		// If it is waiting for its turn, that start was not its own.
-		if j := l.StartedBy; j != nil && j.Kind == run && m.indexOf(j.JID) >= 0 && l.isOf(j.JID) {
+		if j := c.StartedBy; j != nil && j.Kind == run && m.indexOf(j.JID) >= 0 && c.isOf(j.JID) {
 			m.Jobs[m.indexOf(j.JID)].HasStarted = false
 		}
 	}
@@ -165,69 +165,70 @@ func (r *Runs) openMissed(id string, running []bridge.Job) {
 	m := r.minions[id]
 	for _, reported := range running {
 		at := timeOf(reported.JID)
-		if kindOf(reported) == run && !reported.Local && m.leaseOf(reported.JID) < 0 && !at.IsZero() && at.Before(m.answered) {
+		if kindOf(reported) == run && !reported.Local && m.candidateOf(reported.JID) < 0 && !at.IsZero() && at.Before(m.answered) {
 			r.open(id, newJob(reported, at))
 		}
 	}
 }
 
-// reassign gives a published job that is running the lease that was put down to an earlier one, which has never arrived.
+// reassign gives a published job that is running the candidate that was put down to an earlier one, which has never arrived.
 func (m *minion) reassign(running []bridge.Job) {
 	isRunning := func(j *job) bool {
 		return slices.ContainsFunc(running, func(reported bridge.Job) bool { return reported.JID == j.JID })
 	}
 	for _, j := range slices.Clone(m.Jobs) {
-		if j.Kind != run || !isRunning(j) || m.leaseOf(j.JID) >= 0 {
+		if j.Kind != run || !isRunning(j) || m.candidateOf(j.JID) >= 0 {
 			continue
 		}
-		if i := slices.IndexFunc(m.Leases, func(l *lease) bool {
-			return l.Job.isPublished() && !isRunning(l.Job) && !l.Taken.Before(j.Published)
+		if i := slices.IndexFunc(m.Candidates, func(c *candidate) bool {
+			return c.Job.isPublished() && !isRunning(c.Job) && !c.Taken.Before(j.Published)
 		}); i >= 0 {
-			missed := m.Leases[i].Job
-			m.Leases[i].Job = j
+			missed := m.Candidates[i].Job
+			m.Candidates[i].Job = j
 			m.Jobs = slices.DeleteFunc(m.Jobs, func(other *job) bool { return other.JID == missed.JID })
 		}
 	}
 }
 
-// inFlight returns the lease of the oldest state job. For a job that cannot be placed, it returns all that may be its.
-func (m *minion) inFlight(running []bridge.Job) []*lease {
-	oldest, hasUnknown := len(m.Leases), false
+// inFlight returns the candidate of the oldest state job. For a job that cannot be placed, it returns all that may be its.
+func (m *minion) inFlight(running []bridge.Job) []*candidate {
+	oldest, hasUnknown := len(m.Candidates), false
 	var local *job
 	for _, reported := range running {
 		if kindOf(reported) != run {
 			continue
 		}
-		i, isPlaced := m.leaseOf(reported.JID), true
+		i, isPlaced := m.candidateOf(reported.JID), true
 		if i >= 0 && m.isPredecessors(i, reported) {
-			m.Leases[i], i = m.Leases[i].bare(), -1
+			m.Candidates[i], i = m.Candidates[i].bare(), -1
 		}
 		if i < 0 && m.indexOf(reported.JID) < 0 {
-			i, isPlaced = m.leaseOfLocal(reported)
+			i, isPlaced = m.candidateOfLocal(reported)
 		}
-		if hasUnknown = hasUnknown || !isPlaced; i >= 0 && i < oldest {
+		hasUnknown = hasUnknown || !isPlaced
+		if i >= 0 && i < oldest {
 			oldest, local = i, newJob(reported, time.Time{})
 		}
 	}
 	runs := m.runs()
-	unowned := slices.DeleteFunc(slices.Clone(m.Leases[:oldest]), func(l *lease) bool {
-		return !hasUnknown || l.Job.isPublished() || !l.isUnsure() && !slices.Contains(runs, l)
+	unowned := slices.DeleteFunc(slices.Clone(m.Candidates[:oldest]), func(c *candidate) bool {
+		return !hasUnknown || c.Job.isPublished() || !c.isUnsure() && !slices.Contains(runs, c)
 	})
 	if len(unowned) > 0 {
 		if unowned[0].isUnsure() {
 			unowned[0].Job = &job{Kind: run}
 		}
-		return slices.DeleteFunc(unowned, (*lease).isUnsure)
+		return slices.DeleteFunc(unowned, (*candidate).isUnsure)
 	}
-	if oldest == len(m.Leases) {
+	if oldest == len(m.Candidates) {
 		return nil
 	}
-	l := m.Leases[oldest]
-	if !l.isOf(local.JID) {
-		if l.Job != nil {
-			m.disown(l.Job, time.Time{}) // that one never came, or waits
+	c := m.Candidates[oldest]
+	if !c.isOf(local.JID) {
+		if c.Job != nil {
+			m.disown(c.Job, time.Time{}) // that one never came, or waits
 		}
-		l.Job = local
+		c.Job = local
 	}
-	return []*lease{l}
+	return []*candidate{c}
 }
