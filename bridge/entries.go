@@ -38,3 +38,15 @@ func (r Report[T]) Entries() iter.Seq2[Entry, T] {
 func (p Pinned) Entries() iter.Seq2[Entry, PinnedCommit] {
 	return Report[PinnedCommit]{Fileserver: p.Fileserver, Pillar: p.Pillar}.Entries()
 }
+
+// Add puts a remote's value into its half.
+func (r *Report[T]) Add(remote Entry, value T) {
+	half := &r.Pillar
+	if remote.Kind == KindFileserver {
+		half = &r.Fileserver
+	}
+	if *half == nil {
+		*half = map[string]T{}
+	}
+	(*half)[remote.Label] = value
+}

@@ -50,7 +50,8 @@ func checkWithoutSalt(i *invocation, place launch.Options) error {
 	if err != nil {
 		return fmt.Errorf("the check did not finish: %w", err)
 	}
-	if answer["retcode"] = 0; answer["result"] == bridge.Damaged {
+	answer["retcode"] = 0
+	if answer["result"] == bridge.Damaged {
 		answer["retcode"], answer["success"] = 1, false
 	}
 	encoded, err := msgpack.Marshal(answer)
@@ -75,7 +76,7 @@ func printChecked(s *screen, checked bridge.Checked) {
 		s.notes(red, key+" DAMAGED", found.Damaged)
 	}
 	s.gap()
-	s.emit(s.paint(verdict(checked.Result)))
+	s.emit(s.paint(coloured(checked.Result)))
 }
 
 // listChecked writes the lines that scripts read.

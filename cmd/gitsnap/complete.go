@@ -13,13 +13,13 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 )
 
-// completionPatience leaves time to load Salt and start a daemon, but not for a first clone.
-const completionPatience = 5 * time.Second
+// completionTimeout leaves time to load Salt and start a daemon, but not for a first clone.
+const completionTimeout = 5 * time.Second
 
 // completing offers names from the status. It offers none if that fails, since it has no place to say so.
 func (i *invocation) completing(names func(statusReport) []string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, _ []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
-		ctx, cancel := context.WithTimeout(cmd.Context(), completionPatience)
+		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 		defer cancel()
 		var report statusReport
 		encoded, err := callRunner(ctx, &progress{out: io.Discard}, i.configDir, "status", nil)

@@ -26,7 +26,8 @@ func diffCommand(i *invocation) *cobra.Command {
 	cmd.Args, cmd.ValidArgsFunction = operands(1, 2, "one environment, or two environments or commits"), firstOperands(2, i.completing(envNames))
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		arguments := given(cmd, "env")
-		if arguments["old"] = args[0]; len(args) > 1 {
+		arguments["old"] = args[0]
+		if len(args) > 1 {
 			arguments["new"] = args[1]
 		}
 		return ask(i, cmd, arguments, func(s *screen, report differenceReport) {

@@ -60,13 +60,13 @@ func rowsOf[T any](lead []cell, byName map[string]T, all bool, describe func(T) 
 
 func andMore(count int) []cell { return styled(dim, fmt.Sprintf("and %d more; see --all", count)) }
 
-var verdictStyles = map[string]style{
+var stateStyles = map[string]style{
 	bridge.StateOK: green, bridge.StateFetching: yellow, bridge.StateClosed: yellow, bridge.StateFailing: red,
 	bridge.Changed: green, bridge.Held: yellow, bridge.Failed: red,
 	bridge.Clean: green, bridge.Repaired: yellow, bridge.Damaged: red,
 }
 
-func verdict(word string) cell { return cell{word, verdictStyles[word]} }
+func coloured(word string) cell { return cell{word, stateStyles[word]} }
 
 func short(commit string) string {
 	if commit == "" {

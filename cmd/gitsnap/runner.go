@@ -75,7 +75,7 @@ func callPython(ctx context.Context, progress *progress, bootstrap string, args 
 	}
 	answer = awaitAnswer(msgpack.NewDecoder(ours), progress)
 	_ = ours.Close()
-	_ = cmd.Wait() // the answer has the verdict
+	_ = cmd.Wait() // the answer says how it went
 	for line := range strings.Lines(log.String()) {
 		// Without a master, the daemon's log comes here, and repeats each failure of the answer.
 		if _, message, isOurs := strings.Cut(strings.TrimSpace(line), "gitsnap: "); !isOurs || !bytes.Contains(answer, []byte(message)) {
@@ -103,7 +103,8 @@ func awaitAnswer(decoder *msgpack.Decoder, progress *progress) []byte {
 			if decoder.Decode(&next) != nil {
 				return
 			}
-			if messages <- next; next.Answer != nil {
+			messages <- next
+			if next.Answer != nil {
 				return
 			}
 		}

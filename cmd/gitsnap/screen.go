@@ -59,7 +59,8 @@ func (s *screen) paint(c cell) string {
 func (s *screen) line(text string) { s.emit(printable(text)) }
 
 func (s *screen) gap() {
-	if s.hasNotes = false; s.isUsed {
+	s.hasNotes = false
+	if s.isUsed {
 		s.emit("")
 	}
 }

@@ -70,7 +70,7 @@ func remoteRows(report statusReport, all bool) (rows [][]cell) {
 		if status.LastSuccess != nil {
 			fetched = ago(*status.LastSuccess)
 		}
-		lead := append(plain(e.Label, e.Kind), verdict(status.State), cell{text: fetched})
+		lead := append(plain(e.Label, e.Kind), coloured(status.State), cell{text: fetched})
 		rows = append(rows, rowsOf(lead, status.Commits, all, func(commit string) []cell { return plain(short(commit)) })...)
 	}
 	return rows
@@ -78,7 +78,7 @@ func remoteRows(report statusReport, all bool) (rows [][]cell) {
 
 func listenerRows(listeners map[string]bridge.Listener) (rows [][]cell) {
 	for name, listener := range sorted(listeners) {
-		rows = append(rows, append(plain(name, cmp.Or(listener.Address, "-")), verdict(listener.State)))
+		rows = append(rows, append(plain(name, cmp.Or(listener.Address, "-")), coloured(listener.State)))
 	}
 	return rows
 }
@@ -102,7 +102,8 @@ func troubles(report statusReport, all bool) (warnings, faults []string) {
 		if len(status.Refuses) > 0 {
 			faults = append(faults, fmt.Sprintf("minions are refused in %s, because of %s (%s)", envList(status.Refuses, maxRows, all), e.Label, e.Kind))
 		}
-		if warnings = append(warnings, status.Warning); status.LockedSince != "" {
+		warnings = append(warnings, status.Warning)
+		if status.LockedSince != "" {
 			lock := bridge.Signed{Since: status.LockedSince, Actor: bridge.Actor{Who: status.LockedBy, Reason: status.LockReason}}
 			warnings = append(warnings, fmt.Sprintf("%s was locked %s. Run salt-run fileserver.clear_lock to serve new commits", e.Label, signature(lock)))
 		}

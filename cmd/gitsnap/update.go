@@ -43,9 +43,10 @@ func printUpdate(s *screen, report bridge.Report[bridge.Outcome], all bool) {
 	var rows [][]cell
 	var warnings, faults []string
 	for e, outcome := range report.Entries() {
-		lead := append(plain(e.Label, e.Kind), verdict(outcome.Result))
+		lead := append(plain(e.Label, e.Kind), coloured(outcome.Result))
 		rows = append(rows, rowsOf(lead, outcome.Changes, all, func(c bridge.Change) []cell { return plain(short(c.Old), short(c.New)) })...)
-		if faults = append(faults, outcome.Error); len(outcome.Pinned) > 0 {
+		faults = append(faults, outcome.Error)
+		if len(outcome.Pinned) > 0 {
 			warnings = append(warnings, fmt.Sprintf("a pin keeps the newest commits of %s from %s. Run gitsnap unpin ENV to serve them",
 				e.Label, strings.Join(outcome.Pinned, ", ")))
 		}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"slices"
 	"sync"
 	"time"
 
@@ -16,12 +15,6 @@ import (
 )
 
 const runLinger = time.Minute
-
-// reporting holds the operations that tell of a failed worker in their result.
-var reporting = []string{
-	bridge.OpCheck, bridge.OpDoctor, bridge.OpExplain, bridge.OpLock, bridge.OpPin, bridge.OpPurgeHistory,
-	bridge.OpRollback, bridge.OpStatus, bridge.OpUnpin, bridge.OpUpdate, bridge.OpUpdatePillar,
-}
 
 // client is the daemon's side of one connection.
 type client struct {
@@ -39,7 +32,7 @@ func (d *daemon) accept(listener *net.UnixListener, connections *sync.WaitGroup)
 		conn, err := listener.AcceptUnix()
 		if err != nil {
 			if !errors.Is(err, net.ErrClosed) {
-				d.warnOnce(fmt.Sprintf("cannot accept a connection: %v", err))
+				d.log.WarnOnce(fmt.Sprintf("cannot accept a connection: %v", err))
 				time.Sleep(watchInterval)
 			}
 			continue
@@ -60,7 +53,7 @@ func (d *daemon) serve(conn *net.UnixConn) {
 
 	client := &client{daemon: d, conn: conn, ofMaster: d.Identity.MasterPID != 0 && process.Descends(peer.PID, d.Identity.MasterPID)}
 	defer client.leaveSession()
-	// A client that leaves in mid-call is no news.
+	// A client that leaves in mid-call is not worth a line.
 	if err := bridge.Serve(conn, client); err != nil {
 		if _, isNetwork := errors.AsType[*net.OpError](err); !isNetwork {
 			d.log.Warn(fmt.Sprintf("dropped a client: %v", err))
@@ -73,11 +66,12 @@ func (c *client) Handle(request bridge.Request) (any, error) {
 	if c.isStopping() {
 		return nil, bridge.ErrHangUp
 	}
-	if meter := c.listeners.meter.Load(); meter != nil {
-		defer meter.ObserveRequest(request.Op, time.Now())
+	if m := c.metrics.Load(); m != nil {
+		defer m.ObserveRequest(request.Op, time.Now())
 	}
 	result, err := c.dispatch(request)
-	if c.ctx.Err() != nil || (err != nil || slices.Contains(reporting, request.Op)) && c.isStopping() {
+	// A command tells of a failed worker in its result.
+	if c.ctx.Err() != nil || (err != nil || request.Op == bridge.OpCheck || c.isCommand(request.Op)) && c.isStopping() {
 		return nil, bridge.ErrHangUp
 	}
 	if err != nil {
@@ -91,7 +85,7 @@ func (c *client) DrainLog(op string) []bridge.LogLine {
 	if op == bridge.OpHello || c.Identity.MasterPID != 0 && !c.ofMaster {
 		return nil
 	}
-	return c.logQueue.drain()
+	return c.log.Drain()
 }
 
 // MaxMessageSize implements bridge.Limiter.
@@ -103,38 +97,41 @@ func (c *client) MaxMessageSize() int {
 }
 
 func (c *client) dispatch(request bridge.Request) (any, error) {
-	switch request.Op {
-	case bridge.OpHello:
+	switch {
+	case request.Op == bridge.OpHello:
 		return c.Identity, nil
-	case bridge.OpConfigure:
+	case request.Op == bridge.OpConfigure:
 		return bridge.Dispatch(request, c.configure)
-	}
-	s := c.session
-	var err error
-	if s == nil {
-		err = fmt.Errorf("%q must follow %q", request.Op, bridge.OpConfigure)
-	} else {
-		if request.Op == bridge.OpWatch {
-			_, _ = bridge.Dispatch(request, func(args bridge.Watch) (any, error) { // watch reports a malformed one
-				c.speakForMaster(args.Salt, true)
-				return nil, nil
-			})
+	case request.Op == bridge.OpCheck:
+		// It needs no config, and reports a store that cannot be opened.
+		if c.session != nil {
+			_ = c.session.deployer.Open()
 		}
-		s = c.sessionFor(request.Op)
-		err = s.acquireMirrors()
-	}
-	// A check needs no config. It reports a store that cannot be opened, and goes on to the others.
-	if request.Op == bridge.OpCheck {
 		return c.check()
+	case c.session == nil:
+		return nil, fmt.Errorf("%q must follow %q", request.Op, bridge.OpConfigure)
+	case request.Op == bridge.OpWatch:
+		_, _ = bridge.Dispatch(request, func(args bridge.Watch) (any, error) { // its handler reports a malformed one
+			c.speakForMaster(args.Salt, true)
+			return nil, nil
+		})
 	}
-	if err != nil {
+	s, handle := c.session, c.session.requests[request.Op]
+	if c.isCommand(request.Op) {
+		s = c.sessionFor(request.Op)
+		handle = s.commands[request.Op]
+	}
+	if handle == nil {
+		return nil, fmt.Errorf("unknown operation %q", request.Op)
+	}
+	if err := s.deployer.Open(); err != nil {
 		return nil, err
 	}
-	if request.Op == bridge.OpProgress {
-		return s.progress(), nil
-	}
-	return s.withTickets(request, func() bool { return bridge.HasHungUp(c.conn) })
+	defer c.tickets.During(s.revisions)()
+	return handle(request, func() bool { return bridge.HasHungUp(c.conn) })
 }
+
+func (c *client) isCommand(op string) bool { return c.session != nil && c.session.commands[op] != nil }
 
 // configure fetches nothing, so that starting a salt-run costs no remote a request.
 func (c *client) configure(args bridge.Configure) (bridge.Configured, error) {

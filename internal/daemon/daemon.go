@@ -1,6 +1,5 @@
-// Package daemon owns the serving process: its lifetime, its socket and the
-// request handlers. It wires config, mirrors, snapshots and views together,
-// and never opens a pack or talks to a remote.
+// Package daemon is the serving process: it wires the other packages together behind one socket, for as
+// long as they are needed. It has no rule about commits, and never opens a pack or talks to a remote.
 package daemon
 
 import (
@@ -8,31 +7,31 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
 	"gitsnap/bridge"
-	"gitsnap/internal/bounded"
+	"gitsnap/internal/config"
 	"gitsnap/internal/deploy"
+	"gitsnap/internal/downloads"
+	"gitsnap/internal/events"
+	"gitsnap/internal/listener"
+	"gitsnap/internal/logs"
+	"gitsnap/internal/metrics"
 	"gitsnap/internal/mirror"
+	"gitsnap/internal/revision"
+	"gitsnap/internal/runs"
+	"gitsnap/internal/serve"
 	"gitsnap/internal/store"
-	"gitsnap/internal/view"
+	"gitsnap/internal/tickets"
+	"gitsnap/internal/wake"
 )
 
-const (
-	watchInterval = 250 * time.Millisecond
-	// lockPatience gives a predecessor time to stop.
-	lockPatience = 5 * time.Second
-	// listingBytes holds about 300,000 paths.
-	listingBytes = 16 << 20
-	// maxListings keeps the lists of old commits from filling all of that, however small each is.
-	maxListings = 64
-)
+// lockTimeout gives a predecessor time to stop.
+const lockTimeout = 5 * time.Second
 
 // Options configures a daemon.
 type Options struct {
@@ -55,38 +54,25 @@ type Options struct {
 
 type daemon struct {
 	Options
-	ctx      context.Context
-	stop     context.CancelFunc
-	lock     ownedFile
-	socket   ownedFile
-	logQueue *logQueue
-	log      *slog.Logger
-	warned   *lru.Cache[string, struct{}]
-	listings *bounded.Cache[string, view.Listing]
-	registry *mirror.Registry
-	sessions sessions
+	ctx          context.Context
+	stop         context.CancelFunc
+	lock, socket ownedFile
+	log          *logs.Log
 
-	// stateDir holds what the daemon remembers besides its stores.
-	stateDir     store.Dir
-	deployments  *deploy.State
-	holds        *holds
-	relay        relayLink
-	announcer    announcer
-	autoSync     autoSync
-	updateEvents updateEvents
-	listeners    listeners
-	// changed is raised by a fetch, by news from the relay and by work for it.
-	changed signal
-	// fetched wakes warmAfterFetches.
-	fetched chan struct{}
-	// unrecorded wakes recordAfterChanges, and recording keeps the history in order.
-	unrecorded chan struct{}
-	recording  sync.Mutex
-	// toRestore wakes restoreAfterFetches, for the mirrors in unrestored.
-	toRestore  chan struct{}
-	unrestored sync.Map
-	// synced is raised when the relay reports on the master's modules.
-	synced signal
+	registry    *mirror.Registry
+	deployments *deploy.State
+	revisions   revision.Shared
+	runs        *runs.Runs
+	downloads   *downloads.Downloads
+	relay       *events.Relay
+	servers     *serve.Shared
+	tickets     *tickets.Log
+	listeners   listener.Keeper
+	// metrics is nil unless there is a listener for them.
+	metrics  atomic.Pointer[metrics.Metrics]
+	sessions sessions
+	// changed is raised after a fetch, a check and a pin.
+	changed wake.Signal
 
 	mu        sync.Mutex
 	clients   int
@@ -100,7 +86,7 @@ func Run(ctx context.Context, options Options) error {
 		return err
 	}
 	lockPath := store.DaemonLock(options.CacheDir)
-	lock, err := store.Lock(lockPath, lockPatience)
+	lock, err := store.Lock(lockPath, lockTimeout)
 	if err != nil {
 		return err
 	}
@@ -109,82 +95,93 @@ func Run(ctx context.Context, options Options) error {
 	if err := os.Remove(options.Socket); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	listener, err := bridge.Listen(options.Socket)
+	socket, err := bridge.Listen(options.Socket)
 	if err != nil {
 		return err
 	}
 
-	d := &daemon{Options: options, lock: own(lockPath), socket: own(options.Socket), logQueue: &logQueue{}, idleSince: time.Now()}
+	d := &daemon{Options: options, lock: own(lockPath), socket: own(options.Socket), log: logs.New(), idleSince: time.Now()}
 	d.ctx, d.stop = context.WithCancel(ctx)
-	d.fetched, d.unrecorded = make(chan struct{}, 1), make(chan struct{}, 1)
-	d.toRestore = make(chan struct{}, 1)
-	d.log = slog.New(d.logQueue)
-	d.warned, _ = lru.New[string, struct{}](1024) // New fails only for a size below one
-	d.listings = bounded.New[string](listingBytes, func(l view.Listing) int { return max(l.Size(), listingBytes/maxListings) })
-	d.stateDir = store.Dir(filepath.Join(options.CacheDir, "state"))
-	_ = os.RemoveAll(d.stateDir.Temp())
-	d.holds = openHolds(d.stateDir)
-	defer d.holds.close()
-	defer d.openDeployments()()
-	d.registry = mirror.NewRegistry(mirror.Options{
-		StoresDir:  filepath.Join(options.CacheDir, "stores"),
-		OwnsCache:  d.lock.intact,
-		SocketDir:  options.WorkerSocketDir,
-		ColdWait:   options.ColdWait,
-		Log:        d.log,
-		OnChange:   d.afterChange,
-		Observe:    d.afterFetch,
-		Holds:      d.holdsOn,
-		Remembered: func(lineage string) *store.Manifest { return store.Holding(d.deployments.Book.Tips(lineage)) },
-		IsPinned:   d.deployments.IsPinned,
-	})
-	d.sweepHolds()
-	d.holds.tickets.Recorded()
+	d.open()
+	defer d.close()
 	d.log.Info(fmt.Sprintf("daemon %s started with pid %d", options.Identity.Version, options.Identity.PID))
 
-	var connections sync.WaitGroup
-	connections.Go(func() { d.accept(listener, &connections) })
-	connections.Go(d.collectRegularly)
-	connections.Go(d.warmAfterFetches)
-	connections.Go(d.recordAfterChanges)
-	connections.Go(d.restoreAfterFetches)
-	connections.Go(d.listenForMaster)
+	var running sync.WaitGroup
+	running.Go(func() { d.accept(socket, &running) })
+	running.Go(func() { d.changed.Each(d.ctx, d.deployments.Record) })
+	running.Go(func() { d.changed.Each(d.ctx, d.warm) })
+	running.Go(d.deployments.RestoreAfterFetches)
+	running.Go(d.collectRegularly)
+	running.Go(d.listenForMaster)
 	d.watch()
 
 	d.stop()
 	if d.socket.intact() {
 		_ = os.Remove(options.Socket)
 	}
-	_ = listener.Close()
+	_ = socket.Close()
 	d.registry.Close()
-	connections.Wait()
+	running.Wait()
 	return nil
 }
 
-func (d *daemon) openDeployments() (closeThem func()) {
-	d.deployments = deploy.Open(deploy.Place{
-		CacheDir: d.CacheDir, PinsDir: d.Identity.PinsDir, OfMaster: d.Identity.MasterPID != 0, OwnsCache: d.lock.intact,
-	}, d.log)
-	context.AfterFunc(d.ctx, d.deployments.Pins.Close) // a successor is waiting for them
-	return func() {
-		d.recording.Lock()
-		defer d.recording.Unlock()
-		d.deployments.Book.Close()
-		d.deployments.Pins.Close()
+// open builds what all configs share, from what an earlier daemon has left.
+func (d *daemon) open() {
+	state, hasMaster := store.Dir(filepath.Join(d.CacheDir, "state")), d.Identity.MasterPID != 0
+	_ = os.RemoveAll(state.Temp())
+	d.runs, d.downloads = runs.Open(state, runs.Master{Timeout: config.DefaultHoldTimeout}), downloads.Open(state)
+	d.tickets = tickets.Open(state, d.runs, d.downloads)
+	d.relay = events.NewRelay(d.ctx, d.RelayWait, state, d.runs, d.log)
+	d.deployments = deploy.NewState(d.ctx, deploy.Options{
+		CacheDir: d.CacheDir, PinsDir: d.Identity.PinsDir, OfMaster: hasMaster, OwnsCache: d.lock.intact,
+		Log: d.log, OnChange: d.afterChange, Announce: d.relay.Announce,
+	})
+	d.revisions = revision.Shared{Pins: d.deployments.Pins, History: d.deployments.History, Kept: revision.OpenKept(state, time.Now()), Log: d.log}
+	d.servers = serve.New(d.ctx, serve.Options{
+		Runs: d.runs, Downloads: d.downloads, Relay: d.relay, Log: d.log, HasMaster: hasMaster, AnswerWait: d.AnswerWait,
+		SocketDir: filepath.Dir(d.Socket), IsStopping: d.isStopping, OnFailedRun: d.tickets.Revoke,
+	})
+	d.registry = mirror.NewRegistry(mirror.Options{
+		StoresDir:  filepath.Join(d.CacheDir, "stores"),
+		OwnsCache:  d.lock.intact,
+		SocketDir:  d.WorkerSocketDir,
+		ColdWait:   d.ColdWait,
+		Log:        d.log.Logger,
+		OnChange:   d.afterChange,
+		Observe:    d.afterFetch,
+		Holds:      d.holdsOn,
+		Remembered: func(lineage string) *store.Manifest { return store.Holding(d.deployments.History.Tips(lineage)) },
+		IsPinned:   d.deployments.IsPinned,
+	})
+	d.sweep()
+	d.tickets.Recorded()
+}
+
+func (d *daemon) close() {
+	d.deployments.Close()
+	d.tickets.Revoke()
+	d.runs.Close()
+	d.downloads.Close()
+}
+
+// afterChange follows a fetch, a check and a pin.
+func (d *daemon) afterChange() {
+	d.tickets.Settle()
+	d.relay.Changed.Raise()
+	d.changed.Raise()
+}
+
+func (d *daemon) afterFetch(fetched *mirror.Mirror, took time.Duration, err error) {
+	if m := d.metrics.Load(); m != nil {
+		m.ObserveFetch(fetched, took, err)
+	}
+	if err == nil {
+		d.deployments.Fetched(fetched)
 	}
 }
 
-// afterChange follows a fetch, a verdict and a pin.
-func (d *daemon) afterChange() {
-	d.holds.tickets.Settle()
-	d.changed.raise()
-	nudge(d.fetched)
-	nudge(d.unrecorded)
-}
-
-// warnOnce logs a warning unless it was logged lately.
-func (d *daemon) warnOnce(message string) {
-	if seen, _ := d.warned.ContainsOrAdd(message, struct{}{}); !seen {
-		d.log.Warn(message)
+func (d *daemon) warm() {
+	for _, s := range d.sessions.list() {
+		s.warmer.Warm()
 	}
 }

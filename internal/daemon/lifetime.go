@@ -8,6 +8,8 @@ import (
 	"gitsnap/internal/process"
 )
 
+const watchInterval, sweepInterval = 250 * time.Millisecond, time.Second
+
 // watch returns when the daemon has no more reason or right to run.
 func (d *daemon) watch() {
 	master, _ := process.Find(d.Identity.MasterPID)
@@ -24,7 +26,7 @@ func (d *daemon) watch() {
 		case <-ticker.C:
 		case <-sweeper.C:
 			if !d.isStopping() {
-				d.sweepHolds()
+				d.sweep()
 			}
 		case <-d.ctx.Done():
 			return

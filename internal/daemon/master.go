@@ -11,14 +11,8 @@ import (
 	"gitsnap/bridge"
 )
 
-// masterPatience covers the way of the master's options to a daemon that it has just started.
-const masterPatience = 2 * time.Second
-
-// commands holds the operations of people. They act on what the running master serves, whatever the config file says now.
-var commands = []string{
-	bridge.OpDiff, bridge.OpDoctor, bridge.OpExplain, bridge.OpHistory, bridge.OpLock, bridge.OpPin, bridge.OpProgress, bridge.OpPurgeHistory,
-	bridge.OpRollback, bridge.OpStatus, bridge.OpUnlock, bridge.OpUnpin, bridge.OpUpdate, bridge.OpUpdateEvent, bridge.OpUpdatePillar,
-}
+// masterTimeout covers the way of the master's options to a daemon that it has just started.
+const masterTimeout = 2 * time.Second
 
 // master is the config that the running master serves. It keeps its session open.
 type master struct {
@@ -41,15 +35,15 @@ func (s *session) isInForce() bool {
 // the relay has the options that the master started with, and a reactor may have read the file again.
 func (c *client) speakForMaster(salt map[string]any, isRelay bool) {
 	all := &c.sessions
-	isNews := func(old *master) bool {
+	replaces := func(old *master) bool {
 		return old == nil || isRelay && (old.session != c.session || old.salt == nil && salt != nil)
 	}
-	if !c.ofMaster || c.session.config.StandsAlone || !isNews(all.master.Load()) {
+	if !c.ofMaster || c.session.config.StandsAlone || !replaces(all.master.Load()) {
 		return
 	}
 	all.mu.Lock()
 	old := all.master.Load()
-	if !isNews(old) {
+	if !replaces(old) {
 		all.mu.Unlock()
 		return
 	}
@@ -59,7 +53,7 @@ func (c *client) speakForMaster(salt map[string]any, isRelay bool) {
 	if old != nil {
 		all.leave(old.session)
 	}
-	c.changed.raise()
+	all.masterKnown.Raise()
 }
 
 // runningMaster returns nil unless a master runs whose config is to take this client's commands.
@@ -67,16 +61,14 @@ func (c *client) runningMaster() *master {
 	if c.Identity.MasterPID == 0 || c.session.config.StandsAlone {
 		return nil
 	}
-	c.changed.await(c.ctx, masterPatience, func() bool { return c.sessions.master.Load() != nil })
-	return c.sessions.master.Load()
+	return c.sessions.awaitMaster(c.ctx, masterTimeout)
 }
 
-// sessionFor lets doctor examine another config file than the master's.
+// sessionFor has a command act on what the running master serves, whatever the config file says now.
+// Only doctor may examine another file than the master's.
 func (c *client) sessionFor(op string) *session {
-	if slices.Contains(commands, op) {
-		if m := c.runningMaster(); m != nil && (op != bridge.OpDoctor || c.sharesFileWith(m)) {
-			return m.session
-		}
+	if m := c.runningMaster(); m != nil && (op != bridge.OpDoctor || c.sharesFileWith(m)) {
+		return m.session
 	}
 	return c.session
 }

@@ -1,12 +1,27 @@
 package daemon
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
 	"gitsnap/bridge"
 	"gitsnap/internal/store"
 )
+
+// sweep forgets the runs, downloads and revisions that no request can need any more.
+func (d *daemon) sweep() {
+	now, ticketed := time.Now(), d.tickets.Revisions()
+	d.relay.Tend()
+	d.tickets.Replay()
+	d.tickets.Settle()
+	held, err := d.runs.Sweep(now)
+	for _, name := range ticketed {
+		held[name] = true
+	}
+	d.revisions.WarnUnrecorded(cmp.Or(err, d.downloads.Sweep(now)))
+	d.revisions.Kept.Sweep(held, now)
+}
 
 // collectRegularly begins early, so that the short-lived daemon of a masterless run collects too.
 func (d *daemon) collectRegularly() {
@@ -19,30 +34,23 @@ func (d *daemon) collectRegularly() {
 		if d.isStopping() {
 			return
 		}
-		d.trimHistory()
-		d.mendPins()
+		d.deployments.TrimHistory()
+		d.deployments.MendPins()
 		if err := d.registry.Collect(d.Retention); err != nil && !d.isStopping() {
-			d.warnOnce(fmt.Sprintf("cannot tidy the cache: %v. Check the free space and the owner of cachedir", store.RootCause(err)))
+			d.log.WarnOnce(fmt.Sprintf("cannot tidy the cache: %v. Check the free space and the owner of cachedir", store.RootCause(err)))
 		}
 	}
 }
 
-func (d *daemon) mendPins() {
-	mended, _ := d.deployments.Pins.Mend() // the collection reports a full disk
-	for _, what := range mended {
-		d.log.Warn(what + "; rewrote it")
-	}
-}
-
 func (d *daemon) holdsOn(key, lineage string) ([]*store.Manifest, []store.ID) {
-	h, pinned := d.holds, store.Holding(d.deployments.Pins.Current().Tips(lineage))
-	h.tickets.Replay()
-	return append(h.shelf.Manifests(key, lineage), pinned), h.transfers.Blobs(key)
+	pinned := store.Holding(d.deployments.Pins.Current().Tips(lineage))
+	d.tickets.Replay()
+	return append(d.revisions.Kept.Manifests(key, lineage), pinned), d.downloads.Blobs(key)
 }
 
 func (d *daemon) check() (bridge.Checked, error) {
 	_ = d.deployments.Load() // status reports that
-	d.mendPins()
+	d.deployments.MendPins()
 	stores, err := d.registry.Check()
 	answer := bridge.Checked{Result: bridge.Clean, Stores: map[string]bridge.CheckedStore{}}
 	for _, found := range stores {

@@ -8,16 +8,11 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"time"
-	"unicode/utf8"
 
 	"gitsnap/bridge"
 	"gitsnap/internal/deploy/pin"
-	"gitsnap/internal/view"
+	"gitsnap/internal/revision"
 )
-
-// maxReason keeps a line of the log and an event short.
-const maxReason = 500
 
 // Moves is the answer to a change of pins.
 type Moves = bridge.Report[bridge.Difference]
@@ -29,21 +24,21 @@ type change struct {
 	// signed has who, when and why.
 	signed pin.Pin
 	force  bool
-	// before is what is served, and next the pins that the command is working out.
-	before   *Revision
-	next     *pin.Set
-	warnings []string
+	// before is what is served. The command works out the next pins from the old.
+	before    *revision.Revision
+	old, next *pin.Set
+	warnings  []string
 }
 
 func (d *Deployer) newChange(env string, actor bridge.Actor, force bool) (*change, error) {
-	signed, err := sign(actor)
+	signed, err := pin.Sign(actor)
 	// The pin of a faulty config would hold only one half.
-	if faults := NewReport[bridge.Change](d.Config, BothHalves).Errors; len(faults) > 0 {
+	if faults := d.remotes.AllFaults(); len(faults) > 0 {
 		err = errors.New(strings.Join(faults, "; "))
 	}
-	c := &change{Deployer: d, env: env, signed: signed, force: force, before: d.Current()}
+	c := &change{Deployer: d, env: env, signed: signed, force: force, before: d.current()}
 	// Without gitfs_remotes, the environments may be another backend's.
-	if err == nil && !d.isKnownEnv(c.before, env) && (env == "" || len(d.Config.Fileserver.Remotes) > 0) {
+	if err == nil && !d.isKnownEnv(c.before, env) && (env == "" || len(d.remotes.Files) > 0) {
 		err = errNoEnv(env)
 	}
 	return c, err
@@ -51,19 +46,19 @@ func (d *Deployer) newChange(env string, actor bridge.Actor, force bool) (*chang
 
 // run has plan edit next, again if the pins change meanwhile. It returns once every process serves the change.
 func (c *change) run(plan func() error, isTest bool) (Moves, error) {
-	for ; ; c.before = c.Current() {
-		c.next, c.warnings = c.before.Pins.Clone(), nil
+	for ; ; c.before = c.current() {
+		c.old, c.next, c.warnings = c.before.Pins, c.before.Pins.Clone(), nil
 		if err := plan(); err != nil {
 			return Moves{}, err
 		}
-		if isTest || c.next.Equal(c.before.Pins) {
-			return c.report(c.Preview(c.next), isTest), nil
+		if isTest || c.next.Equal(c.old) {
+			return c.report(c.revisions.Preview(c.next), isTest), nil
 		}
-		switch err := c.Pins.Swap(c.before.Pins, c.next); {
+		switch err := c.Pins.Swap(c.old, c.next); {
 		case err == nil:
 			c.announce()
-			c.Changed()
-			return c.report(c.Current(), false), nil
+			c.changed()
+			return c.report(c.current(), false), nil
 		case !errors.Is(err, pin.ErrOutdated):
 			return Moves{}, fmt.Errorf("nothing has changed: %w", err)
 		}
@@ -72,49 +67,48 @@ func (c *change) run(plan func() error, isTest bool) (Moves, error) {
 
 // newRefusal says why the next pins would fail requests that are now served.
 func (c *change) newRefusal() error {
-	after := c.Preview(c.next)
-	for i := range c.Remotes {
-		if err := after.Entries[i].Refusal(c.env); err != nil && c.before.Entries[i].Refusal(c.env) == nil {
+	for _, after := range c.revisions.Preview(c.next).Remotes {
+		if err := after.Refusal(c.env); err != nil && c.before.Of(after.Remote).Refusal(c.env) == nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (c *change) report(after *Revision, isTest bool) Moves {
-	report := NewReport[bridge.Difference](c.Config, BothHalves)
-	for i, remote := range c.Remotes {
-		old, _ := c.before.Entries[i].Served(c.env)
-		next, _ := after.Entries[i].Served(c.env)
-		err := after.Entries[i].Refusal(c.env)
-		if commitOf(old, nil) != commitOf(next, nil) {
-			difference, diffErr := remote.difference(old, next, isTest)
-			Add(&report, remote, difference)
+func (c *change) report(after *revision.Revision, isTest bool) Moves {
+	report := Moves{Errors: c.remotes.AllFaults()}
+	for _, remote := range c.remotes.All {
+		old, _ := c.before.Of(remote).Served(c.env)
+		next, _ := after.Of(remote).Served(c.env)
+		err := after.Of(remote).Refusal(c.env)
+		if revision.CommitOf(old) != revision.CommitOf(next) {
+			difference, diffErr := compare(remote, old, next, isTest)
+			report.Add(remote.Key(), difference)
 			err = cmp.Or(err, diffErr)
 		}
 		if err != nil {
 			report.Errors = append(report.Errors, bridge.ErrorText(err))
 		}
 	}
-	report.Generation, report.Pins, report.Test = c.ID(after), c.Pinned(after), isTest
+	report.Generation, report.Pins, report.Test = after.Generation(), Pinned(after), isTest
 	if isTest {
 		if followers := report.Pins[c.env].Followers; len(followers) > 0 {
 			c.warn("these environments borrow a ref of %q, and would go back too: %s", c.env, some(followers))
 		}
-		report.Generation, report.Pins = "", c.Pinned(c.before)
+		report.Generation, report.Pins = "", Pinned(c.before)
 	}
 	report.Warnings = bridge.AllPrintable(append(c.warnings, c.stillBad(after)...))
 	return report
 }
 
 // stillBad warns of other environments that go on serving a commit which this change has marked.
-func (c *change) stillBad(after *Revision) (warnings []string) {
+func (c *change) stillBad(after *revision.Revision) (warnings []string) {
 	for _, commit := range c.next.Bad[c.env] {
-		if slices.Contains(c.before.Pins.AllBad()[c.env], commit) {
+		if slices.Contains(c.old.AllBad()[c.env], commit) {
 			continue
 		}
 		envs := slices.DeleteFunc(slices.Clone(after.Envs()), func(env string) bool {
-			return !slices.ContainsFunc(after.Entries, func(entry view.Entry) bool { return commitOf(entry.Served(env)) == commit })
+			return !slices.ContainsFunc(after.Remotes, func(s *revision.State) bool { return s.ServedCommit(env) == commit })
 		})
 		if len(envs) > 0 {
 			warnings = append(warnings, fmt.Sprintf("commit %s is still served to %s. Roll back each of those too, if it harms them", commit.Short(), some(envs)))
@@ -124,29 +118,29 @@ func (c *change) stillBad(after *Revision) (warnings []string) {
 }
 
 func (c *change) announce() {
-	old, wasPinned := c.before.Pins.All()[c.env]
+	old, wasPinned := c.old.All()[c.env]
 	held, isPinned := c.next.Envs[c.env]
 	switch {
 	case isPinned && old.Above != nil && held.Above == nil && old.Since.Equal(held.Since) && held.IsRollback && maps.Equal(old.Serving, held.Serving):
-		c.Log.Warn(fmt.Sprintf("environment %q has lost a pin%s, and stays rolled back", c.env, byWhom(c.signed)))
+		c.Log.Warn(fmt.Sprintf("environment %q has lost a pin%s, and stays rolled back", c.env, c.signed.ByWhom()))
 	case isPinned && !reflect.DeepEqual(old, held):
-		by := byOf(held.Top())
+		by := held.Top().By()
 		c.Log.Warn(fmt.Sprintf("environment %q is pinned by a %s%s, and gets no new commits%s until salt-run gitsnap.unpin",
-			c.env, by, byWhom(c.signed), c.ofWhich(held.Top())))
-		c.Announce("pinned", eventOf(c.signed, map[string]any{"saltenv": c.env, "by": by}))
+			c.env, by, c.signed.ByWhom(), c.ofWhich(held.Top())))
+		c.Announce("pinned", c.signed.InEvent(map[string]any{"saltenv": c.env, "by": by}))
 	case wasPinned && !isPinned:
-		c.Log.Warn(fmt.Sprintf("environment %q is no longer pinned%s", c.env, byWhom(c.signed)))
-		c.Announce("unpinned", eventOf(c.signed, map[string]any{"saltenv": c.env}))
+		c.Log.Warn(fmt.Sprintf("environment %q is no longer pinned%s", c.env, c.signed.ByWhom()))
+		c.Announce("unpinned", c.signed.InEvent(map[string]any{"saltenv": c.env}))
 	}
-	before, after := c.before.Pins.AllBad()[c.env], c.next.Bad[c.env]
+	before, after := c.old.AllBad()[c.env], c.next.Bad[c.env]
 	for _, commit := range before {
 		if !slices.Contains(after, commit) {
-			c.Log.Warn(fmt.Sprintf("commit %s is no longer bad for environment %q%s", commit, c.env, byWhom(c.signed)))
+			c.Log.Warn(fmt.Sprintf("commit %s is no longer bad for environment %q%s", commit, c.env, c.signed.ByWhom()))
 		}
 	}
 	for _, commit := range after {
 		if !slices.Contains(before, commit) {
-			c.Log.Warn(fmt.Sprintf("commit %s is marked bad for environment %q%s", commit, c.env, byWhom(c.signed)))
+			c.Log.Warn(fmt.Sprintf("commit %s is marked bad for environment %q%s", commit, c.env, c.signed.ByWhom()))
 		}
 	}
 }
@@ -154,55 +148,15 @@ func (c *change) announce() {
 // ofWhich names the remotes of a pin that does not hold all.
 func (c *change) ofWhich(held pin.Pin) string {
 	var labels []string
-	for _, remote := range c.Remotes {
+	for _, remote := range c.remotes.All {
 		if _, isHeld := held.Serving[remote.ID]; isHeld {
 			labels = append(labels, remote.Label)
 		}
 	}
-	if len(labels) == len(c.Remotes) {
+	if len(labels) == len(c.remotes.All) {
 		return ""
 	}
 	return " of " + some(labels)
-}
-
-// sign returns a pin that has only who, when and why.
-func sign(actor bridge.Actor) (pin.Pin, error) {
-	signed := pin.Pin{
-		Since: time.Now().UTC().Truncate(time.Second),
-		Who:   bridge.Printable(fmt.Sprintf("%.100s", actor.Who)), Reason: bridge.Printable(strings.Join(strings.Fields(actor.Reason), " ")),
-	}
-	if utf8.RuneCountInString(signed.Reason) > maxReason {
-		return signed, fmt.Errorf("the reason has more than %d characters. Give a shorter one", maxReason)
-	}
-	return signed, nil
-}
-
-func signedOf(held pin.Pin) bridge.Signed {
-	return bridge.Signed{Since: held.Since.Format(time.RFC3339), Actor: bridge.Actor{Who: held.Who, Reason: held.Reason}}
-}
-
-func byOf(held pin.Pin) string {
-	if held.IsRollback {
-		return bridge.ByRollback
-	}
-	return bridge.ByPin
-}
-
-// byWhom is for the middle or the end of a sentence.
-func byWhom(held pin.Pin) string {
-	who := cmp.Or(held.Who, "unknown")
-	switch {
-	case held.Reason != "":
-		return fmt.Sprintf(" (%s: %q)", who, held.Reason)
-	case held.Who != "":
-		return fmt.Sprintf(" (%s)", who)
-	}
-	return ""
-}
-
-func eventOf(held pin.Pin, data map[string]any) map[string]any {
-	data["since"], data["who"], data["reason"] = held.Since.Format(time.RFC3339), held.Who, held.Reason
-	return data
 }
 
 // some lists the first names, since a fallback may lend a ref to thousands of environments.

@@ -1,115 +1,82 @@
-// Package deploy has the rules of pins, locks, rollback and history: what an operator
-// may decide, and what each entry of the config then serves in the place of its refs.
+// Package deploy carries out what operators decide about commits: pin, rollback, unpin and lock,
+// and the history that those go by. It answers no minion.
 package deploy
 
 import (
-	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 	"sync"
 	"sync/atomic"
 
-	"gitsnap/bridge"
-	"gitsnap/internal/config"
-	"gitsnap/internal/deploy/pin"
-	"gitsnap/internal/mirror"
+	"gitsnap/internal/remotes"
+	"gitsnap/internal/revision"
 )
 
-// Remote is an entry of the config, and the means to fetch and check its commits.
-type Remote struct {
-	*config.Remote
-	// Kind is bridge.KindFileserver or bridge.KindPillar.
-	Kind   string
-	Mirror *mirror.Mirror
-	Warden *mirror.Warden
-}
-
-// Server is what serves one config.
-type Server interface {
-	// Current returns what is served, once each remote has had its first fetch and the history has caught up.
-	Current() *Revision
-	// Preview returns what would be served with other pins.
-	Preview(*pin.Set) *Revision
-	// Fetch takes indexes of remotes, and returns once what it has brought is served.
-	Fetch(selected []int) map[int]error
-	// Changed returns once every process serves the pins as they are now.
-	Changed()
-	// Announce fires an event.
-	Announce(tag string, data map[string]any)
-}
-
-// Deployer acts for one config. A remote is known by its index in Remotes, which has the order of Config.Remotes.
+// Deployer acts for one config.
 type Deployer struct {
 	*State
-	Server
-	Config  *config.Config
-	Remotes []Remote
-	Log     *slog.Logger
+	remotes   *remotes.Set
+	revisions *revision.Builder
+	// isInForce reports whether minions get this config.
+	isInForce    func() bool
+	hasTakenOver atomic.Bool
 
 	restoring sync.Mutex
-	rechecks  atomic.Int64
 	// recorded is the last revision that went into the history.
-	recorded *Revision
+	recorded *revision.Revision
 }
 
-// IDs returns those of the entries.
-func (d *Deployer) IDs() []string {
-	ids := make([]string, len(d.Remotes))
-	for i, remote := range d.Remotes {
-		ids[i] = remote.ID
+// NewDeployer touches no disk. Call Open next, and Close in the end.
+func (s *State) NewDeployer(revisions *revision.Builder, isInForce func() bool) *Deployer {
+	d := &Deployer{State: s, remotes: revisions.Remotes, revisions: revisions, isInForce: isInForce}
+	d.remotes.AfterFetch = func(r *remotes.Remote) {
+		d.awaitChecks(r)
+		d.restore(r.Mirror, true)
 	}
-	return ids
+	s.deployers.Store(d, nil)
+	return d
 }
 
-// indexOf is -1 for an entry that the config does not have.
-func (d *Deployer) indexOf(id string) int {
-	return slices.IndexFunc(d.Remotes, func(r Remote) bool { return r.ID == id })
-}
-
-// BothHalves selects every remote.
-var BothHalves = bridge.Update{Fileserver: true, Pillar: true}
-
-// Select returns indexes of remotes, and an error for each name that matches none.
-func (d *Deployer) Select(args bridge.Update) (selected []int, unknown []string) {
-	matched := map[string]bool{}
-	for i, remote := range d.Remotes {
-		if remote.Kind == bridge.KindFileserver && !args.Fileserver || remote.Kind == bridge.KindPillar && !args.Pillar {
-			continue
-		}
-		isNamed := false
-		for _, name := range args.Names {
-			if name == remote.Label || remote.Answers(name) {
-				isNamed, matched[name] = true, true
-			}
-		}
-		if isNamed || len(args.Names) == 0 {
-			selected = append(selected, i)
-		}
+// Open must succeed before the config is served. It reads the pins, opens the stores, and takes
+// over from the config that was in force before. After a failure, it may be tried again.
+func (d *Deployer) Open() error {
+	if err := d.Load(); err != nil {
+		return err
 	}
-	for _, name := range args.Names {
-		if !matched[name] {
-			unknown = append(unknown, fmt.Sprintf("no remote is named %q. salt-run gitsnap.status lists them", config.Redact(name)))
-		}
+	if err := d.remotes.Open(); err != nil || d.hasTakenOver.Load() || !d.isInForce() {
+		return err
 	}
-	return selected, unknown
+	if err := d.takeOver(); err != nil {
+		return err
+	}
+	d.OnChange()
+	return nil
 }
 
-// named is Select for both halves, and fails for a name that matches none.
-func (d *Deployer) named(names []string) ([]int, error) {
-	selected, unknown := d.Select(bridge.Update{Fileserver: true, Pillar: true, Names: names})
-	if len(unknown) > 0 {
-		return nil, errors.New(unknown[0])
-	}
-	return selected, nil
+// Close ends the work in the background for this config.
+func (d *Deployer) Close() { d.deployers.Delete(d) }
+
+// current returns what is served, once the history has caught up. Commands work without
+// the remote, so it waits for a first fetch, but not for one that is merely overdue.
+func (d *Deployer) current() *revision.Revision {
+	d.remotes.Await(func(r *remotes.Remote) bool { return r.Mirror.Manifest() == nil || !r.Mirror.IsCold() })
+	d.Record()
+	return d.revisions.Newest()
 }
 
-func (d *Deployer) isKnownEnv(rev *Revision, env string) bool {
-	return slices.Contains(rev.Envs(), env) || slices.ContainsFunc(d.Remotes, func(r Remote) bool { return d.Book.Of(r.ID, env) != nil })
+// changed returns once every process serves the pins as they are now.
+func (d *Deployer) changed() {
+	d.OnChange()
+	d.Record()
+}
+
+func (d *Deployer) isKnownEnv(rev *revision.Revision, env string) bool {
+	return slices.Contains(rev.Envs(), env) || slices.ContainsFunc(d.remotes.All, func(r *remotes.Remote) bool { return d.History.Of(r.ID, env) != nil })
 }
 
 func errNoEnv(env string) error {
 	return fmt.Errorf("there is no environment %q. salt-run gitsnap.status lists them", env)
 }
 
-func (r Remote) wrap(err error) error { return fmt.Errorf("remote %s: %w", r.Source.URL, err) }
+// isServed reports whether minions get this config, and it has taken over.
+func (d *Deployer) isServed() bool { return d.hasTakenOver.Load() && d.isInForce() }

@@ -8,34 +8,36 @@ import (
 	"gitsnap/bridge"
 	"gitsnap/internal/config"
 	"gitsnap/internal/deploy/history"
+	"gitsnap/internal/remotes"
+	"gitsnap/internal/revision"
 	"gitsnap/internal/store"
 	"gitsnap/internal/view"
 )
 
-// side is keyed by the index of each remote that it speaks of. A nil layer has no files.
-type side map[int]*view.Layer
+// side has only the remotes that it speaks of. A nil layer has no files.
+type side map[*remotes.Remote]*view.Layer
 
 // Diff lists the paths that differ between two environments or commits.
 func (d *Deployer) Diff(args bridge.Diff) (Moves, error) {
-	rev, report := d.Current(), NewReport[bridge.Difference](d.Config, BothHalves)
+	rev, report := d.current(), Moves{Errors: d.remotes.AllFaults()}
 	old, next, err := d.sidesOf(rev, args)
 	if err != nil {
 		return report, err
 	}
 	isComparable := false
-	for i, remote := range d.Remotes {
-		before, isInOld := old[i]
-		after, isInNext := next[i]
+	for _, remote := range d.remotes.All {
+		before, isInOld := old[remote]
+		after, isInNext := next[remote]
 		if !isInOld || !isInNext {
 			continue
 		}
 		isComparable = true
-		difference, err := remote.difference(before, after, true)
+		difference, err := compare(remote, before, after, true)
 		if err != nil {
 			return report, err
 		}
 		if difference.Old != difference.New || len(difference.Added)+len(difference.Removed)+len(difference.Modified) > 0 {
-			Add(&report, remote, difference)
+			report.Add(remote.Key(), difference)
 		}
 	}
 	if !isComparable && len(report.Errors) == 0 {
@@ -44,8 +46,8 @@ func (d *Deployer) Diff(args bridge.Diff) (Moves, error) {
 	return report, nil
 }
 
-func (r Remote) difference(old, next *view.Layer, withPaths bool) (difference bridge.Difference, err error) {
-	from, to := commitOf(old, nil), commitOf(next, nil)
+func compare(r *remotes.Remote, old, next *view.Layer, withPaths bool) (difference bridge.Difference, err error) {
+	from, to := revision.CommitOf(old), revision.CommitOf(next)
 	difference.Change = bridge.Change{Old: from.Text(), New: to.Text()}
 	if from != to {
 		described, _ := r.Mirror.Describe([]store.ID{from, to}) // the ids still tell
@@ -60,23 +62,22 @@ func (r Remote) difference(old, next *view.Layer, withPaths bool) (difference br
 	return difference, err
 }
 
-func (d *Deployer) sidesOf(rev *Revision, args bridge.Diff) (old, next side, err error) {
+func (d *Deployer) sidesOf(rev *revision.Revision, args bridge.Diff) (old, next side, err error) {
 	if args.New == "" {
 		if !d.isKnownEnv(rev, args.Old) {
 			return nil, nil, fmt.Errorf("there is no environment %q. Give one, or two environments or commits", args.Old)
 		}
-		all, _ := d.Select(BothHalves)
-		past, err := d.pastOf(rev, args.Old, all, nil, false)
+		past, err := d.pastOf(rev, args.Old, d.remotes.All, nil, false)
 		if err != nil {
 			return nil, nil, fmt.Errorf("cannot compare %q with its past: %w", args.Old, err)
 		}
-		serving := map[int]history.Served{}
-		for i, remote := range d.Remotes {
+		serving := map[*remotes.Remote]history.Served{}
+		for _, remote := range d.remotes.All {
 			if then, isKnown := past.Serving[remote.ID]; isKnown {
-				serving[i] = then
+				serving[remote] = then
 			}
 		}
-		if old, err = d.sideAt(rev, args.Old, serving); err == nil {
+		if old, err = sideAt(rev, args.Old, serving); err == nil {
 			next, err = d.sideOf(rev, args.Old, "")
 		}
 		return old, next, err
@@ -94,43 +95,45 @@ func (d *Deployer) sidesOf(rev *Revision, args bridge.Diff) (old, next side, err
 }
 
 // sideOf takes an environment, or a commit and the environment that it is to be seen in.
-func (d *Deployer) sideOf(rev *Revision, name, env string) (layers side, err error) {
+func (d *Deployer) sideOf(rev *revision.Revision, name, env string) (layers side, err error) {
 	if d.isKnownEnv(rev, name) {
 		layers = side{}
-		for i := 0; i < len(d.Remotes) && err == nil; i++ {
-			layers[i], err = rev.Entries[i].Served(name)
+		for _, s := range rev.Remotes {
+			if layers[s.Remote], err = s.Served(name); err != nil {
+				return nil, err
+			}
 		}
-		return layers, err
+		return layers, nil
 	}
 	if !config.IsCommitPrefix(name) {
 		return nil, fmt.Errorf("%.50q is neither an environment nor a commit id. salt-run gitsnap.history lists both", config.Redact(name))
 	}
-	all, _ := d.Select(BothHalves)
-	found, _, err := d.findCommit(rev, env, name, all)
+	found, _, err := d.findCommit(rev, env, name, d.remotes.All)
 	if err != nil {
 		return nil, err
 	}
-	return d.sideAt(rev, env, found)
+	return sideAt(rev, env, found)
 }
 
-// sideAt serves nothing, so it asks for no verdict.
-func (d *Deployer) sideAt(rev *Revision, env string, serving map[int]history.Served) (side, error) {
+// sideAt serves nothing, so it asks for no check.
+func sideAt(rev *revision.Revision, env string, serving map[*remotes.Remote]history.Served) (side, error) {
 	layers := side{}
-	for i, served := range serving {
-		m, remote, tip := d.Remotes[i].Mirror, d.Remotes[i], served.Tip
-		if layers[i] = nil; tip.Commit.IsZero() {
+	for remote, served := range serving {
+		m, tip := remote.Mirror, served.Tip
+		if tip.Commit.IsZero() {
+			layers[remote] = nil
 			continue
 		}
 		if m.Manifest() != nil {
-			tip, _ = remote.locate(m.Manifest(), served) // it is then not there
+			tip, _ = remote.Locate(m.Manifest(), served) // it is then not there
 		}
 		if tip.Commit.IsZero() || m.Manifest() == nil {
-			return nil, remote.wrap(fmt.Errorf("commit %s is no longer in the cache", served.Tip.Commit.Short()))
+			return nil, remote.Wrap(fmt.Errorf("commit %s is no longer in the cache", served.Tip.Commit.Short()))
 		}
 		if refusal := tip.Refusal(remote.Policy); refusal != "" {
-			return nil, remote.wrap(errors.New(refusal))
+			return nil, remote.Wrap(errors.New(refusal))
 		}
-		layers[i] = rev.Entries[i].At(env, tip)
+		layers[remote] = rev.Of(remote).At(env, tip)
 	}
 	return layers, nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"gitsnap/bridge"
 	"gitsnap/internal/deploy/history"
+	"gitsnap/internal/remotes"
 	"gitsnap/internal/store"
 )
 
@@ -31,16 +32,16 @@ func (d *Deployer) Pin(args bridge.Pin) (Moves, error) {
 	}, false)
 }
 
-func (c *change) pin(named map[int]history.Served) error {
+func (c *change) pin(named map[*remotes.Remote]history.Served) error {
 	next, servesAny := c.signed, false
 	next.Serving = map[string]history.Served{}
-	for i, remote := range c.Remotes {
-		served, isNamed := named[i]
+	for _, remote := range c.remotes.All {
+		served, isNamed := named[remote]
 		var err error
 		if isNamed {
-			err = c.allow(i, served.Tip.Commit)
+			err = c.allow(remote, served.Tip.Commit)
 		} else {
-			served, err = c.served(i)
+			served, err = c.served(remote)
 		}
 		if err != nil {
 			return err
@@ -59,7 +60,7 @@ func (c *change) pin(named map[int]history.Served) error {
 	if isOverRollback {
 		earlier.Above = &next
 		c.next.Envs[c.env] = earlier
-		c.warn("environment %q is also rolled back%s. An unpin lifts only this pin", c.env, byWhom(earlier))
+		c.warn("environment %q is also rolled back%s. An unpin lifts only this pin", c.env, earlier.ByWhom())
 		return nil
 	}
 	next.Lends = earlier.Lends
@@ -69,16 +70,16 @@ func (c *change) pin(named map[int]history.Served) error {
 
 func isSameCommit(a, b history.Served) bool { return a.Tip.Commit == b.Tip.Commit }
 
-// served returns what the remote at an index gives the environment now.
-func (c *change) served(index int) (history.Served, error) {
-	layer, err := c.before.Entries[index].Served(c.env)
-	return c.Remotes[index].asServed(layer), err
+// served returns what a remote gives the environment now.
+func (c *change) served(remote *remotes.Remote) (history.Served, error) {
+	layer, err := c.before.Of(remote).Served(c.env)
+	return remote.AsServed(layer), err
 }
 
 // allow refuses a bad commit, or with force clears its mark.
-func (c *change) allow(index int, commit store.ID) error {
-	if !c.force && c.before.Entries[index].IsBad(c.env, commit) {
-		return c.Remotes[index].wrap(fmt.Errorf("commit %s is bad, since a rollback has left it. If it was innocent, add force=True", commit.Short()))
+func (c *change) allow(remote *remotes.Remote, commit store.ID) error {
+	if !c.force && c.before.Of(remote).IsBad(c.env, commit) {
+		return remote.Wrap(fmt.Errorf("commit %s is bad, since a rollback has left it. If it was innocent, add force=True", commit.Short()))
 	}
 	c.next.Clear(c.env, commit)
 	return nil
@@ -94,50 +95,45 @@ func (d *Deployer) Unpin(args bridge.Unpin) (Moves, error) {
 	if err != nil {
 		return Moves{}, err
 	}
-	var failures map[int]error
+	var failures map[*remotes.Remote]error
 	return c.run(func() error {
 		held, isPinned := c.next.Envs[c.env]
 		if held.Above != nil || isPinned && args.Request != "" && held.Request == args.Request {
 			held.Above, held.Request = nil, args.Request
 			c.next.Envs[c.env] = held
-			c.warn("the pin is lifted, but environment %q stays rolled back%s. To end that too, push the fix and unpin it again", c.env, byWhom(held))
+			c.warn("the pin is lifted, but environment %q stays rolled back%s. To end that too, push the fix and unpin it again", c.env, held.ByWhom())
 			return nil
 		}
 		if failures == nil {
-			failures = d.Fetch(c.entriesOfEnv())
-			// If the pins have changed too, the swap fails and this is planned again.
-			pins := c.before.Pins
-			c.before = new(*c.Current())
-			c.before.Pins = pins
+			failures = c.fetch()
+			c.before = c.current() // if the pins have changed too, the swap fails and this is planned again
 		}
 		return c.unpin(failures)
 	}, false)
 }
 
-func (c *change) entriesOfEnv() (selected []int) {
-	for i, entry := range c.before.Entries {
-		if entry.Applies(c.env) {
-			selected = append(selected, i)
-		}
-	}
-	return selected
+// fetch takes the remotes that can serve the environment.
+func (c *change) fetch() map[*remotes.Remote]error {
+	defer c.AsOneUpdate()()
+	isUnrelated := func(r *remotes.Remote) bool { return !c.before.Of(r).Applies(c.env) }
+	return c.remotes.Fetch(slices.DeleteFunc(slices.Clone(c.remotes.All), isUnrelated), bridge.Update{})
 }
 
-func (c *change) unpin(failures map[int]error) error {
+func (c *change) unpin(failures map[*remotes.Remote]error) error {
 	var reasons []string
-	for i, remote := range c.Remotes {
-		newest, _ := c.before.Entries[i].Newest(c.env)
-		switch isBad := newest != nil && slices.Contains(c.before.Pins.AllBad()[c.env], newest.Commit()); {
+	for _, remote := range c.remotes.All {
+		newest, _ := c.before.Of(remote).Newest(c.env)
+		switch isBad := newest != nil && slices.Contains(c.old.AllBad()[c.env], newest.Commit()); {
 		case isBad && c.force:
 			c.next.Clear(c.env, newest.Commit())
 		case isBad:
 			reason := fmt.Sprintf("%q of %s %s is still at the bad commit %s", newest.Ref(), remote.Kind, remote.Label, newest.Commit().Short())
-			if why := cmp.Or(bridge.ErrorText(failures[i]), newest.Problem(), c.Withheld(c.before, i, "")); why != "" {
+			if why := cmp.Or(bridge.ErrorText(failures[remote]), newest.Problem(), c.before.Of(remote).LockedOut("")); why != "" {
 				reason += " (" + why + ")"
 			}
 			reasons = append(reasons, reason)
-		case failures[i] != nil:
-			c.warn("%v", failures[i])
+		case failures[remote] != nil:
+			c.warn("%v", failures[remote])
 		}
 	}
 	if len(reasons) > 0 {

@@ -7,39 +7,89 @@ import (
 	"slices"
 	"time"
 
-	"gitsnap/bridge"
 	"gitsnap/internal/deploy/history"
+	"gitsnap/internal/revision"
 	"gitsnap/internal/store"
-	"gitsnap/internal/view"
 )
 
-// Record puts a revision into the history, and logs each change. The caller keeps the calls in order.
-func (d *Deployer) Record(rev *Revision) error {
-	earlier := d.recorded
-	if rev == earlier {
-		return nil
+// recorders returns the configs whose commits go into the history: the master's if there is
+// one, so that a salt-run with an edited config leaves no trace of what minions never got.
+func (s *State) recorders() []*Deployer {
+	return s.deployersWhere(func(d *Deployer) bool { return !d.remotes.Config.OneRun && d.isServed() })
+}
+
+// Record brings the history up to what is served, and logs each change.
+func (s *State) Record() {
+	s.recording.Lock()
+	defer s.recording.Unlock()
+	for _, d := range s.recorders() {
+		d.record()
 	}
-	serving := map[string]map[string]history.Served{}
+}
+
+// AsOneUpdate makes one step of the history of all that changes until end is called, which does not wait for the disk.
+func (s *State) AsOneUpdate() (end func()) {
+	s.Record()
+	endGroup := s.History.Group()
+	return func() {
+		s.recording.Lock()
+		recorders := s.recorders()
+		go func() {
+			defer s.recording.Unlock()
+			defer endGroup()
+			for _, d := range recorders {
+				d.record()
+			}
+		}()
+	}
+}
+
+// TrimHistory drops what is past the config's limits.
+func (s *State) TrimHistory() {
+	for _, d := range s.recorders() {
+		if len(d.remotes.All) > 0 {
+			s.warnNoHistory(s.History.Trim(d.remotes.IDs(), d.remotes.Config.History, time.Now()))
+		}
+	}
+}
+
+func (s *State) warnNoHistory(err error) {
+	if err != nil {
+		s.Log.WarnOnce(fmt.Sprintf("cannot write the history (%v), so a restart would lose its newest part. "+
+			"Check the free space and the owner of cachedir", store.RootCause(err)))
+	}
+}
+
+// record is called with recording locked.
+func (d *Deployer) record() {
+	if d.ctx.Err() != nil {
+		return // a daemon that is stopping cannot read every commit
+	}
+	earlier, rev := d.recorded, d.revisions.NewestQuietly()
+	if rev == earlier {
+		return
+	}
+	byEntry := map[string]map[string]history.Served{}
 	hasSameEnvs := earlier != nil && slices.Equal(rev.Envs(), earlier.Envs())
-	for i, remote := range d.Remotes {
-		if rev.Manifests[i] != nil && (!hasSameEnvs || rev.Repos[i] != earlier.Repos[i]) {
-			serving[remote.ID] = remote.serving(rev.Entries[i], rev.Envs())
+	for _, s := range rev.Remotes {
+		if s.Manifest != nil && (!hasSameEnvs || s.Repo != earlier.Of(s.Remote).Repo) {
+			byEntry[s.ID] = serving(s, rev.Envs())
 		}
 	}
 	d.recorded = rev
-	changes, err := d.Book.Note(serving, d.Config.History, time.Now())
+	changes, err := d.History.Note(byEntry, d.remotes.Config.History, time.Now())
 	d.logChanges(changes)
-	return err
+	d.warnNoHistory(err)
 }
 
 // serving leaves out the environments to which the entry gives nothing.
-func (r Remote) serving(entry view.Entry, envs []string) map[string]history.Served {
+func serving(s *revision.State, envs []string) map[string]history.Served {
 	serving := map[string]history.Served{}
 	for _, env := range envs {
-		if layer, err := entry.Served(env); err != nil {
+		if layer, err := s.Served(env); err != nil {
 			serving[env] = history.Served{Refused: true}
 		} else if layer != nil {
-			serving[env] = r.asServed(layer)
+			serving[env] = s.AsServed(layer)
 		}
 	}
 	return serving
@@ -49,7 +99,7 @@ func (r Remote) serving(entry view.Entry, envs []string) map[string]history.Serv
 func (d *Deployer) logChanges(changes []history.Change) {
 	envs := map[string][]string{}
 	for _, change := range changes {
-		remote := d.Remotes[d.indexOf(change.Entry)]
+		remote := d.remotes.ByID(change.Entry)
 		line := fmt.Sprintf("deployed %s %s: ref %q from %s to %s",
 			remote.Kind, remote.Label, cmp.Or(change.New.Ref, change.Old.Ref), describe(change.Old), describe(change.New))
 		envs[line] = append(envs[line], change.Env)
@@ -64,47 +114,4 @@ func describe(served history.Served) string {
 		return "a refusal"
 	}
 	return cmp.Or(served.Tip.Commit.Text(), "nothing")
-}
-
-// History lists what each entry has served.
-func (d *Deployer) History(args bridge.History) (bridge.Report[bridge.Timeline], error) {
-	rev, report := d.Current(), NewReport[bridge.Timeline](d.Config, BothHalves)
-	if args.Env != "" && !d.isKnownEnv(rev, args.Env) {
-		return report, errNoEnv(args.Env)
-	}
-	report.Pins = d.Pinned(rev)
-	if d.Config.History.Length == 0 {
-		report.Errors = append(report.Errors, "gitsnap_history is 0, so no history is kept")
-		return report, nil
-	}
-	for i, remote := range d.Remotes {
-		byEnv := d.Book.Records(remote.ID)
-		maps.DeleteFunc(byEnv, func(env string, _ []history.Record) bool { return args.Env != "" && env != args.Env })
-		if len(byEnv) > 0 {
-			Add(&report, remote, d.timeline(rev, i, byEnv))
-		}
-	}
-	return report, nil
-}
-
-func (d *Deployer) timeline(rev *Revision, index int, byEnv map[string][]history.Record) bridge.Timeline {
-	commits := map[store.ID]bool{}
-	for _, records := range byEnv {
-		for _, record := range records {
-			commits[record.Tip.Commit] = true
-		}
-	}
-	described, _ := d.Remotes[index].Mirror.Describe(slices.Collect(maps.Keys(commits))) // the ids still tell
-	entry, isLocked, timeline := rev.Entries[index], d.LockOn(rev, index) != nil, bridge.Timeline{}
-	for env, records := range byEnv {
-		for _, record := range slices.Backward(records) {
-			commit := record.Tip.Commit
-			timeline[env] = append(timeline[env], bridge.Period{
-				Update: record.Update, Since: record.Since.Format(time.RFC3339), Ref: record.Ref, Commit: commit.Text(), Refused: record.Refused,
-				Subject: bridge.Printable(described[commit].Subject), Author: bridge.Printable(described[commit].Author), Bad: entry.IsBad(env, commit),
-			})
-		}
-		timeline[env][0].Pinned = isLocked || entry.PinnedAs(env) != ""
-	}
-	return timeline
 }

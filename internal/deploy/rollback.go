@@ -9,8 +9,9 @@ import (
 
 	"gitsnap/bridge"
 	"gitsnap/internal/deploy/history"
+	"gitsnap/internal/remotes"
+	"gitsnap/internal/revision"
 	"gitsnap/internal/store"
-	"gitsnap/internal/view"
 )
 
 // Rollback pins an environment to earlier commits, and marks those that it leaves as bad. It needs no remote.
@@ -41,19 +42,18 @@ func (c *change) rollback(args bridge.Rollback) error {
 	}
 	next, earlier := c.signed, c.next.Envs[c.env].Top()
 	next.IsRollback, next.Lends, next.Request, next.Serving = true, true, args.Request, map[string]history.Served{}
-	if len(aimed) == len(c.Remotes) {
+	if len(aimed) == len(c.remotes.All) {
 		next.Until = past.Until
 	} else {
 		maps.Copy(next.Serving, earlier.Serving)
 	}
-	for _, i := range aimed {
-		remote := c.Remotes[i]
-		if next.Serving[remote.ID], err = c.goBack(i, past.Serving[remote.ID], args.To); err != nil {
+	for _, remote := range aimed {
+		if next.Serving[remote.ID], err = c.goBack(remote, past.Serving[remote.ID], args.To); err != nil {
 			return err
 		}
 	}
-	for _, remote := range c.Remotes {
-		if _, isHeld := next.Serving[remote.ID]; !isHeld && len(c.lostEntries(remote, earlier)) == 0 {
+	for _, remote := range c.remotes.All {
+		if _, isHeld := next.Serving[remote.ID]; !isHeld && len(c.remotes.LostEntries(remote, earlier)) == 0 {
 			next.Others = append(next.Others, remote.ID)
 		}
 	}
@@ -62,40 +62,39 @@ func (c *change) rollback(args bridge.Rollback) error {
 }
 
 // aim adds the entries that serve the same commit as a named one, since that will be bad for the whole environment.
-func (c *change) aim(names []string) ([]int, error) {
-	named, err := c.named(names)
-	var aimed []int
-	for i, entry := range c.before.Entries {
-		commit := commitOf(entry.Served(c.env))
-		if slices.ContainsFunc(named, func(j int) bool {
-			return i == j || !commit.IsZero() && commit == commitOf(c.before.Entries[j].Served(c.env))
+func (c *change) aim(names []string) ([]*remotes.Remote, error) {
+	named, err := c.remotes.Named(names)
+	var aimed []*remotes.Remote
+	for _, s := range c.before.Remotes {
+		commit := s.ServedCommit(c.env)
+		if slices.ContainsFunc(named, func(other *remotes.Remote) bool {
+			return other == s.Remote || !commit.IsZero() && commit == c.before.Of(other).ServedCommit(c.env)
 		}) {
-			aimed = append(aimed, i)
+			aimed = append(aimed, s.Remote)
 		}
 	}
 	return aimed, err
 }
 
-// goBack returns what the pin is to hold of the remote at an index, and marks what that leaves.
-func (c *change) goBack(index int, then history.Served, to *int64) (history.Served, error) {
-	remote, entry := c.Remotes[index], c.before.Entries[index]
-	if !c.Book.Knows(remote.ID) {
-		return c.served(index)
+// goBack returns what the pin is to hold of a remote, and marks what that leaves.
+func (c *change) goBack(remote *remotes.Remote, then history.Served, to *int64) (history.Served, error) {
+	if !c.History.Knows(remote.ID) {
+		return c.served(remote)
 	}
-	now := commitOf(entry.Served(c.env))
+	now := c.before.Of(remote).ServedCommit(c.env)
 	if now == then.Tip.Commit {
-		if served, err := c.served(index); err == nil {
+		if served, err := c.served(remote); err == nil {
 			return served, nil
 		}
 	}
-	if err := c.allow(index, then.Tip.Commit); err != nil {
+	if err := c.allow(remote, then.Tip.Commit); err != nil {
 		return then, err
 	}
 	left := []store.ID{now}
 	if to != nil {
 		// It may go forward again, from a commit that nobody has blamed.
-		left = firstServedAfter(c.Book.Of(remote.ID, c.env), *to)
-		if now == commitOf(entry.Newest(c.env)) {
+		left = firstServedAfter(c.History.Of(remote.ID, c.env), *to)
+		if now == c.before.Of(remote).NewestCommit(c.env) {
 			left = append(left, now)
 		}
 	}
@@ -104,7 +103,7 @@ func (c *change) goBack(index int, then history.Served, to *int64) (history.Serv
 			c.next.Mark(c.env, commit)
 		}
 	}
-	return remote.readmit(then, true)
+	return recheck(remote, then, true)
 }
 
 func firstServedAfter(records []history.Record, update int64) (commits []store.ID) {
@@ -119,26 +118,26 @@ func firstServedAfter(records []history.Record, update int64) (commits []store.I
 }
 
 // pastOf returns what some remotes served after an update, or else the last time that this differed from now.
-func (d *Deployer) pastOf(rev *Revision, env string, among []int, update *int64, takesBad bool) (past history.Past, err error) {
-	if d.Config.History.Length == 0 {
+func (d *Deployer) pastOf(rev *revision.Revision, env string, among []*remotes.Remote, update *int64, takesBad bool) (past history.Past, err error) {
+	if d.remotes.Config.History.Length == 0 {
 		return past, errors.New("gitsnap_history is 0, so no history is kept. Name a commit with salt-run gitsnap.pin")
 	}
-	entries := map[string]view.Entry{}
-	for _, i := range among {
-		if id := d.Remotes[i].ID; d.Book.Knows(id) {
-			entries[id] = rev.Entries[i]
+	entries := map[string]*revision.State{}
+	for _, remote := range among {
+		if d.History.Knows(remote.ID) {
+			entries[remote.ID] = rev.Of(remote)
 		}
 	}
-	ids, isWhole := slices.Collect(maps.Keys(entries)), len(among) == len(d.Remotes)
+	ids, isWhole := slices.Collect(maps.Keys(entries)), len(among) == len(d.remotes.All)
 	if update != nil {
-		past, err = d.Book.After(ids, env, *update)
+		past, err = d.History.After(ids, env, *update)
 	} else {
 		isBad := func(id string, commit store.ID) bool { return !takesBad && entries[id].IsBad(env, commit) }
-		differs := func(id string) bool { return past.Serving[id].Tip.Commit != commitOf(entries[id].Served(env)) }
+		differs := func(id string) bool { return past.Serving[id].Tip.Commit != entries[id].ServedCommit(env) }
 		// It goes on from where an earlier rollback has stopped.
 		past.Until = cmp.Or(rev.Pins.All()[env].Until, history.Now)
 		for isNew := false; !isNew && err == nil; isNew = slices.ContainsFunc(ids, differs) {
-			past, err = d.Book.Previous(ids, env, past.Until, isBad)
+			past, err = d.History.Previous(ids, env, past.Until, isBad)
 		}
 	}
 	if err == nil && isWhole && !slices.ContainsFunc(ids, func(id string) bool { return !past.Serving[id].Tip.Commit.IsZero() }) {

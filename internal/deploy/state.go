@@ -1,67 +1,93 @@
 package deploy
 
 import (
-	"log/slog"
+	"context"
 	"os"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 
 	"gitsnap/internal/deploy/history"
 	"gitsnap/internal/deploy/pin"
+	"gitsnap/internal/logs"
 	"gitsnap/internal/store"
+	"gitsnap/internal/wake"
 )
 
-// State is what all configs of one daemon share.
-type State struct {
-	Pins *pin.Board
-	Book *history.Book
-
-	cache store.Dir
-	log   *slog.Logger
-
-	// mu admits one Load or TakeOver at a time.
-	mu       sync.Mutex
-	isLoaded atomic.Bool
-}
-
-// Place says where a State is kept.
-type Place struct {
+// Options configures a State.
+type Options struct {
 	CacheDir, PinsDir string
 	// OfMaster is set for a daemon that lives beside a master.
 	OfMaster bool
 	// OwnsCache is as for store.Open.
 	OwnsCache func() bool
+	Log       *logs.Log
+	// OnChange returns once every process serves the pins as they are now.
+	OnChange func()
+	// Announce fires an event.
+	Announce func(tag string, data map[string]any)
 }
 
-// Open reads nothing. Call Load next.
-func Open(place Place, log *slog.Logger) *State {
-	cache := store.Dir(place.CacheDir)
+// State is what all configs of one daemon share.
+type State struct {
+	Options
+	Pins    *pin.Store
+	History *history.History
+
+	ctx   context.Context
+	cache store.Dir
+	// deployers is a set of those that are not closed.
+	deployers sync.Map
+	// mu admits one Load or takeOver at a time.
+	mu       sync.Mutex
+	isLoaded atomic.Bool
+	// recording keeps the history in order.
+	recording sync.Mutex
+	// unrestored is a set of the mirrors that were fetched while something was pinned.
+	unrestored sync.Map
+	fetched    wake.Signal
+}
+
+// NewState reads nothing. When ctx ends, it records no more and leaves the pins to a successor.
+func NewState(ctx context.Context, options Options) *State {
+	cache := store.Dir(options.CacheDir)
 	_ = os.RemoveAll(cache.Temp())
-	return &State{Pins: pin.NewBoard(place.PinsDir, place.OfMaster), Book: history.Open(cache, place.OwnsCache), cache: cache, log: log}
+	s := &State{Options: options, Pins: pin.NewStore(options.PinsDir, options.OfMaster), History: history.Open(cache, options.OwnsCache), ctx: ctx, cache: cache}
+	context.AfterFunc(ctx, s.Pins.Close)
+	return s
 }
 
-// Load must succeed before anything is served. After a failure, it may be tried again.
+// Load reads the pins. After a failure, it may be tried again.
 func (s *State) Load() error {
+	if s.isLoaded.Load() {
+		return nil
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.isLoaded.Load() {
 		return nil
 	}
 	// A cache of format 1 has this master's pins, if there are any.
-	news, err := s.Pins.Load(store.FormatOf(string(s.cache)) != 1)
+	warning, err := s.Pins.Load(store.FormatOf(s.CacheDir) != 1)
 	if err == nil {
 		err = s.upgradePins()
 	}
 	if err != nil {
 		return err
 	}
-	if news != "" {
-		s.log.Warn(news)
+	if warning != "" {
+		s.Log.Warn(warning)
 	}
-	store.RecordFormat(string(s.cache), s.cache)
+	store.RecordFormat(s.CacheDir, s.cache)
 	s.isLoaded.Store(true)
 	return nil
+}
+
+// Close waits for the history's last write.
+func (s *State) Close() {
+	s.recording.Lock()
+	defer s.recording.Unlock()
+	s.History.Close()
+	s.Pins.Close()
 }
 
 // IsPinned reports whether the store with this key must be kept, which it must while the pins are unknown.
@@ -69,6 +95,19 @@ func (s *State) IsPinned(key string) bool {
 	return !s.isLoaded.Load() || s.Pins.Current().Uses(key)
 }
 
-func (s *State) storeDir(key string) store.Dir {
-	return store.Dir(filepath.Join(string(s.cache), "stores", key))
+// MendPins rewrites their file where the disk differs from what is served.
+func (s *State) MendPins() {
+	mended, _ := s.Pins.Mend() // the collection reports a full disk
+	for _, what := range mended {
+		s.Log.Warn(what + "; rewrote it")
+	}
+}
+
+func (s *State) deployersWhere(keep func(*Deployer) bool) (kept []*Deployer) {
+	for key := range s.deployers.Range {
+		if d := key.(*Deployer); keep(d) {
+			kept = append(kept, d)
+		}
+	}
+	return kept
 }

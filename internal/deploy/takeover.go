@@ -8,6 +8,7 @@ import (
 
 	"gitsnap/internal/config"
 	"gitsnap/internal/deploy/pin"
+	"gitsnap/internal/remotes"
 	"gitsnap/internal/store"
 )
 
@@ -18,27 +19,30 @@ type terms struct {
 	Policy config.Policy `json:"policy"`
 }
 
-func (r Remote) terms() terms { return terms{r.Mirror.Key, r.Source.Family(), r.Policy} }
+func termsOf(r *remotes.Remote) terms { return terms{r.Mirror.Key, r.Source.Family(), r.Policy} }
 
-// TakeOver is for the config that minions are served. An entry whose options have
+// takeOver is for the config that minions are served. An entry whose options have
 // changed keeps its last good commits, its pins and its history, and needs no remote for that.
-func (d *Deployer) TakeOver() error {
+func (d *Deployer) takeOver() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	path, known := filepath.Join(string(d.cache), "terms.json"), map[string]terms{}
+	if d.hasTakenOver.Load() {
+		return nil
+	}
+	path, known := filepath.Join(d.CacheDir, "terms.json"), map[string]terms{}
 	_ = store.ReadJSON(path, &known) // without it, each entry starts from its own store
 	last, next := maps.Clone(known), maps.Clone(known)
-	for _, remote := range d.Remotes {
+	for _, remote := range d.remotes.All {
 		if _, isKnown := last[remote.ID]; !isKnown {
 			last[remote.ID] = d.termsInHistory(remote)
 		}
-		next[remote.ID] = remote.terms()
+		next[remote.ID] = termsOf(remote)
 	}
 	if err := d.upgradeLocks(last); err != nil {
 		return err
 	}
-	for _, remote := range d.Remotes {
-		old, now := last[remote.ID], remote.terms()
+	for _, remote := range d.remotes.All {
+		old, now := last[remote.ID], termsOf(remote)
 		if old.Store == now.Store && old.Policy == now.Policy || old.Store != now.Store && old.Family != now.Family {
 			continue
 		}
@@ -49,10 +53,11 @@ func (d *Deployer) TakeOver() error {
 	if !maps.Equal(known, next) {
 		_ = d.cache.WriteJSON(path, store.Durable, next) // the fetches report a cache that cannot be written
 	}
+	d.hasTakenOver.Store(true)
 	return nil
 }
 
-func (d *Deployer) inherit(remote Remote, old terms) error {
+func (d *Deployer) inherit(remote *remotes.Remote, old terms) error {
 	from, err := remote.Mirror.TakeOver(remote.Remote, old.Store, old.Policy)
 	to := remote.Mirror.Lineage()
 	if from == "" || from == to {
@@ -66,5 +71,5 @@ func (d *Deployer) inherit(remote Remote, old terms) error {
 			}
 		}
 	})
-	return errors.Join(err, pinsErr, d.Book.Move(remote.ID, from, to))
+	return errors.Join(err, pinsErr, d.History.Move(remote.ID, from, to))
 }

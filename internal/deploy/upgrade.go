@@ -3,15 +3,16 @@ package deploy
 import (
 	"fmt"
 	"maps"
+	"path/filepath"
 	"strings"
 
-	"gitsnap/bridge"
 	"gitsnap/internal/deploy/pin"
+	"gitsnap/internal/remotes"
 	"gitsnap/internal/store"
 )
 
 // This file reads format 1, which kept pins at the top of the cache and each lock in its store.
-// Either is removed only once the board has it.
+// Either is removed only once the pins' store has it.
 
 func (s *State) upgradePins() error {
 	file := store.NewRecord[pin.Set](s.cache, "pins.json")
@@ -26,7 +27,7 @@ func (s *State) upgradePins() error {
 			held.IsRollback, held.Lends = held.Until != 0, held.Until != 0
 			set.Envs[env] = held
 			for entry, served := range held.Serving {
-				for _, record := range s.Book.Of(entry, env) {
+				for _, record := range s.History.Of(entry, env) {
 					if held.IsRollback && record.Update >= held.Until && record.Tip.Commit != served.Tip.Commit {
 						set.Mark(env, record.Tip.Commit)
 					}
@@ -43,14 +44,11 @@ func (s *State) upgradePins() error {
 // upgradeLocks takes the store that each entry last served from. A lock in any other has held nothing since the entry left it.
 func (d *Deployer) upgradeLocks(last map[string]terms) error {
 	locks, dirs := map[string]pin.Pin{}, map[store.Dir]bool{}
-	for _, remote := range d.Remotes {
-		if remote.Kind != bridge.KindFileserver {
-			continue
-		}
+	for _, remote := range d.remotes.Files {
 		from := last[remote.ID]
 		frozen, err := d.storeDir(from.Store).Frozen()
 		if err != nil {
-			return remote.wrap(err)
+			return remote.Wrap(err)
 		} else if frozen == nil {
 			continue
 		}
@@ -70,12 +68,16 @@ func (d *Deployer) upgradeLocks(last map[string]terms) error {
 }
 
 // termsInHistory stands in for the terms, which format 1 did not keep. Its lineages are keys.
-func (d *Deployer) termsInHistory(remote Remote) terms {
-	found, newest := remote.terms(), int64(-1)
-	for _, records := range d.Book.Records(remote.ID) {
+func (d *Deployer) termsInHistory(remote *remotes.Remote) terms {
+	found, newest := termsOf(remote), int64(-1)
+	for _, records := range d.History.Records(remote.ID) {
 		if last := records[len(records)-1]; last.Store != "" && !strings.Contains(last.Store, ".") && last.Update > newest {
 			found, newest = terms{Store: last.Store, Policy: last.Policy}, last.Update
 		}
 	}
 	return found
+}
+
+func (s *State) storeDir(key string) store.Dir {
+	return store.Dir(filepath.Join(s.CacheDir, "stores", key))
 }

@@ -1,42 +1,28 @@
-// Package doctor looks for what makes a master serve something other than its
-// operator expects, and says how to fix each finding. It changes nothing.
+// Package doctor finds what makes a master serve something other than its operator
+// expects, each with its fix. It changes nothing.
 package doctor
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
 	"gitsnap/bridge"
 	"gitsnap/internal/config"
+	"gitsnap/internal/revision"
 	"gitsnap/internal/view"
 )
 
 // Patient is one config and all that is served under it.
 type Patient struct {
 	bridge.Doctor
-	Config     *config.Config
-	Remotes    []Remote
-	Fileserver *view.Fileserver
-	// Pillar has the remotes of each block.
-	Pillar                [][]view.PillarRemote
-	FindPointers          PointerFinder
+	*revision.Revision
+	Config                *config.Config
 	OwnCacheDir           string
 	MasterRuns, RelayRuns bool
 	Listeners             map[string]bridge.Listener
-	Pins                  map[string]bridge.Pinned
 	// CannotPin is why a rollback would fail.
 	CannotPin error
-}
-
-// Remote is an entry of either half of the config.
-type Remote struct {
-	*config.Remote
-	Summary view.Summary
-	// Probe is why the remote cannot be reached now, and LastFetch why the last fetch failed.
-	Probe, LastFetch error
-	Locked           bool
 }
 
 type exam struct {
@@ -65,6 +51,10 @@ func Examine(patient Patient) []bridge.Finding {
 		e.checkModules, e.checkMasterModules, e.checkTops, e.checkPillar, e.checkExposure, e.checkPointers,
 	} {
 		check()
+	}
+	for i, finding := range e.findings {
+		e.findings[i].Problem, e.findings[i].Fix = bridge.Printable(finding.Problem), bridge.Printable(finding.Fix)
+		bridge.AllPrintable(finding.Items)
 	}
 	return e.findings
 }
@@ -108,36 +98,6 @@ func (e *exam) checkConfig() {
 	}
 	for _, warning := range e.Config.Warnings {
 		e.addMessage(bridge.LevelWarning, "config", warning, fix)
-	}
-}
-
-func (e *exam) checkRemotes() {
-	for _, remote := range e.Remotes {
-		if err := cmp.Or(remote.Probe, remote.LastFetch); err != nil {
-			message := err.Error()
-			if remote.Probe == nil {
-				message = strings.Replace(message, ": ", ": it can be reached, but its last fetch failed: ", 1)
-			}
-			e.addMessage(bridge.LevelFault, "remote", message, "Check the URL, the server and the network, then run salt-run gitsnap.update.")
-		}
-		for _, problem := range remote.Summary.Problems {
-			e.addMessage(bridge.LevelFault, "refs", problem, "Correct the repository or the config.")
-		}
-		if advice := remote.Summary.Advice; advice != "" {
-			e.addMessage(bridge.LevelWarning, "refs", advice, "")
-		}
-		source := remote.Source
-		if remote.Locked {
-			e.add(bridge.LevelWarning, "remote", fmt.Sprintf("remote %s: fileserver.lock holds it, so no push is served", source.URL),
-				"Run salt-run fileserver.clear_lock when the freeze is over.")
-		}
-		if source.SkipTLSVerify {
-			e.add(bridge.LevelWarning, "credentials", fmt.Sprintf("remote %s: ssl_verify is off, so anyone on the way can pose as it", source.URL),
-				"Add its CA to the trust store or give it as ca_file, and remove ssl_verify.")
-		}
-		if strings.HasPrefix(source.URL, "http://") && source.Secrets.Password+source.Secrets.PasswordFile+source.Secrets.Token != "" {
-			e.add(bridge.LevelWarning, "credentials", fmt.Sprintf("remote %s: its password crosses plain http", source.URL), "Use an https URL.")
-		}
 	}
 }
 

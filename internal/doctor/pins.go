@@ -6,20 +6,20 @@ import (
 	"slices"
 
 	"gitsnap/bridge"
+	"gitsnap/internal/deploy"
 )
 
 func (e *exam) checkPins() {
 	if e.CannotPin != nil {
 		e.addMessage(bridge.LevelFault, "pins", e.CannotPin.Error(), "")
 	}
-	for _, env := range slices.Sorted(maps.Keys(e.Pins)) {
-		pinned := e.Pins[env]
+	pins := deploy.Pinned(e.Revision)
+	for _, env := range slices.Sorted(maps.Keys(pins)) {
+		pinned := pins[env]
 		var behind []string
-		for _, half := range []map[string]bridge.PinnedCommit{pinned.Fileserver, pinned.Pillar} {
-			for _, label := range slices.Sorted(maps.Keys(half)) {
-				if commit := half[label]; commit.Commit != commit.Newest {
-					behind = append(behind, fmt.Sprintf("%s: %d commit(s) behind", label, commit.Behind))
-				}
+		for remote, commit := range pinned.Entries() {
+			if commit.Commit != commit.Newest {
+				behind = append(behind, fmt.Sprintf("%s: %d commit(s) behind", remote.Label, commit.Behind))
 			}
 		}
 		e.add(bridge.LevelWarning, "pins", fmt.Sprintf("environment %q has been pinned since %s, by a %s, so no push to the remotes that it holds is served", env, pinned.Since, pinned.By),

@@ -5,15 +5,13 @@ import (
 
 	"gitsnap/bridge"
 	"gitsnap/internal/config"
+	"gitsnap/internal/remotes"
 	"gitsnap/internal/store"
 	"gitsnap/internal/view"
 )
 
 // maxPointersShown is for each entry.
 const maxPointersShown = 10
-
-// PointerFinder returns the blobs under some of a remote's trees that are LFS pointers, and the trees that have one.
-type PointerFinder func(remote *config.Remote, trees []store.ID) (map[store.ID]bool, error)
 
 // checkPointers finds files of which minions get the pointer, and not the content. It also meets the LFS files that cannot be had.
 func (e *exam) checkPointers() {
@@ -31,7 +29,7 @@ func (e *exam) checkPointers() {
 		}
 	}
 	for _, remote := range e.Remotes {
-		paths, err := e.servedPointers(remote.Remote, layers[remote.Remote])
+		paths, err := servedPointers(remote.Remote, layers[remote.Remote.Remote])
 		if e.unreadable(err) || len(paths) == 0 {
 			continue
 		}
@@ -47,7 +45,7 @@ func (e *exam) checkPointers() {
 }
 
 // servedPointers names each path once, and stops when it has more than can be shown.
-func (e *exam) servedPointers(remote *config.Remote, layers []view.Layer) (paths []string, err error) {
+func servedPointers(remote *remotes.Remote, layers []view.Layer) (paths []string, err error) {
 	if len(layers) == 0 {
 		return nil, nil
 	}
@@ -55,9 +53,9 @@ func (e *exam) servedPointers(remote *config.Remote, layers []view.Layer) (paths
 	for _, layer := range layers {
 		trees = append(trees, layer.Tree())
 	}
-	pointers, err := e.FindPointers(remote, trees)
+	pointers, err := remote.Mirror.FindPointers(trees)
 	if err != nil {
-		return nil, fmt.Errorf("remote %s: %w", remote.Source.URL, err)
+		return nil, remote.Wrap(err)
 	}
 	walked, named := map[string]bool{}, map[string]bool{}
 	for _, layer := range layers {

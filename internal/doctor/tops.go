@@ -63,9 +63,9 @@ func (e *exam) isNamed(env string) bool {
 }
 
 func (e *exam) checkMisplacedTop() {
-	for _, verdict := range e.Fileserver.Explain(cmp.Or(e.StateTopSaltenv, config.BaseEnv), e.topFile()) {
-		if verdict.Misplaced {
-			e.add(bridge.LevelWarning, "top", fmt.Sprintf("remote %s has a top file that Salt cannot find: %s", verdict.Remote.Label, verdict.Reason),
+	for _, explanation := range e.Fileserver.Explain(cmp.Or(e.StateTopSaltenv, config.BaseEnv), e.topFile()) {
+		if explanation.Misplaced {
+			e.add(bridge.LevelWarning, "top", fmt.Sprintf("remote %s has a top file that Salt cannot find: %s", explanation.Remote.Label, explanation.Reason),
 				"Move it to where salt://"+e.topFile()+" leads, or change root, mountpoint or state_top.")
 		}
 	}

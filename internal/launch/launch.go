@@ -23,9 +23,9 @@ import (
 const (
 	// A healthy daemon answers a hello without waiting for anything.
 	helloTimeout = 5 * time.Second
-	exitPatience = 3 * time.Second
+	exitTimeout  = 3 * time.Second
 	startTimeout = 10 * time.Second
-	lockPatience = 20 * time.Second
+	lockTimeout  = 20 * time.Second
 )
 
 // ErrKilled is for a daemon that a signal ended as it started. Another try may well succeed.
@@ -71,7 +71,8 @@ func Ensure(options Options) (Result, error) {
 		result.MasterPID = options.MasterPID
 	}
 	if result.MasterPID == 0 {
-		if result.Socket = awaitMaster(options); result.Socket != "" {
+		result.Socket = awaitMaster(options)
+		if result.Socket != "" {
 			return result, nil
 		}
 	}
@@ -92,7 +93,7 @@ func Ensure(options Options) (Result, error) {
 			result.Socket = socket
 			return result, nil
 		}
-		if lock, err = store.Lock(lockPath, lockPatience); err != nil {
+		if lock, err = store.Lock(lockPath, lockTimeout); err != nil {
 			return result, err
 		}
 	}
@@ -131,7 +132,7 @@ func Ensure(options Options) (Result, error) {
 func evict(options Options) (bool, error) {
 	path := store.DaemonLock(options.cacheDir())
 	isFree := func() bool {
-		lock, err := store.Lock(path, exitPatience)
+		lock, err := store.Lock(path, exitTimeout)
 		if err == nil {
 			_ = lock.Close()
 		}
@@ -198,7 +199,8 @@ func end(pid int, signal syscall.Signal) {
 // spawn starts a daemon in a session of its own. This process then exits, so
 // the daemon is no child of Salt's and holds none of its descriptors.
 func spawn(options Options, self bridge.Identity) (socket string, err error) {
-	if socket = options.sockets()[0]; makePrivateDir(filepath.Dir(socket)) != nil {
+	socket = options.sockets()[0]
+	if makePrivateDir(filepath.Dir(socket)) != nil {
 		socket = options.sockets()[1]
 	}
 	stderr, err := os.OpenFile(options.stderrPath(), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)

@@ -10,13 +10,13 @@ import (
 	"gitsnap/internal/process"
 )
 
-// revivalPatience is how long a master may take to start its daemon again.
-const revivalPatience = 10 * time.Second
+// revivalTimeout is how long a master may take to start its daemon again.
+const revivalTimeout = 10 * time.Second
 
 // awaitMaster is for a process that is not the master's. It returns the socket of a running master's daemon if that is not where the
 // options say, since the file has been edited. If the daemon has died, it waits: one of its own would know only the file.
 func awaitMaster(options Options) string {
-	for deadline := time.Now().Add(revivalPatience); ; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(revivalTimeout); ; time.Sleep(50 * time.Millisecond) {
 		found := MastersOf(options.ConfFile)
 		if !slices.ContainsFunc(found, func(f Found) bool { return slices.Contains(options.sockets(), f.Socket) }) {
 			if i := slices.IndexFunc(found, func(f Found) bool { return isOfMaster(f.Socket) }); i >= 0 {

@@ -1,5 +1,5 @@
-// Package listener keeps one HTTP port open, with the newest certificate on disk, and bounds what
-// strangers can hold of it. It knows nothing of what is served there.
+// Package listener keeps HTTP ports safely open: with the newest certificate on disk, and a bound on
+// what strangers can hold. It knows nothing of what is served there.
 package listener
 
 import (
@@ -16,8 +16,12 @@ import (
 	"gitsnap/internal/config"
 )
 
-// Port is one listener. Its methods are for one goroutine.
+// Port is one listener.
 type Port struct {
+	// Prepare keeps the port closed while it fails, and Opened follows each opening.
+	Prepare func() error
+	Opened  func()
+
 	config      config.Listener
 	handler     http.Handler
 	certificate certificate
@@ -28,11 +32,10 @@ type Port struct {
 
 // New returns a Port that is closed.
 func New(options config.Listener, handler http.Handler) *Port {
-	return &Port{config: options, handler: handler}
+	return &Port{Prepare: func() error { return nil }, Opened: func() {}, config: options, handler: handler}
 }
 
-// IsOpen reports whether connections are being accepted.
-func (p *Port) IsOpen() bool {
+func (p *Port) isOpen() bool {
 	select {
 	case <-p.stopped:
 		return false
@@ -41,28 +44,34 @@ func (p *Port) IsOpen() bool {
 	}
 }
 
-// Tend opens the port if need be, and reads the certificate again. It returns what is wrong.
+// tend opens the port if need be, and reads the certificate again. It returns what is wrong.
 // A port that is open stays so with its last good certificate.
-func (p *Port) Tend() error {
+func (p *Port) tend() error {
 	if p.config.Err != nil {
 		return p.config.Err
 	}
+	if err := p.Prepare(); err != nil {
+		p.close()
+		return err
+	}
 	var fault error
 	if p.config.CertFile != "" {
-		if fault = p.certificate.load(p.config); p.certificate.current.Load() == nil {
+		fault = p.certificate.load(p.config)
+		if p.certificate.current.Load() == nil {
 			return fault
 		}
 	}
-	if !p.IsOpen() {
+	if !p.isOpen() {
 		if err := p.open(); err != nil {
 			return err
 		}
+		p.Opened()
 	}
 	return fault
 }
 
 func (p *Port) open() error {
-	p.Close()
+	p.close()
 	socket, err := net.Listen("tcp", p.config.Address)
 	if err != nil {
 		return p.explain(err)
@@ -72,7 +81,7 @@ func (p *Port) open() error {
 		socket = tls.NewListener(socket, &tls.Config{GetCertificate: p.certificate.get, MinVersion: tls.VersionTLS12})
 	}
 	server := &http.Server{
-		Handler: p.handler, ConnState: (&crowd{}).track, MaxHeaderBytes: 32 << 10,
+		Handler: p.handler, ConnState: (&connectionLimit{}).track, MaxHeaderBytes: 32 << 10,
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute,
 		// Any port scan would write to the log.
 		ErrorLog: log.New(io.Discard, "", 0),
@@ -81,7 +90,7 @@ func (p *Port) open() error {
 	p.server, p.stopped = server, stopped
 	go func() {
 		defer close(stopped)
-		_ = server.Serve(socket) // the next Tend opens it again
+		_ = server.Serve(socket) // the next tend opens it again
 	}()
 	return nil
 }
@@ -103,8 +112,8 @@ func (p *Port) explain(err error) error {
 	return fmt.Errorf("cannot listen on %s: %w. %s", p.config.Address, err, fix)
 }
 
-// Close frees the port and drops its connections.
-func (p *Port) Close() {
+// close frees the port and drops its connections.
+func (p *Port) close() {
 	if p.server != nil {
 		_ = p.server.Close()
 		<-p.stopped

@@ -11,6 +11,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"gitsnap/bridge"
+	"gitsnap/internal/mirror"
+	"gitsnap/internal/remotes"
+	"gitsnap/internal/webhook"
 )
 
 func labels(remote bridge.Entry, more ...string) []string {
@@ -23,24 +26,13 @@ type Options struct {
 	// Status waits for no fetch.
 	Status    func() bridge.Report[bridge.Status]
 	CacheSize func() int64
-	Remotes   map[bridge.Entry]RemoteOptions
-	// HookResults lists what CountHook may be given, so that each series starts at zero.
-	HookResults []string
-}
-
-// RemoteOptions is what a status lacks of a remote.
-type RemoteOptions struct {
-	// Interval is zero if it is not polled.
-	Interval time.Duration
-	// Named holds the environments or refs whose commits matter most.
-	Named []string
-	// Refused counts the refs whose newest commits failed a check.
-	Refused func() int
+	Remotes   *remotes.Set
 }
 
 // Metrics is an http.Handler for /metrics and /healthz.
 type Metrics struct {
 	http.Handler
+	remotes        *remotes.Set
 	fetches, hooks *prometheus.CounterVec
 	fetchSeconds   *prometheus.HistogramVec
 	requestSeconds map[string]prometheus.Observer
@@ -52,6 +44,7 @@ var timedOps = []string{bridge.OpEnvs, bridge.OpFind, bridge.OpRead, bridge.OpLo
 // New returns Metrics with a registry of their own.
 func New(options Options) *Metrics {
 	m := &Metrics{
+		remotes: options.Remotes,
 		fetches: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "gitsnap_fetches_total", Help: "Fetches that have ended, whether or not they brought a commit.",
 		}, []string{"kind", "remote", "result"}),
@@ -72,13 +65,16 @@ func New(options Options) *Metrics {
 		m.requestSeconds[op] = requests.WithLabelValues(op)
 	}
 	// A series that appears with its first count hides that count from increase().
-	for remote := range options.Remotes {
+	for _, r := range options.Remotes.All {
+		remote := r.Key()
 		m.fetches.WithLabelValues(labels(remote, success)...)
 		m.fetches.WithLabelValues(labels(remote, failure)...)
 		m.fetchSeconds.WithLabelValues(labels(remote)...)
 	}
-	for _, result := range options.HookResults {
-		m.hooks.WithLabelValues(result)
+	if options.Remotes.Config.Webhook.IsWanted() {
+		for _, result := range webhook.Results {
+			m.hooks.WithLabelValues(string(result))
+		}
 	}
 
 	registry := prometheus.NewRegistry()
@@ -97,14 +93,18 @@ func New(options Options) *Metrics {
 
 const success, failure = "success", "failure"
 
-// ObserveFetch records one fetch.
-func (m *Metrics) ObserveFetch(remote bridge.Entry, took time.Duration, err error) {
+// ObserveFetch records one fetch. Remotes of any other config, such as a minion's own, get no series.
+func (m *Metrics) ObserveFetch(fetched *mirror.Mirror, took time.Duration, err error) {
 	result := success
 	if err != nil {
 		result = failure
 	}
-	m.fetches.WithLabelValues(labels(remote, result)...).Inc()
-	m.fetchSeconds.WithLabelValues(labels(remote)...).Observe(took.Seconds())
+	for _, r := range m.remotes.All {
+		if m.remotes.IsOpen() && r.Mirror == fetched {
+			m.fetches.WithLabelValues(labels(r.Key(), result)...).Inc()
+			m.fetchSeconds.WithLabelValues(labels(r.Key())...).Observe(took.Seconds())
+		}
+	}
 }
 
 // ObserveRequest records a request that has just been answered, if it is one of a minion's.
@@ -115,4 +115,4 @@ func (m *Metrics) ObserveRequest(op string, began time.Time) {
 }
 
 // CountHook records a request to the webhook listener.
-func (m *Metrics) CountHook(result string) { m.hooks.WithLabelValues(result).Inc() }
+func (m *Metrics) CountHook(result webhook.Result) { m.hooks.WithLabelValues(string(result)).Inc() }

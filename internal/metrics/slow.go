@@ -6,8 +6,8 @@ import (
 )
 
 const (
-	slowMaxAge   = time.Minute
-	slowPatience = time.Second
+	slowMaxAge  = time.Minute
+	slowTimeout = time.Second
 )
 
 // slowValue is a figure that is too costly to take at each scrape, and may take longer than one.
@@ -26,7 +26,7 @@ func (s *slowValue) get() (value int64, isKnown bool) {
 	if done := s.refresh(); done != nil {
 		select {
 		case <-done:
-		case <-time.After(slowPatience):
+		case <-time.After(slowTimeout):
 		}
 	}
 	s.mu.Lock()

@@ -9,6 +9,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"gitsnap/bridge"
+	"gitsnap/internal/config"
+	"gitsnap/internal/remotes"
 )
 
 // maxCommits bounds the series of one remote, which may have thousands of tags.
@@ -35,8 +37,11 @@ func (s *state) Collect(out chan<- prometheus.Metric) {
 	for name, listener := range report.Listeners {
 		g.set("listener_failing", "Whether a listener's port, secret or certificate is at fault.", oneIf(listener.State != bridge.StateOK), "listener", name)
 	}
-	for remote, status := range report.Entries() {
-		g.remote(remote, status, s.Remotes[remote])
+	statuses := maps.Collect(report.Entries())
+	for _, remote := range s.Remotes.All {
+		if status, isOpen := statuses[remote.Key()]; isOpen {
+			g.remote(remote, status)
+		}
 	}
 	for env, pin := range report.Pins {
 		g.pin(env, pin)
@@ -56,7 +61,7 @@ func (g gauges) pin(env string, pin bridge.Pinned) {
 	}
 }
 
-func (g gauges) remote(remote bridge.Entry, status bridge.Status, options RemoteOptions) {
+func (g gauges) remote(remote *remotes.Remote, status bridge.Status) {
 	set := func(name, help string, value float64, labels ...string) {
 		g.set(name, help, value, append(labels, "kind", remote.Kind, "remote", remote.Label)...)
 	}
@@ -64,18 +69,36 @@ func (g gauges) remote(remote bridge.Entry, status bridge.Status, options Remote
 	set("remote_unavailable", "Whether the remote makes minions' requests fail.", oneIf(len(status.Refuses) > 0))
 	set("remote_locked", "Whether fileserver.lock holds the remote.", oneIf(status.LockedSince != ""))
 	set("remote_served_refs", "Environments, or for pillar refs, that the remote serves.", float64(len(status.Commits)))
-	set("remote_refused_refs", "Branches and tags whose newest commits failed a check, and are not served.", float64(options.Refused()))
+	set("remote_refused_refs", "Branches and tags whose newest commits failed a check, and are not served.", float64(countRefused(remote)))
 	if status.LastSuccess != nil {
 		if last, err := time.Parse(time.RFC3339, *status.LastSuccess); err == nil {
 			set("remote_last_success_timestamp_seconds", "When the remote was last fetched.", float64(last.Unix()))
 		}
 	}
-	if options.Interval > 0 {
-		set("remote_poll_interval_seconds", "How often the remote is polled.", options.Interval.Seconds())
+	if remote.Poll {
+		set("remote_poll_interval_seconds", "How often the remote is polled.", remote.Interval.Seconds())
 	}
-	for _, name := range foremost(status.Commits, options.Named) {
+	named := remote.NamedRefs
+	if remote.File != nil {
+		named = slices.Concat([]string{config.BaseEnv}, named)
+	}
+	for _, name := range foremost(status.Commits, named) {
 		set("served_commit_info", "The commit of an environment, or for pillar of a ref.", 1, "name", name, "commit", status.Commits[name])
 	}
+}
+
+// countRefused leaves out a ref that is gone, and one that the entry would never serve.
+func countRefused(remote *remotes.Remote) (count int) {
+	manifest := remote.Mirror.Manifest()
+	if manifest == nil {
+		return 0
+	}
+	for name, ref := range remote.Refs(manifest) {
+		if ref.Problem != "" && !manifest.Refs[name].Commit.IsZero() && remote.MayServe(name) {
+			count++
+		}
+	}
+	return count
 }
 
 // foremost returns the keys of at most maxCommits commits: those that the config names, and then by the alphabet.
@@ -84,7 +107,8 @@ func foremost(commits map[string]string, named []string) []string {
 	for _, name := range slices.Concat(named, slices.Sorted(maps.Keys(commits))) {
 		// Two names that are not UTF-8 could become one label, which fails the whole scrape.
 		if _, isServed := commits[name]; isServed && name == validLabel(name) && !slices.Contains(chosen, name) {
-			if chosen = append(chosen, name); len(chosen) == maxCommits {
+			chosen = append(chosen, name)
+			if len(chosen) == maxCommits {
 				break
 			}
 		}

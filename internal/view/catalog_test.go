@@ -135,8 +135,8 @@ func TestAFileserverThatBuildsOnAnEarlierOneAnswersAsAFreshOne(t *testing.T) {
 		built, fresh := view.NewFileserver(remotes, earlier), view.NewFileserver(remotes, nil)
 
 		require.Equal(t, fresh.Envs(), built.Envs())
-		for i := range remotes {
-			require.Equal(t, fresh.Summary(i), built.Summary(i), "push %d, remote %d", version, i)
+		for i, remote := range remotes {
+			require.Equal(t, fresh.Entry(remote).Summary(), built.Entry(remote).Summary(), "push %d, remote %d", version, i)
 		}
 		earlier = built
 	}

@@ -25,6 +25,8 @@ type rules interface {
 	layer(env string, found *target) Layer
 	// Refusal says why the entry fails the requests for an environment, or is nil.
 	Refusal(env string) error
+	// Summary covers all environments.
+	Summary() Summary
 }
 
 // Served returns nil if the entry gives the environment nothing.
@@ -56,12 +58,12 @@ type fileRules struct {
 	fileserver *Fileserver
 }
 
-// Entry returns the remote at an index.
-func (f *Fileserver) Entry(index int) Entry { return f.entry(f.remotes[index]) }
-
-func (f *Fileserver) entry(remote FileRemote) Entry {
+// Entry takes one of the remotes that the Fileserver was made of.
+func (f *Fileserver) Entry(remote FileRemote) Entry {
 	return Entry{fileRules{remote, f}, &remote.Remote, remote.Repo}
 }
+
+func (r fileRules) Summary() Summary { return r.fileserver.summary(r.FileRemote) }
 
 func (r fileRules) Applies(env string) bool { return r.Filter.Allows(env) }
 
@@ -94,6 +96,8 @@ type pillarRules struct{ entry PillarRemote }
 
 // Entry returns the remote as one of any half.
 func (r PillarRemote) Entry() Entry { return Entry{pillarRules{r}, &r.Remote, r.Repo} }
+
+func (r pillarRules) Summary() Summary { return r.entry.Summary() }
 
 func (r pillarRules) Applies(env string) bool {
 	return PillarRequest{SaltEnv: env}.pinnedAs(r.entry.PillarRemote) == env

@@ -25,12 +25,12 @@ const cachedLayers, longestCachedName = 4096, 256
 type Fileserver struct {
 	remotes  []FileRemote
 	envs     []string
-	parts    []*part
+	known    []*workedOut
 	catalogs *bounded.Cache[string, *Catalog]
 }
 
-// part is what has been worked out for one remote.
-type part struct {
+// workedOut is what is known of one remote.
+type workedOut struct {
 	// envs are those that it adds to the list.
 	envs    []string
 	summary atomic.Pointer[Summary]
@@ -43,21 +43,21 @@ func NewFileserver(remotes []FileRemote, earlier *Fileserver) *Fileserver {
 	hasSameEnvs := earlier != nil
 	for i, remote := range remotes {
 		if earlier != nil && earlier.remotes[i].Repo == remote.Repo {
-			f.parts = append(f.parts, earlier.parts[i])
+			f.known = append(f.known, earlier.known[i])
 			continue
 		}
 		envs := slices.DeleteFunc(remote.listedEnvs(), func(env string) bool { return !remote.Filter.Allows(env) })
 		slices.Sort(envs)
-		f.parts = append(f.parts, &part{envs: envs})
-		hasSameEnvs = hasSameEnvs && slices.Equal(envs, earlier.parts[i].envs)
+		f.known = append(f.known, &workedOut{envs: envs})
+		hasSameEnvs = hasSameEnvs && slices.Equal(envs, earlier.known[i].envs)
 	}
 	if hasSameEnvs {
 		f.envs = earlier.envs
 		return f
 	}
-	for i, known := range f.parts {
-		f.envs = append(f.envs, known.envs...)
-		f.parts[i] = &part{envs: known.envs} // a summary covers the other remotes' environments too
+	for i, done := range f.known {
+		f.envs = append(f.envs, done.envs...)
+		f.known[i] = &workedOut{envs: done.envs} // a summary covers the other remotes' environments too
 	}
 	slices.Sort(f.envs)
 	f.envs = slices.Clone(slices.Compact(f.envs))
@@ -135,7 +135,7 @@ func (r FileRemote) refsFor(env string) []string {
 
 // resolve returns nil if the remote gives env nothing.
 func (f *Fileserver) resolve(remote FileRemote, env string) (*target, error) {
-	return f.entry(remote).resolve(env)
+	return f.Entry(remote).resolve(env)
 }
 
 // follow is resolve by the refs alone.
@@ -193,14 +193,14 @@ func (r FileRemote) layer(env string, found *target) Layer {
 	return Layer{&r.Remote, r.Repo, found, settings.Root, settings.Mountpoint, r.SyncModules, r.Ignore}
 }
 
-// Summary tells what the remote at an index serves, by environment. The caller must not change it.
-func (f *Fileserver) Summary(index int) Summary {
-	if known := f.parts[index].summary.Load(); known != nil {
+func (f *Fileserver) summary(remote FileRemote) Summary {
+	cached := &f.known[slices.Index(f.remotes, remote)].summary
+	if known := cached.Load(); known != nil {
 		return *known
 	}
-	summary := f.summarise(f.remotes[index])
+	summary := f.summarise(remote)
 	if len(summary.Problems)+len(summary.Pending) == 0 { // a failure to read the cache passes, and so does a check
-		f.parts[index].summary.Store(&summary)
+		cached.Store(&summary)
 	}
 	return summary
 }

@@ -10,8 +10,8 @@ import (
 	"gitsnap/internal/snapshot"
 )
 
-// Verdict is one remote's part in one path of one environment.
-type Verdict struct {
+// Explanation is one remote's part in one path of one environment.
+type Explanation struct {
 	Remote *config.Remote
 	// Layer is set if the remote has a part in the environment, and Hit if it has the file.
 	Layer *Layer
@@ -24,31 +24,35 @@ type Verdict struct {
 	Refuses bool
 }
 
-// Explain returns a verdict for each remote, in order of precedence.
-func (f *Fileserver) Explain(env, path string) []Verdict {
-	verdicts := make([]Verdict, len(f.remotes))
-	for i, remote := range f.remotes {
-		verdict := Verdict{Remote: &remote.Remote}
-		found, err := f.resolve(remote, env)
-		if found != nil {
-			verdict.Layer = new(remote.layer(env, found))
-			if verdict.Hit, err = (Env{*verdict.Layer}).Find(path); err == nil && verdict.Hit == nil {
-				verdict.Reason, verdict.Misplaced = verdict.Layer.whyNoFile(path)
-			}
-		} else if err == nil {
-			verdict.Reason = f.whyNoLayer(remote, env)
-		}
-		if err != nil {
-			verdict.Reason, verdict.Refuses = err.Error(), true
-		}
-		verdicts[i] = verdict
+// Explain returns one for each remote, in order of precedence.
+func (f *Fileserver) Explain(env, path string) (all []Explanation) {
+	for _, remote := range f.remotes {
+		all = append(all, f.ExplainRemote(remote, env, path))
 	}
-	return verdicts
+	return all
+}
+
+// ExplainRemote takes one of the remotes that the Fileserver was made of.
+func (f *Fileserver) ExplainRemote(remote FileRemote, env, path string) Explanation {
+	e := Explanation{Remote: &remote.Remote}
+	found, err := f.resolve(remote, env)
+	if found != nil {
+		e.Layer = new(remote.layer(env, found))
+		if e.Hit, err = (Env{*e.Layer}).Find(path); err == nil && e.Hit == nil {
+			e.Reason, e.Misplaced = e.Layer.whyNoFile(path)
+		}
+	} else if err == nil {
+		e.Reason = f.whyNoLayer(remote, env)
+	}
+	if err != nil {
+		e.Reason, e.Refuses = err.Error(), true
+	}
+	return e
 }
 
 func (f *Fileserver) whyNoLayer(remote FileRemote, env string) string {
 	refs := remote.refsFor(env)
-	switch pinned := f.entry(remote).PinnedAs(env); {
+	switch pinned := f.Entry(remote).PinnedAs(env); {
 	case pinned != "":
 		return pinnedToNothing(pinned)
 	case !remote.Filter.Allows(env):

@@ -58,7 +58,8 @@ func cleanPath(path string) string {
 func (e Env) Find(path string) (*Hit, error) { return e.find(path, Layer.blobOf) }
 
 func (e Env) find(path string, blobOf blobFunc) (*Hit, error) {
-	if path = cleanPath(path); path == "" {
+	path = cleanPath(path)
+	if path == "" {
 		return nil, nil
 	}
 	layers, err := e.withModules(moduleType(path))

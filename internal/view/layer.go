@@ -90,7 +90,8 @@ func (l Layer) find(path string) (snapshot.Place, error) {
 	}
 	if l.mountpoint != "" {
 		var isUnder bool
-		if path, isUnder = strings.CutPrefix(path, l.mountpoint+"/"); !isUnder {
+		path, isUnder = strings.CutPrefix(path, l.mountpoint+"/")
+		if !isUnder {
 			return snapshot.Place{Mode: snapshot.Nowhere}, nil
 		}
 	}
@@ -168,7 +169,8 @@ func (w *walker) walk(dir snapshot.Place, prefix string, throughLink bool) error
 	if err != nil {
 		return err
 	}
-	if w.entries += int64(len(tree)); w.entries > w.remote.Policy.MaxEntries {
+	w.entries += int64(len(tree))
+	if w.entries > w.remote.Policy.MaxEntries {
 		return fmt.Errorf("its directory links expand to more than %d paths. Remove some or raise gitsnap_max_entries",
 			w.remote.Policy.MaxEntries)
 	}

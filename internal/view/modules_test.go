@@ -64,8 +64,8 @@ func TestExplainSaysWhyARemoteLacksAFile(t *testing.T) {
 		{"", "qa", "x", `it had no branch or tag "qa" at its last fetch`},
 		{"", "master", "README", `"master" is mapped to the environments ["base"]`},
 	} {
-		verdict := repos.fileserver(t, "gitfs_remotes: [/a: ["+test.options+"]]").Explain(test.env, test.path)[0]
-		assert.Nil(t, verdict.Hit, test)
-		assert.Contains(t, verdict.Reason, test.want, test)
+		explanation := repos.fileserver(t, "gitfs_remotes: [/a: ["+test.options+"]]").Explain(test.env, test.path)[0]
+		assert.Nil(t, explanation.Hit, test)
+		assert.Contains(t, explanation.Reason, test.want, test)
 	}
 }

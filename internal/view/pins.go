@@ -10,8 +10,8 @@ import (
 	"gitsnap/internal/store"
 )
 
-// Pin is what a Repo serves to one environment, whatever its refs say.
-type Pin struct {
+// PinnedRef is what a Repo serves to one environment, whatever its refs say.
+type PinnedRef struct {
 	// Name is the ref that the commit was found under.
 	Name string
 	// Ref is nil if the environment is to get nothing from this repository.
@@ -24,11 +24,11 @@ type Pin struct {
 type Bad struct {
 	Commits []store.ID
 	// Instead takes their place. Without its Ref, the environment is refused.
-	Instead Pin
+	Instead PinnedRef
 }
 
 // resolve fails even for an optional remote, since a pin names what must be there.
-func (p Pin) resolve(remote *config.Remote) (*target, error) {
+func (p PinnedRef) resolve(remote *config.Remote) (*target, error) {
 	if p.Ref == nil {
 		return nil, nil
 	}
@@ -43,7 +43,7 @@ func (p Pin) resolve(remote *config.Remote) (*target, error) {
 }
 
 // pinned returns the environment's own pin.
-func (e Entry) pinned(env string) (Pin, bool) {
+func (e Entry) pinned(env string) (PinnedRef, bool) {
 	pin, isPinned := e.repo.Pins[env]
 	return pin, isPinned && e.Applies(env)
 }

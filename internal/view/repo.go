@@ -30,7 +30,7 @@ type Repo struct {
 	// It fails for one whose content cannot be had. If it is nil, each file is its own content.
 	BlobOf func(commit store.ID, file snapshot.Place) (store.ID, error)
 	// Pins and Bad are keyed by environment.
-	Pins map[string]Pin
+	Pins map[string]PinnedRef
 	Bad  map[string]Bad
 }
 

@@ -18,7 +18,7 @@ type Summary struct {
 	PillarEnvs []string
 	// Problems are refs that are refused, gone or missing.
 	Problems []string
-	// Outputs holds what validate has printed, by the refs that it refused, and Pending those that await their verdict.
+	// Outputs holds what validate has printed, by the refs that it refused, and Pending those that await their check.
 	Outputs map[string]string
 	Pending []string
 	// Advice is set if the entry lacks its base ref, which stock passes over in silence.
@@ -47,7 +47,8 @@ func (s *Summary) addProblem(remote *config.Remote, found *target, err error) {
 			s.Pending = append(s.Pending, ref.name)
 		}
 	case err != nil && !slices.Contains(s.Problems, err.Error()):
-		if s.Problems = append(s.Problems, err.Error()); isOfRef && ref.Output != "" {
+		s.Problems = append(s.Problems, err.Error())
+		if isOfRef && ref.Output != "" {
 			s.Outputs[ref.name] = ref.Output
 		}
 	}

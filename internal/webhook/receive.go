@@ -68,7 +68,8 @@ func receive(r *http.Request, secrets []string, maxBody int64) (delivery, error)
 	// Of a form, GitHub signs the whole, and Gitea and Forgejo only the payload.
 	if len(d.payload) != len(body) {
 		for _, claim := range signatures(r.Header, secrets) {
-			if claim.sum.Write(d.payload); claim.holds() {
+			claim.sum.Write(d.payload)
+			if claim.holds() {
 				return d, nil
 			}
 		}

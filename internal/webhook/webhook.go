@@ -155,7 +155,8 @@ func (h *Handler) match(e event, named []string) (remotes []*config.Remote, unkn
 	names, isMeant := e.repositories, func(remote *config.Remote, name string) bool {
 		return config.ParseRepository(name).MayBe(remote.Source.Address.Repository())
 	}
-	if named = slices.DeleteFunc(named, func(name string) bool { return strings.TrimSpace(name) == "" }); len(named) > 0 {
+	named = slices.DeleteFunc(named, func(name string) bool { return strings.TrimSpace(name) == "" })
+	if len(named) > 0 {
 		names, isMeant = named, func(remote *config.Remote, name string) bool { return name == remote.Label || remote.Answers(name) }
 	}
 	if len(names) == 0 {

@@ -30,12 +30,12 @@ type IsBad func(entry string, commit store.ID) bool
 
 // Previous undoes the last update before until that changed the environment. It passes over times
 // when the environment was refused. An entry that served a bad commit then goes further back, alone.
-func (b *Book) Previous(entries []string, env string, until int64, isBad IsBad) (Past, error) {
-	defer b.lock()()
+func (h *History) Previous(entries []string, env string, until int64, isBad IsBad) (Past, error) {
+	defer h.lock()()
 	for {
 		var last int64
 		for _, entry := range entries {
-			if s := b.entries[entry][env]; s != nil {
+			if s := h.entries[entry][env]; s != nil {
 				for _, record := range s.Records {
 					if record.Update < until {
 						last = max(last, record.Update)
@@ -46,26 +46,27 @@ func (b *Book) Previous(entries []string, env string, until int64, isBad IsBad) 
 		if last == 0 {
 			return Past{}, ErrNoEarlier
 		}
-		past, err := b.before(entries, env, last, isBad)
-		if until = last; !errors.Is(err, ErrRefused) {
+		past, err := h.before(entries, env, last, isBad)
+		until = last
+		if !errors.Is(err, ErrRefused) {
 			return past, err
 		}
 	}
 }
 
 // After returns what an update left. One that has not happened yet leaves nothing.
-func (b *Book) After(entries []string, env string, update int64) (Past, error) {
-	defer b.lock()()
-	if update < 0 || update > b.update {
+func (h *History) After(entries []string, env string, update int64) (Past, error) {
+	defer h.lock()()
+	if update < 0 || update > h.update {
 		return Past{}, errors.New("there is no such update")
 	}
-	return b.before(entries, env, update+1, func(string, store.ID) bool { return false })
+	return h.before(entries, env, update+1, func(string, store.ID) bool { return false })
 }
 
-func (b *Book) before(entries []string, env string, until int64, isBad IsBad) (Past, error) {
+func (h *History) before(entries []string, env string, until int64, isBad IsBad) (Past, error) {
 	past := Past{Serving: map[string]Served{}, Until: until}
 	for _, entry := range entries {
-		then, err := b.entries[entry][env].before(until, func(commit store.ID) bool { return isBad(entry, commit) })
+		then, err := h.entries[entry][env].before(until, func(commit store.ID) bool { return isBad(entry, commit) })
 		if err != nil {
 			return Past{}, err
 		}
@@ -100,8 +101,8 @@ func (s *series) before(until int64, isBad func(store.ID) bool) (Served, error) 
 }
 
 // LastGood returns the newest commit of an entry and environment that is not bad, or the zero value.
-func (b *Book) LastGood(entry, env string, bad []store.ID) Served {
-	for _, record := range slices.Backward(b.Of(entry, env)) {
+func (h *History) LastGood(entry, env string, bad []store.ID) Served {
+	for _, record := range slices.Backward(h.Of(entry, env)) {
 		if !record.Tip.Commit.IsZero() && !slices.Contains(bad, record.Tip.Commit) {
 			return record.Served
 		}

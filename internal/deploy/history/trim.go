@@ -8,50 +8,50 @@ import (
 )
 
 // Trim drops what is past the limit, and the entries that no config has had for as long.
-func (b *Book) Trim(inUse []string, limit config.History, now time.Time) error {
-	defer b.lock()()
-	for entry, envs := range b.entries {
+func (h *History) Trim(inUse []string, limit config.History, now time.Time) error {
+	defer h.lock()()
+	for entry, envs := range h.entries {
 		var lastSeen time.Time
 		if s := envs[seen]; s != nil {
 			lastSeen = s.last().Since
 		}
 		if slices.Contains(inUse, entry) && now.Sub(lastSeen) > min(24*time.Hour, limit.Age/2) {
 			lastSeen = now.UTC().Truncate(time.Second)
-			b.put(entry, seen, &series{Records: []Record{{Since: lastSeen}}})
+			h.put(entry, seen, &series{Records: []Record{{Since: lastSeen}}})
 		}
 		for env, s := range envs {
 			if now.Sub(lastSeen) > limit.Age && !slices.Contains(inUse, entry) {
-				b.put(entry, env, nil)
+				h.put(entry, env, nil)
 			} else if env != seen {
-				b.trim(entry, env, *s, limit, now)
+				h.trim(entry, env, *s, limit, now)
 			}
 		}
 	}
-	return b.save()
+	return h.save()
 }
 
 // trim counts a record's age from when the next one replaced it.
-func (b *Book) trim(entry, env string, s series, limit config.History, now time.Time) {
+func (h *History) trim(entry, env string, s series, limit config.History, now time.Time) {
 	expired := 0
 	for expired < len(s.Records) && now.Sub(s.Records[expired].Since) > limit.Age {
 		expired++
 	}
 	if expired == len(s.Records) && s.last().Served == (Served{}) {
-		b.put(entry, env, nil)
+		h.put(entry, env, nil)
 		return
 	}
 	before := series{s.Records, s.Trimmed}
 	s.drop(max(expired-1, len(s.Records)-1-limit.Length))
 	s.Trimmed = s.Trimmed || expired > 0 && s.Records[0].Update > 0
 	if len(s.Records) != len(before.Records) || s.Trimmed != before.Trimmed {
-		b.put(entry, env, &s)
+		h.put(entry, env, &s)
 	}
 }
 
 // Purge forgets all but what is served now by the entries in use, and counts the commits that it has dropped.
-func (b *Book) Purge(inUse []string) (dropped int, err error) {
-	defer b.lock()()
-	for entry, envs := range b.entries {
+func (h *History) Purge(inUse []string) (dropped int, err error) {
+	defer h.lock()()
+	for entry, envs := range h.entries {
 		for env, s := range envs {
 			kept := s.last()
 			isKept := slices.Contains(inUse, entry) && (env == seen || kept.Served != Served{})
@@ -60,13 +60,14 @@ func (b *Book) Purge(inUse []string) (dropped int, err error) {
 					dropped++
 				}
 			}
-			if kept.Update = 0; isKept {
-				b.put(entry, env, &series{Records: []Record{kept}})
+			kept.Update = 0
+			if isKept {
+				h.put(entry, env, &series{Records: []Record{kept}})
 			} else {
-				b.put(entry, env, nil)
+				h.put(entry, env, nil)
 			}
 		}
 	}
-	b.journal.Close() // so that it is written anew, without the old lines
-	return dropped, b.save()
+	h.journal.Close() // so that it is written anew, without the old lines
+	return dropped, h.save()
 }

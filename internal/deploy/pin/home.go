@@ -32,7 +32,7 @@ func (h home) lock() (*os.File, error) {
 	if err := os.MkdirAll(string(h), 0o700); err != nil {
 		return nil, err
 	}
-	return store.Lock(h.path("in-use"), lockPatience)
+	return store.Lock(h.path("in-use"), lockTimeout)
 }
 
 // isInUse waits a moment, since a master that was just stopped leaves its daemon for that long.
@@ -91,7 +91,7 @@ func (h home) orphans() ([]home, error) {
 }
 
 // adopt copies, so that a master which was only down finds its set again. Sets that hold the same count as one.
-func (b *Board) adopt(orphans []home) (news string, err error) {
+func (s *Store) adopt(orphans []home) (warning string, err error) {
 	var adopted *Set
 	for _, orphan := range orphans {
 		set, err := readSet(orphan.record())
@@ -101,7 +101,7 @@ func (b *Board) adopt(orphans []home) (news string, err error) {
 		case adopted == nil:
 			adopted = set.Clone()
 		case !maps.Equal(set.commitsByPlace(), adopted.commitsByPlace()):
-			return "", b.home.ambiguous(orphans)
+			return "", s.home.ambiguous(orphans)
 		}
 		for env, commits := range set.AllBad() {
 			for _, commit := range commits {
@@ -109,22 +109,22 @@ func (b *Board) adopt(orphans []home) (news string, err error) {
 			}
 		}
 	}
-	if err := b.home.create(adopted); err != nil {
+	if err := s.home.create(adopted); err != nil {
 		return "", err
 	}
-	if err := b.whileLocked(func() error { return b.write(adopted) }); err != nil {
+	if err := s.whileLocked(func() error { return s.write(adopted) }); err != nil {
 		return "", err
 	}
-	if err := b.home.reclaim(); err != nil {
+	if err := s.home.reclaim(); err != nil {
 		return "", err
 	}
-	b.home.prune()
+	s.home.prune()
 	from := orphans[0]
-	_ = store.Dir(from).WriteBytes(from.path("adopted-by"), store.Durable, []byte(filepath.Base(string(b.home)))) // or it is offered again
+	_ = store.Dir(from).WriteBytes(from.path("adopted-by"), store.Durable, []byte(filepath.Base(string(s.home)))) // or it is offered again
 	if !adopted.Equal(nil) {
-		news = fmt.Sprintf("this master has no pins under its host name and sock_dir, and has adopted those in %s", from)
+		warning = fmt.Sprintf("this master has no pins under its host name and sock_dir, and has adopted those in %s", from)
 	}
-	return news, nil
+	return warning, nil
 }
 
 // create makes a missing directory appear with its set, since an empty one would say that nothing is pinned.

@@ -1,5 +1,5 @@
-// Package pin keeps what operators have decided: pins, locks and bad commits. One file
-// has them all, so states and pillar move together, and it lies outside the cache.
+// Package pin stores what operators have decided: pins, locks and bad commits. One file has them
+// all, so states and pillar move together, and it lies outside the cache. It looks at no commit.
 package pin
 
 import (
@@ -55,7 +55,7 @@ func (p Pin) Clone() Pin {
 	return p
 }
 
-// Set is all that is decided at one instant. Once it is on a Board it never changes, and it is nil if it is empty.
+// Set is all that is decided at one instant. Once it is in a Store it never changes, and it is nil if it is empty.
 type Set struct {
 	Format int            `json:"format"`
 	Envs   map[string]Pin `json:"envs"`

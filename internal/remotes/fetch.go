@@ -1,0 +1,84 @@
+package remotes
+
+import (
+	"cmp"
+
+	"gitsnap/bridge"
+	"gitsnap/internal/mirror"
+)
+
+// StartPolling has each remote fetched at its interval, or only once if the config is for one run.
+func (s *Set) StartPolling() {
+	s.polling.Do(func() {
+		for _, r := range s.All {
+			var polled *mirror.Attempt
+			if !s.Config.OneRun {
+				polled = r.Mirror.Poll(r.Remote)
+			} else if s.once[r.Mirror] == nil {
+				s.once[r.Mirror] = r.Mirror.Update()
+			}
+			r.checked = r.Verifier.FirstVerdicts(r.Mirror, polled, func() { s.AfterFetch(r) })
+		}
+	})
+}
+
+// Fetch fetches some remotes at once, and has an error or nil for each. What they
+// have brought is checked, and being served, by the time it returns.
+func (s *Set) Fetch(selected []*Remote, how bridge.Update) map[*Remote]error {
+	attempts := map[*mirror.Mirror]*mirror.Attempt{}
+	if how.OncePerRun && s.Config.OneRun {
+		s.StartPolling()
+		attempts = s.once
+	}
+	for _, r := range selected {
+		if attempts[r.Mirror] == nil {
+			attempts[r.Mirror] = r.Mirror.Update()
+		}
+	}
+	// Only now, so that a cold remote's first poll is the fetch just asked for.
+	s.StartPolling()
+	failures, checks := map[*Remote]error{}, map[*mirror.Warden]*mirror.Attempt{}
+	for _, r := range selected {
+		failures[r] = attempts[r.Mirror].Wait()
+		// Entries that share a verifier are rechecked once.
+		checks[r.Verifier] = r.Verifier.Review(how.Recheck && checks[r.Verifier] == nil)
+	}
+	for _, r := range selected {
+		failures[r] = cmp.Or(failures[r], checks[r.Verifier].Wait())
+		s.AfterFetch(r)
+	}
+	return failures
+}
+
+// Await is the only wait of a reader. It follows StartPolling, and lasts while a remote
+// that it needs, and that was never fetched or is overdue, gets its first try.
+func (s *Set) Await(isNeeded func(*Remote) bool) {
+	if s.isWarm.Load() {
+		return
+	}
+	isWarm := true
+	for _, r := range s.All {
+		if isNeeded(r) {
+			r.Mirror.AwaitWarm()
+			<-r.checked
+		}
+		select {
+		case <-r.checked:
+			isWarm = isWarm && !r.Mirror.IsCold()
+		default:
+			isWarm = false
+		}
+	}
+	if isWarm {
+		s.isWarm.Store(true)
+	}
+}
+
+// AwaitAll is Await for every remote.
+func (s *Set) AwaitAll() { s.Await(func(*Remote) bool { return true }) }
+
+// AwaitEnv is Await for the files of an environment. It fails if their half of the config is wrong.
+func (s *Set) AwaitEnv(name string) error {
+	s.Await(func(r *Remote) bool { return r.File != nil && r.File.Filter.Allows(name) })
+	return s.Config.FileserverErr
+}

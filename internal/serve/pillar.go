@@ -1,0 +1,93 @@
+package serve
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"gitsnap/bridge"
+	"gitsnap/internal/remotes"
+	"gitsnap/internal/revision"
+	"gitsnap/internal/view"
+)
+
+// Pillar returns what Salt is to render for one block of ext_pillar.
+func (s *Server) Pillar(args bridge.Pillar) ([]bridge.Render, error) {
+	if err := s.Config.PillarErr; err != nil {
+		return nil, err
+	}
+	if args.Block < 0 || args.Block >= len(s.Config.Pillar) {
+		return nil, fmt.Errorf("ext_pillar has no gitsnap block %d", args.Block+1)
+	}
+	block := s.Config.Pillar[args.Block]
+	request := view.PillarRequest{PillarEnv: args.PillarEnv, SaltEnv: args.SaltEnv, EnvFromSaltEnv: args.EnvFromSaltEnv}
+	// The later blocks keep to this one's revision, so it must have their remotes too.
+	s.remotes.Await(func(r *remotes.Remote) bool { return r.Pillar != nil && request.Needs(r.Pillar) })
+	revisions, err := s.revisionForPillar(args, request)
+	if err != nil {
+		return nil, err
+	}
+	rev := revisions[len(revisions)-1]
+	plan, err := view.PlanPillar(block, rev.Pillar[args.Block], request)
+	if err != nil {
+		return nil, err
+	}
+
+	renders := make([]bridge.Render, len(plan))
+	exported := map[string]bridge.Root{}
+	for i, render := range plan {
+		renders[i].Env, renders[i].DataOnly = render.Env, block.DataOnly
+		if len(s.Config.Pillar) > 1 {
+			renders[i].Generation = rev.Name()
+		}
+		for _, layer := range render.Roots {
+			for _, alike := range revisions {
+				s.noteUse(args.Caller, alike, bridge.KindPillar, layer.Ref(), layer)
+			}
+			id := layer.ID()
+			if _, done := exported[id]; !done {
+				if exported[id], err = s.export(layer); err != nil {
+					return nil, err
+				}
+			}
+			renders[i].Roots = append(renders[i].Roots, exported[id])
+		}
+	}
+	return renders, nil
+}
+
+// pillarCommits names what all blocks render, since the later ones keep to the first one's revision.
+func (s *Server) pillarCommits(rev *revision.Revision, request view.PillarRequest) (names []string) {
+	for i, block := range s.Config.Pillar {
+		plan, err := view.PlanPillar(block, rev.Pillar[i], request)
+		names = append(names, bridge.ErrorText(err))
+		for _, render := range plan {
+			for _, layer := range render.Roots {
+				names = append(names, render.Env, layer.Commit().String(), layer.ID())
+			}
+		}
+	}
+	return names
+}
+
+func (s *Server) revisionForPillar(args bridge.Pillar, request view.PillarRequest) ([]*revision.Revision, error) {
+	if args.Generation == "" {
+		return s.revisionFor(args.Caller, func(a, b *revision.Revision) bool {
+			return !slices.Equal(s.pillarCommits(a, request), s.pillarCommits(b, request))
+		})
+	}
+	if rev := s.Revisions.Named(args.Generation); rev != nil {
+		return []*revision.Revision{rev}, nil
+	}
+	return nil, errors.New("the commits of an earlier block of ext_pillar are lost from the cache. Run the job again")
+}
+
+func (s *Server) export(layer view.Layer) (bridge.Root, error) {
+	content, err := layer.Content(s.Log.WarnOnce)
+	if err != nil {
+		return bridge.Root{}, err
+	}
+	owner := s.remotes.All[slices.IndexFunc(s.remotes.All, func(r *remotes.Remote) bool { return r.Remote == layer.Remote() })]
+	dir, err := owner.Mirror.Objects.Export(layer.Tree(), content.Files)
+	return bridge.Root{Path: dir, Files: len(content.Files)}, layer.Wrap(err)
+}

@@ -1,0 +1,121 @@
+// Package serve answers minions' requests for files and pillar, each from the one revision
+// that revisionFor chooses. It fetches nothing and changes no pin.
+package serve
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"gitsnap/bridge"
+	"gitsnap/internal/bounded"
+	"gitsnap/internal/config"
+	"gitsnap/internal/downloads"
+	"gitsnap/internal/events"
+	"gitsnap/internal/logs"
+	"gitsnap/internal/remotes"
+	"gitsnap/internal/revision"
+	"gitsnap/internal/runs"
+	"gitsnap/internal/view"
+)
+
+const (
+	// listingBytes holds about 300,000 paths.
+	listingBytes = 16 << 20
+	// maxListings keeps the lists of old commits from filling all of that, however small each is.
+	maxListings = 64
+)
+
+// Options is what the servers of all configs share.
+type Options struct {
+	Runs      *runs.Runs
+	Downloads *downloads.Downloads
+	Relay     *events.Relay
+	Log       *logs.Log
+	// HasMaster is false for a daemon that no event would tell of a run's end.
+	HasMaster bool
+	// AnswerWait bounds how long a request waits for its minion, if it must know which run is asking.
+	AnswerWait time.Duration
+	// SocketDir is where shims leave their refusals.
+	SocketDir string
+	// IsStopping tells an error that only the daemon's own exit has caused.
+	IsStopping func() bool
+	// OnFailedRun is called when a run is to get no more files, which no cached answer may get round.
+	OnFailedRun func()
+}
+
+// Shared is one daemon's.
+type Shared struct {
+	Options
+	ctx      context.Context
+	listings *bounded.Cache[string, view.Listing]
+	// needless follows a wait that changed nothing, and unanswered one that ran out.
+	needless, unanswered pause
+}
+
+// New returns what makes Servers. Their waits end with ctx.
+func New(ctx context.Context, options Options) *Shared {
+	sizeOf := func(l view.Listing) int { return max(l.Size(), listingBytes/maxListings) }
+	return &Shared{Options: options, ctx: ctx, listings: bounded.New[string](listingBytes, sizeOf)}
+}
+
+// Server answers for one config, whose remotes must be open and polled.
+type Server struct {
+	*Shared
+	Config    *config.Config
+	Revisions *revision.Builder
+	remotes   *remotes.Set
+}
+
+// For returns the Server of a config.
+func (s *Shared) For(revisions *revision.Builder) *Server {
+	return &Server{Shared: s, Config: revisions.Remotes.Config, Revisions: revisions, remotes: revisions.Remotes}
+}
+
+// TracksRuns reports whether a minion's run keeps its revision.
+func (s *Server) TracksRuns() bool { return s.HasMaster && !s.Config.OnDemand && !s.Config.OneRun }
+
+// differs reports whether two revisions answer the request in hand differently.
+type differs func(a, b *revision.Revision) bool
+
+// revisionFor decides which revision a request gets, for files and pillar alike: that of the minion's run in flight,
+// or else the newest, which has the pins applied to the newest commits that have passed their checks.
+//
+// It returns several if it is not known which run the request belongs to. They then give
+// the same answer, unless that is a list of environments.
+func (s *Server) revisionFor(caller bridge.Caller, differ differs) ([]*revision.Revision, error) {
+	if caller.Minion == "" || !s.TracksRuns() {
+		return []*revision.Revision{s.Revisions.Newest()}, nil
+	}
+	// A run takes every remote, whichever this request needs.
+	s.remotes.AwaitAll()
+	now, newest := time.Now(), s.Revisions.Newest().Name()
+	s.Runs.Configure(runs.MasterOf(s.Config))
+	s.takeRefusal(caller.Minion)
+	s.Runs.Note(caller, newest, now)
+	choices, err := (&inquiry{Server: s, caller: caller, newest: runs.Choice{Revision: newest}, differs: differ}).whichRun()
+	if err != nil {
+		return nil, err
+	}
+	var revisions []*revision.Revision
+	for _, choice := range choices {
+		if choice.Refusal != "" {
+			s.failRun(caller.Minion, choice.Refusal, now) // so that the next error does not quote this one
+			return nil, fmt.Errorf("the state run on this minion has failed, and gets no more files: %s", choice.Refusal)
+		}
+		rev := s.Revisions.Named(choice.Revision)
+		if rev == nil {
+			return nil, errors.New("the commits that the state run on this minion began with are lost from the cache. Run the job again")
+		}
+		revisions = append(revisions, rev)
+	}
+	return revisions, nil
+}
+
+// noteUse records a commit for the event that tells what the run has read.
+func (s *Server) noteUse(caller bridge.Caller, rev *revision.Revision, kind, key string, layer view.Layer) {
+	if caller.Minion != "" && s.TracksRuns() {
+		s.Runs.Use(caller.Minion, rev.Name(), kind, layer.Remote().Label, key, layer.Commit().String())
+	}
+}
