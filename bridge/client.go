@@ -48,9 +48,12 @@ func (c *Client) SetDeadline(deadline time.Time) error { return c.conn.SetDeadli
 // Close ends the connection.
 func (c *Client) Close() error { return c.conn.Close() }
 
-// Call sends one request and waits for its result.
+// Call sends one request and waits for its result. An operation without arguments takes nil.
 func Call[Result any](c *Client, op string, args any) (Result, error) {
 	var reply Reply[Result]
+	if args == nil {
+		args = struct{}{}
+	}
 	encoded, err := msgpack.Marshal(args)
 	if err != nil {
 		return reply.Result, fmt.Errorf("encode %s request: %w", op, err)

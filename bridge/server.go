@@ -113,7 +113,7 @@ func checkHello(request Request) error {
 // Dispatch decodes the request's arguments and calls handle with them.
 func Dispatch[Args, Result any](request Request, handle func(Args) (Result, error)) (any, error) {
 	var args Args
-	if err := msgpack.Unmarshal(request.Args, &args); err != nil && len(request.Args) > 0 {
+	if err := msgpack.Unmarshal(request.Args, &args); err != nil {
 		return nil, fmt.Errorf("malformed %s request: %w", request.Op, err)
 	}
 	return handle(args)

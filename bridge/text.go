@@ -8,7 +8,8 @@ import (
 // Printable keeps text from a remote, a repository or a minion from forging log lines or driving a terminal.
 func Printable(text string) string {
 	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
+		// A change of direction could make a line read as another.
+		if unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) {
 			return '?'
 		}
 		return r

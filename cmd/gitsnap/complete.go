@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"gitsnap/bridge"
+
 	"github.com/spf13/cobra"
 	"github.com/vmihailenco/msgpack/v5"
 )
@@ -27,7 +29,7 @@ func (i *invocation) completing(names func(statusReport) []string) cobra.Complet
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
 		found := slices.DeleteFunc(names(report), func(name string) bool {
-			return !strings.HasPrefix(name, prefix) || printable(name) != name
+			return !strings.HasPrefix(name, prefix) || bridge.Printable(name) != name
 		})
 		slices.Sort(found)
 		return slices.Compact(found), cobra.ShellCompDirectiveNoFileComp

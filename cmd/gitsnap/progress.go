@@ -59,7 +59,7 @@ func (p *progress) show(text string) {
 	if time.Now().Before(p.due) {
 		return
 	}
-	line := []rune(fmt.Sprintf("[%v] %s", time.Since(p.began).Round(time.Second), printable(text)))
+	line := []rune(fmt.Sprintf("[%v] %s", time.Since(p.began).Round(time.Second), bridge.Printable(text)))
 	if p.columns == 0 {
 		p.due = time.Now().Add(progressLogInterval)
 		_, _ = fmt.Fprintln(p.out, string(line))

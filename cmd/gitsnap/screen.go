@@ -5,8 +5,9 @@ import (
 	"io"
 	"os"
 	"strings"
-	"unicode"
 	"unicode/utf8"
+
+	"gitsnap/bridge"
 
 	"golang.org/x/sys/unix"
 )
@@ -51,12 +52,12 @@ func (s *screen) emit(line string) { _, _ = io.WriteString(s, strings.TrimRight(
 
 func (s *screen) paint(c cell) string {
 	if !s.hasColour || c.style == "" || c.text == "" {
-		return printable(c.text)
+		return bridge.Printable(c.text)
 	}
-	return "\x1b[" + string(c.style) + "m" + printable(c.text) + "\x1b[0m"
+	return "\x1b[" + string(c.style) + "m" + bridge.Printable(c.text) + "\x1b[0m"
 }
 
-func (s *screen) line(text string) { s.emit(printable(text)) }
+func (s *screen) line(text string) { s.emit(bridge.Printable(text)) }
 
 func (s *screen) gap() {
 	s.hasNotes = false
@@ -76,7 +77,7 @@ func (s *screen) note(colour style, label, message string) {
 		s.gap()
 	}
 	s.hasNotes = true
-	s.emit(s.paint(cell{label + ":", colour}) + " " + printable(message))
+	s.emit(s.paint(cell{label + ":", colour}) + " " + bridge.Printable(message))
 }
 
 type cell struct {
@@ -116,14 +117,4 @@ func (s *screen) table(rows [][]cell) {
 		}
 		s.emit(line.String())
 	}
-}
-
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		// A change of direction could make a line read as another.
-		if unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) {
-			return '?'
-		}
-		return r
-	}, text)
 }

@@ -171,9 +171,6 @@ func greet(socket string) (bridge.Identity, error) {
 	}
 	identity, err := client.Hello()
 	identity.PID = peer.PID
-	if _, isOlder := errors.AsType[*bridge.RefusedError](err); isOlder {
-		return identity, nil // with no build, so that it is replaced
-	}
 	return identity, err
 }
 
