@@ -34,7 +34,7 @@ def root():
 @pytest.fixture
 def open_to_all(root, monkeypatch):
     """Lets another user run the daemon, to whom the checkout may be closed."""
-    launcher = importlib.import_module("saltext.gitsnap.launcher")
+    launcher = importlib.import_module("saltext.gitsnap.client.launcher")
     binary = root / "gitsnap"
     binary.write_bytes(launcher.BINARY.read_bytes())
     binary.chmod(0o755)

@@ -65,6 +65,7 @@ def test_the_way_back_names_each_pin(make_repo, serve):
     assert "gitsnap.unpin base" in compared.data["before_going_back"][0]
 
 
+@pytest.mark.internals
 def test_no_difference_and_then_a_stale_stock(make_repo, on_stock):
     states = make_repo({"a": "1", "run": "x", "link": Link("a")})
     states.push({"a": "dev"}, "dev")

@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 from harness import system
-from saltext.gitsnap import launcher
+from saltext.gitsnap.client import launcher
 from saltext.gitsnap.errors import GitsnapError
 from trials.server import GitServer
 
@@ -273,8 +273,8 @@ def test_twenty_processes_that_start_at_once_share_one_daemon_and_one_fetch(root
     }
     script = """
 import json, sys
-from saltext.gitsnap import client
-daemon = client.for_opts(json.loads(sys.argv[1]))
+from saltext.gitsnap import options
+daemon = options.client_for(json.loads(sys.argv[1]))
 print("ready", flush=True)
 sys.stdin.read(1)
 print(daemon.call("find", env="base", path="a")["size"], daemon.call("hello", protocol=1)["pid"])

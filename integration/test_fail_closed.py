@@ -8,7 +8,7 @@ import pytest
 
 from harness import outages, system
 from harness.daemons import Masterless, succeeded
-from saltext.gitsnap import launcher
+from saltext.gitsnap.client import launcher
 
 
 @pytest.fixture(scope="module")

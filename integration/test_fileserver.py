@@ -12,7 +12,7 @@ from salt.exceptions import FileserverConfigError
 from harness import system
 from harness.local import MasterWorker, RefusedError
 from harness.repo import Executable, Link
-from saltext.gitsnap import launcher
+from saltext.gitsnap.client import launcher
 from saltext.gitsnap.errors import GitsnapError
 
 

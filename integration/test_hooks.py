@@ -60,9 +60,9 @@ def test_gitfs_means_gitsnap_to_every_caller(make_repo, serve):
 
 @pytest.mark.parametrize("module", [salt.runners.cache, salt.runners.fileserver])
 @pytest.mark.internals
-def test_a_replaced_runner_keeps_every_function_and_its_manual(local_salt, module):
+def test_a_replaced_runner_keeps_every_function_and_its_manual(serve, module):
     name, aliases = module.__name__.rpartition(".")[2], getattr(module, "__func_alias__", {})
-    loaded = salt.loader.runner(local_salt().opts)
+    loaded = salt.loader.runner(serve().opts)
     arguments = salt.utils.args.get_function_argspec
 
     for attribute, function in inspect.getmembers(module, inspect.isfunction):

@@ -8,9 +8,10 @@ import pytest
 import salt.config
 
 from harness import system
-from saltext.gitsnap import client
+from saltext.gitsnap import options
 
 
+@pytest.mark.internals
 def test_explain_names_the_origin_and_what_it_shadows_in_other_backends_too(
     root, make_repo, make_master
 ):
@@ -39,6 +40,7 @@ def test_explain_names_the_origin_and_what_it_shadows_in_other_backends_too(
     assert 'no branch or tag "2024"' in unpushed["others"][0]["reason"]
 
 
+@pytest.mark.internals
 def test_doctor_shows_how_to_call_each_synced_runner_or_why_it_does_not_load(
     root, make_repo, make_master
 ):
@@ -90,7 +92,7 @@ def test_doctor_finds_what_root_has_left_in_the_cache_of_another_user(
     left.touch()
     opts = salt.config.master_config(str(master.config_dir / "master"))
 
-    findings = client.for_opts(opts).call("doctor", cachedir=opts["cachedir"])
+    findings = options.client_for(opts).call("doctor", cachedir=opts["cachedir"])
 
     (fault,) = [finding for finding in findings if finding["check"] == "ownership"]
     assert (fault["items"], fault["fix"]) == ([str(left)], "Run chown -R nobody on that directory.")

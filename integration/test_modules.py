@@ -7,6 +7,7 @@ import pytest
 
 from harness import system
 from harness.bus import Bus
+from saltext.gitsnap.salt_internals import side_process
 
 
 def module(value):
@@ -122,3 +123,13 @@ def test_modules_under_a_mountpoint_or_beside_a_root(make_repo, make_master, mak
     report = master.run("gitsnap.doctor")
     assert (report.code, report.data["faults"]) == (0, [])
     assert collision in str(report.data["warnings"])
+
+
+@pytest.mark.internals
+def test_a_sync_on_the_master_reports_the_errors_that_salt_only_logs(root, make_repo, serve):
+    working, broken = serve(make_repo({"_runners/a.py": ""}).url), serve(str(root / "missing"))
+
+    assert side_process.sync_modules(working.opts, "runners", ["base"]) == (["runners.a"], [])
+    changed, (error,) = side_process.sync_modules(broken.opts, "runners", ["base"])
+    assert changed == []
+    assert "missing" in error

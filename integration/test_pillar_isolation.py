@@ -6,7 +6,7 @@ import pytest
 import salt.pillar
 import salt.version
 
-from saltext.gitsnap import shortcuts
+from saltext.gitsnap.salt_internals import shortcuts
 
 TOP = "base:\n  'os:Plan9': [{match: grain}, data]\n  'os:Haiku': [{match: grain}, data, haiku]\n"
 DATA = """

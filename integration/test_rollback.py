@@ -45,7 +45,7 @@ def test_a_bad_deploy_is_undone_without_the_remotes(make_repo, serve):
     assert (master.read("a"), master.pillar()) == (b"2", {"v": 2})
 
 
-@pytest.mark.once
+@pytest.mark.internals
 def test_arguments_as_people_type_them(make_repo, serve):
     repo = make_repo({"a": "1"}, "1.10")
     tree, master = repo.git("rev-parse", "HEAD^{tree}"), serve(repo.url, gitfs_base="1.10")

@@ -8,7 +8,7 @@ import pytest
 
 from harness import system
 from harness.local import MasterWorker
-from saltext.gitsnap import connection
+from saltext.gitsnap.client import connection
 
 
 class Worker(MasterWorker):

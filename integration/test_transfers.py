@@ -12,7 +12,7 @@ from salt.utils import ctx
 from harness import outages, system
 from harness.daemons import succeeded
 from harness.local import MasterWorker
-from saltext.gitsnap import request
+from saltext.gitsnap.salt_internals import request
 
 CHUNK = 65536
 

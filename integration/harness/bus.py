@@ -77,9 +77,9 @@ class Bus:
 
     def gitsnap(self, op, **args):
         # Not at the top: the packaging tests run where gitsnap is not installed.
-        from saltext.gitsnap import client  # noqa: PLC0415
+        from saltext.gitsnap import options  # noqa: PLC0415
 
-        return client.for_opts(self.opts).call(op, None, **args)
+        return options.client_for(self.opts).call(op, None, **args)
 
     def update(self):
         """Do what the runner gitsnap.update does."""

@@ -7,7 +7,7 @@ from harness import system
 from harness.bus import Bus
 from harness.daemons import Master, Minion, succeeded
 from harness.repo import Repo
-from saltext.gitsnap import launcher
+from saltext.gitsnap.client import launcher
 
 CHUNK = 1024
 
@@ -21,7 +21,7 @@ TARGET/conf:
 # and it can make the binary executable again at the next request for a list.
 GATE = """
 import hashlib, os, time
-from saltext.gitsnap import request
+from saltext.gitsnap.salt_internals import request
 
 def envs():
     return []

@@ -21,7 +21,8 @@ import salt.pillar
 
 from harness import churn, system
 from harness.daemons import Master, Minion, succeeded
-from saltext.gitsnap import client, connection
+from saltext.gitsnap import options
+from saltext.gitsnap.client import connection
 from saltext.gitsnap.errors import GitsnapError
 from trials.source import Source
 
@@ -140,7 +141,7 @@ class _Trial:
         self.minion.start()
         self.config_file = str(self.master.config_dir / "master")
         self.opts = salt.config.master_config(self.config_file)
-        self.daemon = client.for_opts(self.opts)
+        self.daemon = options.client_for(self.opts)
         self.spawn = multiprocessing.get_context("spawn")
         self.deployed = self.spawn.Value("i", 0)
         self.runs = {}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness import churn, system
 from harness.local import LocalSalt
-from saltext.gitsnap import client
+from saltext.gitsnap import options
 from trials.source import Source
 
 FILES, DIRS = 200, 10
@@ -55,7 +55,7 @@ class _Site:
         wrong += salt.read("topic", f"topic{cycle // 50 * 50}") is None
         if cycle % 25 == 0:  # Salt's compiler takes many times as long as the rest of a cycle
             wrong += salt.pillar().get("app") != dict.fromkeys(churn.PARTS, f"master {cycle}")
-        (render,) = client.for_opts(salt.opts).call("pillar", block=0)
+        (render,) = options.client_for(salt.opts).call("pillar", block=0)
         return wrong + (
             Path(render["roots"][0]["path"], "app.yaml").read_text() != f"master {cycle}"
         )

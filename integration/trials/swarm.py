@@ -15,7 +15,7 @@ import salt.config
 from harness import churn
 from harness.daemons import Master
 from harness.swarm import Swarm
-from saltext.gitsnap import client
+from saltext.gitsnap import options
 from trials import swarm_site
 
 FAULTS = ("stale", "mixed", "refused", "failed")
@@ -30,7 +30,7 @@ class _Trial:
         stack.callback(self.master.close)
         self.master.start()
         self.opts = salt.config.master_config(str(self.master.config_dir / "master"))
-        self.daemon = client.for_opts(self.opts)
+        self.daemon = options.client_for(self.opts)
         #: When the update to each version returned.
         self.updates = [time.monotonic()]
         self.figures = collections.Counter(dict.fromkeys(["runs", *FAULTS], 0))

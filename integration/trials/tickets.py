@@ -14,7 +14,7 @@ import salt.fileserver
 
 from harness import system
 from harness.local import LocalSalt, MasterWorker, RefusedError
-from saltext.gitsnap import tickets
+from saltext.gitsnap.client import tickets
 from trials.kills import version_of, wrong
 from trials.source import Source
 

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from saltext.gitsnap import launcher
+from saltext.gitsnap.client import launcher
 
 
 def main() -> None:

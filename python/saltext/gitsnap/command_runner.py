@@ -18,8 +18,10 @@ import salt.loader
 import salt.syspaths
 import salt.utils.verify
 
-from saltext.gitsnap import client, installation, launcher, options
+from saltext.gitsnap import options
+from saltext.gitsnap.client import launcher
 from saltext.gitsnap.errors import GitsnapError
+from saltext.gitsnap.operations import installation
 
 _PIPE = 3
 _PROGRESS_INTERVAL = 0.5
@@ -75,7 +77,8 @@ def _load_config(config_dir: str, role: str) -> tuple[str, Any]:
     # Salt would go on with its defaults.
     if os.path.isdir(directory) and not os.access(directory, os.X_OK):
         raise GitsnapError(f"cannot read {path}. {who}")
-    if not (found := [p for p in (named, path, f"{path}.d") if os.path.exists(p)]):
+    found = [p for p in (named, path, f"{path}.d") if os.path.exists(p)]
+    if not found:
         raise GitsnapError(
             f"{path} does not exist. Give the directory of the {role}'s config as -c"
         )
@@ -133,4 +136,4 @@ def _report_progress(opts: Any, done: threading.Event, send: Callable[..., None]
     # The runner reports a daemon that fails, and the pipe may close at any time.
     with contextlib.suppress(GitsnapError, OSError, ValueError):
         while not done.wait(_PROGRESS_INTERVAL):
-            send(progress=client.for_opts(opts).call("progress"))
+            send(progress=options.client_for(opts).call("progress"))

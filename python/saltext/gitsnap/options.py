@@ -1,11 +1,14 @@
 """Picks from Salt's options what the daemon needs. Go interprets them."""
 
+import os
 from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
 import msgpack
 
-from saltext.gitsnap import on_demand, one_run
+from saltext.gitsnap.client import daemon, launcher
+from saltext.gitsnap.salt_internals import on_demand
+from saltext.gitsnap_entry import COMMAND_TOKEN
 
 BACKEND = "gitsnap"
 STOCK = ("gitfs", "git")
@@ -45,8 +48,7 @@ def pillar_blocks(opts: Mapping[str, Any]) -> list[list[Any]]:
     """Return the entries of each gitsnap block that the config has in ext_pillar."""
     sources = opts.get("ext_pillar") or []
     blocks = [plain(s[BACKEND] or []) for s in sources if isinstance(s, Mapping) and BACKEND in s]
-    if on_demand.is_allowed(opts, BACKEND):
-        del blocks[max(0, len(blocks) - on_demand.count_requests(BACKEND)) :]
+    del blocks[max(0, len(blocks) - on_demand.count_requests(opts, BACKEND)) :]
     return [block if isinstance(block, list) else [block] for block in blocks]
 
 
@@ -65,7 +67,24 @@ def has_stock_fileserver(opts: Mapping[str, Any]) -> bool:
     return any(name in opts["fileserver_backend"] for name in STOCK)
 
 
-def encode(opts: Mapping[str, Any], **changes: Any) -> bytes:
+def command_token(opts: Mapping[str, Any]) -> str | None:
+    """Name a masterless salt-call or a salt-ssh, for which the daemon fetches each remote once."""
+    command = opts.get("__cli")
+    is_masterless = command == "salt-call" and opts.get("__role") == "minion"
+    return COMMAND_TOKEN if is_masterless or command == "salt-ssh" else None
+
+
+def client_for(opts: Mapping[str, Any]) -> daemon.Client:
+    return daemon.shared(launcher.Site.of(opts), _encode(opts))
+
+
+def client_for_on_demand(opts: Mapping[str, Any], block: list[Any]) -> daemon.Client:
+    """Return a client for one compile of a minion's own entries. The caller closes it."""
+    only = {"on_demand": block, "run": os.urandom(8).hex(), "fileserver_backend": []}
+    return daemon.Client(launcher.Site.of(opts), _encode(opts, **only))
+
+
+def _encode(opts: Mapping[str, Any], **changes: Any) -> bytes:
     """Return the same bytes in every process that has the same git config.
 
     Pillar's options also hold each minion's grains, so they are never sent whole.
@@ -80,6 +99,6 @@ def encode(opts: Mapping[str, Any], **changes: Any) -> bytes:
     chosen["auto_syncing"] = bool(opts.get(AUTO_SYNCING))
     chosen["stands_alone"] = bool(opts.get(STANDS_ALONE))
     chosen["unreadable"] = bool(opts.get(UNREADABLE))
-    chosen["run"] = one_run.name(opts)
+    chosen["run"] = command_token(opts)
     encoded: bytes = msgpack.packb(chosen | changes, unicode_errors="surrogateescape")
     return encoded

@@ -1,0 +1,1 @@
+"""Shows how stock Salt and gitsnap differ on one config."""

@@ -3,12 +3,11 @@
 import collections
 from typing import Any
 
-import salt.utils.master
-
-from saltext.gitsnap import client
+from saltext.gitsnap import options
 from saltext.gitsnap.compare import edits, sides, survey
 from saltext.gitsnap.compare.survey import FILES, PILLAR
 from saltext.gitsnap.errors import GitsnapError
+from saltext.gitsnap.salt_internals import backends
 
 #: How many minions are compared if no target is given.
 SAMPLE = 10
@@ -23,7 +22,7 @@ class Comparison:
 
     def __init__(self, opts: Any) -> None:
         self._opts = opts
-        self._daemon = client.for_opts(sides.gitsnap(opts))
+        self._daemon = options.client_for(sides.gitsnap(opts))
         # A dead entry would refuse everything, and hide all other differences.
         self._lenient = sides.gitsnap(opts, gitsnap_optional=True)
         self._behind: set[str] = set()
@@ -90,9 +89,7 @@ class Comparison:
                     )
 
     def _grains(self, tgt: Any, tgt_type: str) -> dict[str, dict[str, Any]]:
-        cached = salt.utils.master.MasterPillarUtil(
-            "*" if tgt is None else tgt, tgt_type, grains_fallback=False, opts=self._opts
-        ).get_minion_grains()
+        cached = backends.cached_grains(self._opts, "*" if tgt is None else tgt, tgt_type)
         names = sorted(name for name, grains in cached.items() if grains)
         if tgt is not None and not names:
             raise GitsnapError(f"no minion with cached grains matches {tgt!r}. Check the target")

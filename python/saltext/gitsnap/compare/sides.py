@@ -11,11 +11,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from saltext.gitsnap import options
+from saltext.gitsnap.salt_internals import backends
 
 _PREFIX = "gitsnap-compare-"
 _GIT_NAMES = (*options.STOCK, options.BACKEND)
-# What stock writes as it serves, and would write again.
-_DERIVED = ("gitfs/refs", "gitfs/hash", "git_pillar/links")
 
 
 def _variant(opts: Any, backend: str, pillar: str) -> Any:
@@ -48,7 +47,7 @@ def stock(opts: Any, *, with_cache: bool) -> Iterator[Any]:
     own = _variant(opts, "gitfs", "git")
     with _scratch(opts["cachedir"]) as cachedir:
         own["cachedir"] = cachedir
-        for role in ("gitfs", "git_pillar") if with_cache else ():
+        for role in backends.STOCK_CACHES if with_cache else ():
             # A file may go while it is copied. What that leaves wrong counts as stale.
             with contextlib.suppress(FileNotFoundError, shutil.Error):
                 shutil.copytree(
@@ -92,7 +91,7 @@ def _lock(directory: str, *, wait: bool) -> Iterator[bool]:
 
 
 def _left_out(directory: str, names: list[str]) -> list[str]:
-    return [name for name in names if f"{directory}/{name}".endswith((*_DERIVED, ".lk"))]
+    return [name for name in names if f"{directory}/{name}".endswith(backends.STOCK_SCRATCH)]
 
 
 def _copy(source: str, destination: str) -> None:

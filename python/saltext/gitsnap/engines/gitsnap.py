@@ -6,11 +6,14 @@ Name ``gitsnap`` in the master's ``engines``. Any other master needs no engine.
 import logging
 from typing import TYPE_CHECKING, Any
 
-from saltext.gitsnap import supervisor
+from saltext.gitsnap.salt_internals import loaders, upgrade
+
+upgrade.check()
+
+from saltext.gitsnap.relay import supervisor
 
 if TYPE_CHECKING:
     __opts__: dict[str, Any]
-    __salt_loader__: Any
 
 log = logging.getLogger(__name__)
 
@@ -31,4 +34,4 @@ def start(**settings: Any) -> None:
             "as in gitsnap_auto_sync: true",
             name,
         )
-    supervisor.run(__salt_loader__.loader().opts)
+    supervisor.run(loaders.opts())

@@ -1,0 +1,1 @@
+"""The fileserver backend that Salt loads."""

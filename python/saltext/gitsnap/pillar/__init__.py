@@ -1,0 +1,1 @@
+"""The ext_pillar that Salt loads."""

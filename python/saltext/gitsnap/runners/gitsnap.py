@@ -6,14 +6,19 @@ import uuid
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-import salt.utils.url
+from saltext.gitsnap.salt_internals import upgrade
 
-from saltext.gitsnap import actor, arguments, client, inspection, options, report
+upgrade.check()
+
+from saltext.gitsnap import options
+from saltext.gitsnap.client import updates
+from saltext.gitsnap.compare import comparison
 from saltext.gitsnap.errors import GitsnapError
+from saltext.gitsnap.operations import actor, arguments, inspection
+from saltext.gitsnap.salt_internals import command_line, loaders
 
 if TYPE_CHECKING:
     __context__: dict[str, Any]
-    __salt_loader__: Any
 
 __virtualname__ = "gitsnap"
 
@@ -59,7 +64,8 @@ def update(
         salt-run gitsnap.update
         salt-run gitsnap.update states commit=3f2a91c env=base
     """
-    asked: dict[str, Any] = {"names": _all_typed(remote), "recheck": recheck is True}
+    names = arguments.all_as_typed(loaders.opts(), remote)
+    asked: dict[str, Any] = {"names": names, "recheck": recheck is True}
     if commit is not None:
         # An unset variable in a pipeline must not pass for a deployment.
         if not _typed(commit):
@@ -70,7 +76,7 @@ def update(
     elif env is not None or timeout is not None:
         raise GitsnapError("env and timeout say where and how long to wait for a commit. Give that")
     answer = _call("update", fileserver=True, pillar=True, **asked)
-    failed = "served" not in answer if "commit" in asked else bool(report.failures(answer))
+    failed = "served" not in answer if "commit" in asked else bool(updates.failures(answer))
     return _finish(answer, failed=failed)
 
 
@@ -247,30 +253,8 @@ def explain(path: str, saltenv: str = "base") -> dict[str, Any]:
         salt-run gitsnap.explain salt://nginx/init.sls saltenv=dev
         salt-run gitsnap.explain nginx.config
     """
-    opts, asked = inspection.as_running(_opts()), str(path).strip()
-    path, named_env = salt.utils.url.parse(asked)
-    env = str(named_env or saltenv)
-    if not options.has_fileserver(opts):
-        return _finish({"errors": ["gitsnap is not in fileserver_backend"]}, failed=True)
-    answer = _explain(opts, path, env)
-    if answer.get("served_by", True) is None and not asked.startswith("salt://"):
-        state = path.replace(".", "/")
-        as_state = (_explain(opts, file, env) for file in (f"{state}.sls", f"{state}/init.sls"))
-        answer = next((found for found in as_state if found.get("served_by")), answer)
+    answer = inspection.explain(loaders.opts(), str(path).strip(), saltenv)
     return _finish(answer, failed=not answer.get("served_by"))
-
-
-def _explain(opts: Any, path: str, env: str) -> dict[str, Any]:
-    answer = _call("explain", env=env, path=path)
-    if "errors" in answer:
-        return answer
-    earlier, later = inspection.rival_files(opts, path, env)
-    own = [answer["served_by"], *answer.pop("shadows", ())] if answer["served_by"] else []
-    found = earlier + own + ([] if "refused_by" in answer else later)
-    answer["served_by"] = found[0] if found else None
-    if found[1:]:
-        answer["shadows"] = found[1:]
-    return {"path": f"salt://{path}", "saltenv": env, **answer}
 
 
 def doctor() -> dict[str, Any]:
@@ -285,29 +269,7 @@ def doctor() -> dict[str, Any]:
 
         salt-run gitsnap.doctor
     """
-    daemon, opts = client.for_opts(_opts()), _opts()
-    names = ("cachedir", "extension_modules", "state_top", "state_top_saltenv")
-    try:
-        opts = opts if daemon.configured().get("other_file") else inspection.as_running(opts)
-        other_envs = inspection.other_envs(opts)
-        findings = daemon.call(
-            "doctor",
-            None,
-            **{name: str(opts.get(name) or "") for name in names},
-            pillar_cache=bool(opts.get("pillar_cache")),
-            other_envs=other_envs,
-        )
-    except GitsnapError as error:
-        findings = [inspection.finding("fault", "daemon", str(error), inspection.DAEMON_FIX)]
-    else:
-        findings += inspection.edited_file(daemon) + inspection.shadowed_tops(
-            daemon, opts, other_envs
-        )
-    runners, failures = inspection.runners(opts)
-    answer: dict[str, Any] = {"faults": [], "warnings": [], "runners": runners}
-    for finding in findings + failures + inspection.install() + inspection.hidden_utils(_opts()):
-        answer[finding.pop("level") + "s"].append(finding)
-    answer["summary"] = f"{len(answer['faults'])} fault(s), {len(answer['warnings'])} warning(s)"
+    answer = inspection.doctor(loaders.opts())
     return _finish(answer, failed=bool(answer["faults"]))
 
 
@@ -346,49 +308,27 @@ def compare(
         salt-run gitsnap.compare
         salt-run gitsnap.compare 'web*' saltenv=base,dev pillarenv=base
     """
-    # Not at the top: it loads stock's git libraries, which no other function needs.
-    from saltext.gitsnap.compare import comparison  # noqa: PLC0415
-
-    run = comparison.Comparison(_opts())
+    run = comparison.Comparison(loaders.opts())
     run.run(tgt, tgt_type, arguments.names(saltenv), arguments.names(pillarenv))
     answer = _finish(run.answer, failed=run.has_failed())
     return {key: answer[key] for key in sorted(answer)}
 
 
 def _typed(value: Any) -> str:
-    return arguments.as_typed(_opts(), value)
-
-
-def _all_typed(value: Any) -> list[str]:
-    return arguments.all_as_typed(_opts(), value)
-
-
-def _opts() -> Any:
-    return __salt_loader__.loader().opts
+    return arguments.as_typed(loaders.opts(), value)
 
 
 def _given(name: str, value: Any) -> list[str]:
-    """An unset variable in a script must not stand for all remotes, or for the present commit."""
-    items = [] if value is None else value if isinstance(value, list) else [value]
-    if not all(map(_all_typed, items)):
-        raise GitsnapError(f"{name} is empty. Give it a value, or leave the argument out")
-    return _all_typed(items)
+    return arguments.given(loaders.opts(), name, value)
 
 
 def _change(op: str, env: Any, force: Any, reason: Any, **args: Any) -> dict[str, Any]:
-    args |= actor.of(globals(), arguments.text(_opts(), "reason", reason))
+    args |= actor.of(globals(), command_line.text(loaders.opts(), "reason", reason))
     return _call(op, env=_typed(env), force=arguments.flag("force", force), **args)
 
 
 def _call(op: str, **args: Any) -> dict[str, Any]:
-    daemon = client.for_opts(_opts())
-    try:
-        answer: dict[str, Any] = daemon.call(op, None, **args)
-    except GitsnapError as error:
-        answer = {"errors": [str(error)]}
-    if differs := daemon.difference():
-        answer["warnings"] = [*answer.get("warnings", ()), differs]
-    return answer
+    return options.client_for(loaders.opts()).report(op, **args)
 
 
 def _finish(answer: dict[str, Any], *, failed: bool) -> dict[str, Any]:

@@ -1,0 +1,76 @@
+"""What the pillar shim does for each block of ext_pillar."""
+
+import contextlib
+from typing import Any
+
+import salt.utils.dictupdate
+
+from saltext.gitsnap import options
+from saltext.gitsnap.client import pillar_dirs, updates
+from saltext.gitsnap.client.daemon import Client
+from saltext.gitsnap.errors import GitsnapError
+from saltext.gitsnap.relay import supervisor
+from saltext.gitsnap.salt_internals import loaders, on_demand, rendering, request
+
+_REVISION = "gitsnap.revision"
+
+
+def render(opts: Any, minion_id: str, entries: Any, earlier_errors: list[str]) -> dict[str, Any]:
+    """Render each remote by itself, and merge them as stock git_pillar does."""
+    on_demand.check_release(opts, options.BACKEND)
+    block, blocks = options.plain(entries), options.pillar_blocks(opts)
+    renders = _plan(opts, blocks.index(block)) if block in blocks else _plan_own(opts, block)
+    with pillar_dirs.held(root for render in renders for root in render["roots"]):
+        rendered = rendering.render_each(opts, minion_id, renders)
+
+    merged: dict[str, Any] = {}
+    errors: list[str] = []
+    for data in rendered:
+        # Merged like any key, a later remote's errors would replace these.
+        errors.extend(data.pop("_errors", ()))
+        merged = salt.utils.dictupdate.merge(
+            merged,
+            data,
+            strategy=opts.get("pillar_source_merging_strategy", "smart"),
+            merge_lists=opts.get("pillar_merge_lists", False),
+        )
+    if errors:
+        merged["_errors"] = [*([] if opts.get("pillar_merge_lists") else earlier_errors), *errors]
+    return merged
+
+
+def _plan(opts: Any, index: int) -> Any:
+    daemon, context = options.client_for(opts), loaders.context()
+    if error := daemon.configured()["pillar_error"]:
+        raise GitsnapError(error)
+    if index == 0:
+        context[_REVISION] = ""
+    if index == 0 and (opts.get("__role") == "minion" or options.command_token(opts)):
+        updates.fetch_once(daemon, pillar=True)
+    elif daemon.master_pid and not options.has_fileserver(opts) and request.caller():
+        supervisor.run_in_background(request.master_opts())
+    revision = context.get(_REVISION, "")
+    renders = _ask(daemon, opts, block=index, caller=request.caller(), generation=revision)
+    if renders:
+        # The later blocks of this compile read the same commits.
+        context[_REVISION] = renders[0].get("generation", "")
+    return renders
+
+
+def _plan_own(opts: Any, block: list[Any]) -> Any:
+    """Plan a block that the minion supplied."""
+    with contextlib.closing(options.client_for_on_demand(opts, block)) as daemon:
+        # No last good commit here: it may have been fetched with another minion's password.
+        if failures := updates.failures(daemon.call("update", pillar=True, once_per_run=True)):
+            raise GitsnapError("; ".join(failures))
+        return _ask(daemon, opts, block=0)
+
+
+def _ask(daemon: Client, opts: Any, **args: Any) -> Any:
+    return daemon.call(
+        "pillar",
+        pillarenv=str(opts.get("pillarenv") or ""),
+        saltenv=str(opts.get("saltenv") or ""),
+        pillarenv_from_saltenv=bool(opts.get("pillarenv_from_saltenv")),
+        **args,
+    )

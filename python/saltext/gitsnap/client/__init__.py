@@ -1,0 +1,1 @@
+"""Talks to the daemon. It imports nothing of Salt's."""

@@ -1,0 +1,1 @@
+"""Works out what the runners send to the daemon and show to people."""

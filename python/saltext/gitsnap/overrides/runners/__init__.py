@@ -1,0 +1,1 @@
+"""Salt's own runners, changed so that they reach gitsnap."""

@@ -1,0 +1,1 @@
+"""Links the daemon to Salt's event bus."""

@@ -1,0 +1,130 @@
+"""Finds out whom a shim is answering, which Salt passes to no backend.
+
+Pinned by test_runs.py, test_tickets.py and test_transfers.py.
+"""
+
+import functools
+import logging
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import salt.utils.ctx
+
+log = logging.getLogger(__name__)
+
+#: What each of a minion's commands asks for.
+_KINDS = {
+    "_dir_list": "list",
+    "_file_envs": "envs",
+    "_file_find": "find",
+    "_file_hash": "hash",
+    "_file_hash_and_stat": "hash",
+    "_file_list": "list",
+    "_file_list_emptydirs": "list",
+    "_master_opts": "start",
+    "_master_tops": "tops",
+    "_pillar": "pillar",
+    "_serve_file": "chunk",
+    "_symlink_list": "list",
+}
+#: The same for the methods of Fileserver, which a file client on the master calls directly.
+_LOCAL_KINDS = {"__file_hash_and_stat": "hash", "serve_file": "chunk"}
+
+#: Returns what Salt keeps of the request that this thread is answering. 3006 has only the class.
+context = getattr(
+    salt.utils.ctx, "get_request_context", lambda: salt.utils.ctx.RequestContext.current
+)
+
+
+def _current() -> tuple[str | None, dict[str, Any]]:
+    load = context().get("data", {})
+    return _KINDS.get(load.get("cmd")), load
+
+
+def _clock(load: dict[str, Any]) -> int:
+    clock = load.get("ts")
+    return clock if type(clock) is int and 0 < clock < 2**32 else 0
+
+
+def master_opts() -> Any:
+    return context()["opts"]
+
+
+def minion() -> str | None:
+    _, load = _current()
+    return str(load["id"]) if "id" in load else None
+
+
+def gets_backends_reply() -> bool:
+    """Report whether what a backend returns goes to a minion as it is."""
+    kind, load = _current()
+    if "cmd" not in load:  # Salt removes it from the request for the environments
+        return "data" in context()
+    return kind not in (None, "pillar", "tops")
+
+
+def caller() -> dict[str, Any]:
+    """Return the minion that the master is answering, or nothing for any other caller."""
+    kind, load = _current()
+    if "id" not in load:
+        return {}
+    if "cmd" not in load:
+        # Salt removes it from _file_envs, and with this option from _master_opts too.
+        step = "start" if master_opts().get("master_async_mworker") else "envs"
+    elif kind in (None, "envs"):
+        return {}  # a runner that a minion starts, for one, is no part of its run
+    else:
+        step = kind if kind in ("start", "pillar") else "files"
+    return {"minion": str(load["id"]), "step": step, "clock": _clock(load)}
+
+
+def asker(wanted: str) -> tuple[str, int, int | None] | None:
+    """Return the minion, its clock and any offset, if it asks for this kind or for a chunk."""
+    kind, load = _current()
+    name, offset = load.get("id"), load.get("loc") if kind == "chunk" else None
+    is_valid = kind == wanted or (type(offset) is int and offset >= 0)
+    return (name, _clock(load), offset) if is_valid and name and isinstance(name, str) else None
+
+
+def download() -> dict[str, Any]:
+    """Return the reader and offset of the hash or chunk that find_file was called for, if any."""
+    kind, load = _current()
+    if kind not in ("hash", "chunk"):
+        reader = f"process {os.getpid()} {threading.get_ident()}"
+        kind, load = _local_request()
+    elif "id" in load:
+        reader = f"minion {load['id']}"
+    else:
+        _warn_of_old_minions()
+        return {}
+    if kind == "chunk":
+        return {"reader": reader, "offset": load["loc"]}
+    return {"reader": reader} if kind == "hash" else {}
+
+
+@functools.cache
+def _warn_of_old_minions() -> None:
+    log.warning(
+        "gitsnap: a minion does not name itself in file requests, so a push can land in the "
+        "middle of its runs and downloads. Upgrade it, and leave minimum_auth_version at 3"
+    )
+
+
+def stack() -> Iterator[tuple[str, Any]]:
+    """Yield each frame of this thread with its module's name, innermost first."""
+    frame: Any = sys._getframe(1)
+    while frame:
+        yield frame.f_globals.get("__name__", ""), frame
+        frame = frame.f_back
+
+
+def _local_request() -> tuple[str | None, dict[str, Any]]:
+    """A file client on the master has no request context."""
+    find_file = next((frame for module, frame in stack() if module == "salt.fileserver"), None)
+    frame = find_file and find_file.f_back
+    if frame and frame.f_globals.get("__name__") == "salt.fileserver":
+        return _LOCAL_KINDS.get(frame.f_code.co_name), frame.f_locals.get("load", {})
+    return None, {}
