@@ -1,4 +1,4 @@
-"""Time gitsnap beside roots and stock Salt. docs/performance.md has the method and the results.
+"""Time gitsnap beside roots and stock Salt. docs/internals/performance.md has the results.
 
 Exits non-zero if gitsnap gives a wrong answer.
 """

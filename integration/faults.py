@@ -1,6 +1,6 @@
 """Injects faults at full size, and exits non-zero if a target is missed.
 
-docs/reliability.md has the method and the results.
+docs/internals/trials.md has the method and the results.
 """
 
 import argparse

@@ -112,14 +112,14 @@ def test_the_page_for_incidents_undoes_a_bad_pillar_push_among_others(make_repo,
     master.runner("gitsnap.update")
 
     def follow(having, code=0):
-        done = master.cli(*shlex.split(manual.example("incident.md", having).replace(" 9 ", " 0 ")))
+        done = master.cli(*shlex.split(manual.example("incident.md", having)))
         assert done.code == code, done.stdout + done.stderr
         return done.stdout
 
     assert {"pillar", bad[:12]} <= set(follow("gitsnap history").splitlines()[2].split())
     shown = manual.example("incident.md", "  from  ").split("\n\n")[1]
     assert follow("pillar --test").endswith(shown)
-    assert follow("--to 9") == follow("pillar --test")
+    assert follow("--to 0") == follow("pillar --test")
     assert master.pillar() == {"v": "bad"}
     assert "base is rolled back" in follow("--reason")
     assert (master.read("a"), master.pillar()) == (b"2", {"v": 1})

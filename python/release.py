@@ -1,4 +1,7 @@
-"""Build the sdist, and from it a Linux wheel for each architecture. docs/releasing.md has more."""
+"""Build the sdist, and from it a Linux wheel for each architecture.
+
+docs/internals/releasing.md has more.
+"""
 
 import argparse
 import hashlib
