@@ -2,9 +2,11 @@ package bridge
 
 // Checked is the result of a check of the whole cache.
 type Checked struct {
-	Result string `msgpack:"result" json:"result"`
+	Result string `msgpack:"result"`
 	// Stores is keyed by the name of each one's directory.
-	Stores map[string]CheckedStore `msgpack:"stores" json:"stores"`
+	Stores map[string]CheckedStore `msgpack:"stores"`
+	// Retcode is 1 if damage is left.
+	Retcode int `msgpack:"retcode"`
 }
 
 // The values of Checked.Result.
@@ -16,10 +18,10 @@ const (
 
 // CheckedStore counts what was verified of one remote, and describes what was wrong.
 type CheckedStore struct {
-	URL      string   `msgpack:"url" json:"url"`
-	Packs    int      `msgpack:"packs" json:"packs"`
-	Objects  int      `msgpack:"objects" json:"objects"`
-	Files    int      `msgpack:"files" json:"files"`
-	Repaired []string `msgpack:"repaired,omitempty" json:"repaired,omitempty"`
-	Damaged  []string `msgpack:"damaged,omitempty" json:"damaged,omitempty"`
+	URL      string   `msgpack:"url"`
+	Packs    int      `msgpack:"packs"`
+	Objects  int      `msgpack:"objects"`
+	Files    int      `msgpack:"files"`
+	Repaired []string `msgpack:"repaired,omitempty"`
+	Damaged  []string `msgpack:"damaged,omitempty"`
 }

@@ -3,12 +3,13 @@ package bridge
 import "github.com/vmihailenco/msgpack/v5"
 
 // Protocol is the version of the wire. Both sides must have the same.
-const Protocol = 3
+const Protocol = 4
 
 // The operations, each with its argument and result type.
 const (
 	OpHello     = "hello"     // Hello -> Identity
 	OpConfigure = "configure" // Configure -> Configured; needed by all below
+	OpAttach    = "attach"    // in the place of OpConfigure, takes the running master's options
 	OpPing      = "ping"      // keeps the remotes polled and collects log lines
 	OpEnvs      = "envs"      // Envs -> []string
 	OpFind      = "find"      // Find -> *File, nil for a miss; or FileWithChunk

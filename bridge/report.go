@@ -37,6 +37,25 @@ type Report[T any] struct {
 	Served string `msgpack:"served,omitempty"`
 	// Listeners is part of a status too. It is keyed by "webhook" or "metrics".
 	Listeners map[string]Listener `msgpack:"listeners,omitempty"`
+	// Retcode is the exit code of whoever asked.
+	Retcode int `msgpack:"retcode"`
+}
+
+// Concluded returns the report with its Retcode: 1 for an error, a failed fetch or refused minions, unless a commit is Served.
+func (r Report[T]) Concluded() any {
+	hasFailed := len(r.Errors) > 0
+	for _, value := range r.Entries() {
+		switch remote := any(value).(type) {
+		case Outcome:
+			hasFailed = hasFailed || remote.Error != ""
+		case Status:
+			hasFailed = hasFailed || len(remote.Refuses) > 0
+		}
+	}
+	if hasFailed && r.Served == "" {
+		r.Retcode = 1
+	}
+	return r
 }
 
 // The values of Outcome.Result.

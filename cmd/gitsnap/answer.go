@@ -1,37 +1,50 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"os"
-
-	"github.com/spf13/cobra"
-	"github.com/vmihailenco/msgpack/v5"
 )
 
-// ask calls the verb's runner function, and shows the answer.
-func ask[Answer any](i *invocation, cmd *cobra.Command, arguments map[string]any, render func(*screen, Answer)) error {
-	encoded, err := callRunner(cmd.Context(), newProgress(os.Stderr), i.configDir, cmd.Name(), arguments)
+// ask has the daemon do an operation, and shows the answer.
+func ask[Answer any](i *invocation, op string, args any, render func(*screen, Answer)) error {
+	answer, err := i.call(context.Background(), newProgress(os.Stderr), op, args)
 	if err != nil {
 		return err
 	}
-	return show(i, encoded, render)
+	return show(i, answer, render)
+}
+
+// askRunner is for a verb that also needs Salt's other backends or its loader.
+func askRunner[Answer any](i *invocation, function string, arguments map[string]string, render func(*screen, Answer)) error {
+	encoded, _ := json.Marshal(arguments) // strings cannot fail
+	var answer map[string]any
+	if err := awaitPython(&answer, runnerBootstrap, i.configDir, function, string(encoded)); err != nil {
+		return err
+	}
+	return show(i, answer, render)
+}
+
+// refuse shows a bad argument as the runner would.
+func refuse(i *invocation, message string) error {
+	return show(i, failure(errors.New(message)), func(*screen, struct{}) {})
 }
 
 // show prints an answer as JSON or for people, and fails if its retcode says so.
-func show[Answer any](i *invocation, encoded []byte, render func(*screen, Answer)) error {
+func show[Answer any](i *invocation, whole map[string]any, render func(*screen, Answer)) error {
 	var answer Answer
-	var whole map[string]any
 	var ending struct {
 		Errors  []string `msgpack:"errors"`
 		Retcode int      `msgpack:"retcode"`
 		// Warnings are strings, but for doctor's, which are findings that it renders itself.
 		Warnings []any `msgpack:"warnings"`
 	}
-	err := errors.Join(msgpack.Unmarshal(encoded, &answer), msgpack.Unmarshal(encoded, &whole), msgpack.Unmarshal(encoded, &ending))
-	if err != nil {
-		return fmt.Errorf("cannot read the runner's answer: %w. Check that this command and Salt use one install of gitsnap", err)
+	if err := convert(whole, &answer, &ending); err != nil {
+		return err
+	}
+	if ending.Retcode != 0 {
+		whole["success"] = false
 	}
 	if i.asJSON {
 		encoder := json.NewEncoder(i.screen)

@@ -2,12 +2,12 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"strconv"
 
 	"github.com/spf13/cobra"
-	"github.com/vmihailenco/msgpack/v5"
 
 	"gitsnap/bridge"
 	"gitsnap/internal/launch"
@@ -29,36 +29,19 @@ func checkCommand(i *invocation) *cobra.Command {
 	})
 	cmd.RunE = func(*cobra.Command, []string) error {
 		if place == (launch.Options{}) {
-			if err := ask(i, cmd, nil, printChecked); !errors.Is(err, errNoSalt) || i.configDir != "" {
+			if err := ask(i, bridge.OpCheck, nil, printChecked); !errors.Is(err, errNoSalt) || i.configDir != "" {
 				return err
 			}
 		}
-		return checkWithoutSalt(i, place)
+		place.CacheDir, place.SockDir = cmp.Or(place.CacheDir, "/var/cache/salt/master"), cmp.Or(place.SockDir, "/var/run/salt/master")
+		place.Version = version
+		i.find = func(context.Context, *progress) (target, error) {
+			socket, err := launch.OfCache(place)
+			return target{Socket: socket, hasNoConfig: true}, err
+		}
+		return ask(i, bridge.OpCheck, nil, printChecked)
 	}
 	return cmd
-}
-
-func checkWithoutSalt(i *invocation, place launch.Options) error {
-	place.CacheDir, place.SockDir = cmp.Or(place.CacheDir, "/var/cache/salt/master"), cmp.Or(place.SockDir, "/var/run/salt/master")
-	place.Version = version
-	client, err := launch.Connect(place)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	answer, err := bridge.Call[map[string]any](client, bridge.OpCheck, nil)
-	if err != nil {
-		return fmt.Errorf("the check did not finish: %w", err)
-	}
-	answer["retcode"] = 0
-	if answer["result"] == bridge.Damaged {
-		answer["retcode"], answer["success"] = 1, false
-	}
-	encoded, err := msgpack.Marshal(answer)
-	if err != nil {
-		return err
-	}
-	return show(i, encoded, printChecked)
 }
 
 func printChecked(s *screen, checked bridge.Checked) {

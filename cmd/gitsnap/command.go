@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"slices"
@@ -15,6 +16,8 @@ type invocation struct {
 	*screen
 	configDir string
 	asJSON    bool
+	// find is findDaemon, unless the flags name a cache.
+	find func(context.Context, *progress) (target, error)
 }
 
 func execute(args []string, out *screen) error {
@@ -31,6 +34,7 @@ func execute(args []string, out *screen) error {
 }
 
 func rootCommand(i *invocation) *cobra.Command {
+	i.find = i.findDaemon
 	root := &cobra.Command{
 		Use:           "gitsnap",
 		Long:          "gitsnap serves Salt's states and pillar from git. Salt starts its daemon by itself.",
@@ -126,27 +130,23 @@ func operands(least, most int, wanted string) cobra.PositionalArgs {
 	}
 }
 
-// given returns those of the flags that are on the command line, so that the runner keeps its own
-// defaults, and can tell an empty value from none.
-func given(cmd *cobra.Command, names ...string) map[string]any {
-	flags, arguments := cmd.Flags(), map[string]any{}
-	flags.Visit(func(flag *pflag.Flag) {
-		if !slices.Contains(names, flag.Name) {
-			return
+// names splits at commas, as the runner does.
+func names(words []string) (all []string) {
+	for name := range strings.SplitSeq(strings.Join(words, ","), ",") {
+		if name := strings.TrimSpace(name); name != "" {
+			all = append(all, name)
 		}
-		var value any = flag.Value.String()
-		switch flag.Value.Type() {
-		case "bool":
-			value = value == "true"
-		case "uint":
-			value, _ = flags.GetUint(flag.Name) // it has that type
-		case "stringArray":
-			value = flag.Value.(pflag.SliceValue).GetSlice()
-		}
-		arguments[flag.Name] = value
-	})
-	return arguments
+	}
+	return all
 }
+
+// hasEmpty is true for an unset variable in a script, which must not come to mean every remote, or the present commit.
+func hasEmpty(words ...string) bool {
+	return slices.ContainsFunc(words, func(word string) bool { return names([]string{word}) == nil })
+}
+
+// operand is empty if there are not that many.
+func operand(args []string, index int) string { return strings.TrimSpace(append(args, "", "")[index]) }
 
 // must is for calls that fail only if a flag's name is misspelt here.
 func must(err error) {

@@ -6,86 +6,80 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/vmihailenco/msgpack/v5"
 	"golang.org/x/sys/unix"
 
 	"gitsnap/bridge"
 )
-
-// salt stands in for Salt's Python. It notes what it was asked, and always gives one answer.
-type salt struct{ python string }
-
-func newSalt(t *testing.T, answer any) salt {
-	s := newPython(t, `printf '%s|%s|%s' "$4" "$5" "$6" >"$0.asked"; cat "$0.answer" >&3`)
-	progress, err := msgpack.Marshal(map[string]any{"progress": nil})
-	require.NoError(t, err)
-	encoded, err := msgpack.Marshal(map[string]any{"answer": answer})
-	require.NoError(t, err)
-	require.NoError(t, os.WriteFile(s.python+".answer", append(progress, encoded...), 0o600))
-	return s
-}
-
-func newPython(t *testing.T, script string) salt {
-	python := filepath.Join(t.TempDir(), "python")
-	require.NoError(t, os.WriteFile(python, []byte("#!/bin/sh\n"+script+"\n"), 0o700))
-	t.Setenv("GITSNAP_PYTHON", python)
-	return salt{python}
-}
-
-// run takes "" for an empty argument.
-func (s salt) run(line string) (string, error) {
-	_ = os.Remove(s.python + ".asked")
-	args := strings.Fields(line)
-	for n, arg := range args {
-		args[n] = strings.Trim(arg, `"`)
-	}
-	var out strings.Builder
-	err := run(args, &screen{out: &out})
-	return out.String(), err
-}
-
-// asked is empty if the last run did not call Python.
-func (s salt) asked() string {
-	text, _ := os.ReadFile(s.python + ".asked")
-	return string(text)
-}
 
 // signed has a time that is shown as it is, whatever the clock says.
 func signed(who, reason string) bridge.Signed {
 	return bridge.Signed{Since: "then", Actor: bridge.Actor{Who: who, Reason: reason}}
 }
 
-func TestTheRunnerGetsOnlyWhatWasGiven(t *testing.T) {
+func TestTheDaemonIsAskedWhatWasGiven(t *testing.T) {
 	s := newSalt(t, map[string]any{})
+	const both, who = `"fileserver":true,`, `"who":"WHO"}`
 	for line, asked := range map[string]string{
-		"-c /a --json --all status":                `/a|status|{}`,
-		"status --config-dir=/a":                   `/a|status|{}`,
-		"update":                                   `|update|{}`,
-		`update a --commit "" b --timeout 5`:       `|update|{"commit":"","remote":["a","b"],"timeout":"5"}`,
-		"update --recheck":                         `|update|{"recheck":true}`,
+		"-c /a --json --all status":                `/a||status {}`,
+		"status --config-dir=/a":                   `/a||status {}`,
+		"check":                                    `||check {}`,
+		"update":                                   `||update {` + both + `"pillar":true}`,
+		`update a --commit abcd b,c --timeout 5`:   `||update {"commit":"abcd",` + both + `"names":["a","b","c"],"pillar":true,"timeout":5}`,
+		"update --recheck":                         `||update {` + both + `"pillar":true,"recheck":true}`,
 		"explain a --saltenv dev":                  `|explain|{"path":"a","saltenv":"dev"}`,
-		"history --all":                            `|history|{}`,
-		"history 1.10":                             `|history|{"env":"1.10"}`,
-		"diff base":                                `|diff|{"old":"base"}`,
-		"diff 0123456 --env dev 1e10000":           `|diff|{"env":"dev","new":"1e10000","old":"0123456"}`,
-		"rollback base":                            `|rollback|{"env":"base"}`,
-		"--test rollback base --to 0":              `|rollback|{"env":"base","test":true,"to":0}`,
-		"rollback --remote a base --remote b":      `|rollback|{"env":"base","remote":["a","b"]}`,
-		"rollback base --force --reason 404":       `|rollback|{"env":"base","force":true,"reason":"404"}`,
-		"pin base":                                 `|pin|{"env":"base"}`,
-		`pin base ""`:                              `|pin|{"commit":[""],"env":"base"}`,
-		"pin base 0123456 abc --remote a --force":  `|pin|{"commit":["0123456","abc"],"env":"base","force":true,"remote":["a"]}`,
-		"unpin daemon --force=false --reason done": `|unpin|{"env":"daemon","force":false,"reason":"done"}`,
+		"history --all":                            `||history {}`,
+		"history 1.10":                             `||history {"env":"1.10"}`,
+		"diff base":                                `||diff {"old":"base"}`,
+		"diff 0123456 --env dev 1e10000":           `||diff {"env":"dev","new":"1e10000","old":"0123456"}`,
+		"rollback base":                            `||rollback {"env":"base","request":"ID",` + who,
+		"--test rollback base --to 0":              `||rollback {"env":"base","request":"ID","test":true,"to":0,` + who,
+		"rollback --remote a base --remote b":      `||rollback {"env":"base","names":["a","b"],"request":"ID",` + who,
+		"rollback base --force --reason 404":       `||rollback {"env":"base","force":true,"reason":"404","request":"ID",` + who,
+		"pin base":                                 `||pin {"env":"base",` + who,
+		"pin base 0123456 abc --remote a --force":  `||pin {"commits":["0123456","abc"],"env":"base","force":true,"names":["a"],` + who,
+		"unpin daemon --force=false --reason done": `||unpin {"env":"daemon","reason":"done","request":"ID",` + who,
 	} {
 		_, err := s.run(line)
 		assert.NoError(t, err, line)
-		assert.Equal(t, asked, s.asked(), line)
+		got := regexp.MustCompile(`"request":"\w+"`).ReplaceAllString(s.asked(), `"request":"ID"`)
+		assert.Equal(t, asked, regexp.MustCompile(`"who":"[^"]+"`).ReplaceAllString(got, `"who":"WHO"`), line)
 	}
+}
+
+func TestAnEmptyOrBadValueFailsAndAsksNobody(t *testing.T) {
+	s := newSalt(t, map[string]any{})
+	for line, message := range map[string]string{
+		`update --commit ""`:               "commit is empty",
+		`pin base abcd ,`:                  "commit is empty",
+		"update --commit abcd --timeout 0": "timeout must be a whole number",
+		"update --commit abcd --timeout x": "timeout must be a whole number",
+	} {
+		out, err := s.run(line)
+		assert.ErrorIs(t, err, errReported, line)
+		assert.Contains(t, out, "error: "+message, line)
+		assert.Empty(t, s.asked(), line)
+	}
+}
+
+func TestARollbackIsRepeatedAsTheSameRequestIfTheDaemonDies(t *testing.T) {
+	s := newSalt(t, map[string]any{})
+	s.deaths = 1
+
+	_, err := s.run("rollback base")
+
+	require.NoError(t, err)
+	require.Len(t, s.requests, 2)
+	assert.Equal(t, s.requests[0], s.requests[1])
+
+	s.deaths = maxAttempts
+	_, err = s.run("rollback base")
+	assert.ErrorContains(t, err, "the rollback call to the daemon failed")
 }
 
 func TestMisuseIsNamedBeforeSaltIsAsked(t *testing.T) {
@@ -121,8 +115,9 @@ func TestMisuseIsNamedBeforeSaltIsAsked(t *testing.T) {
 }
 
 func TestEachExampleIsInTheHelpAndIsAccepted(t *testing.T) {
-	s := salt{filepath.Join(t.TempDir(), "missing")}
+	s := &salt{python: filepath.Join(t.TempDir(), "missing")}
 	t.Setenv("GITSNAP_PYTHON", s.python)
+	t.Setenv("SALT_CONFIG_DIR", t.TempDir()) // no example may reach a real master
 	examples := 0
 	for _, verb := range rootCommand(&invocation{screen: &screen{}}).Commands() {
 		help, err := s.run("help " + verb.Name())
@@ -200,7 +195,7 @@ func TestCompletion(t *testing.T) {
 
 	_, err := s.run(`__complete -c /a pin ""`)
 	require.NoError(t, err)
-	assert.Equal(t, "/a|status|{}", s.asked())
+	assert.Equal(t, "/a||status {}", s.asked())
 }
 
 func TestCompletionIsQuietIfSaltFails(t *testing.T) {
@@ -233,7 +228,7 @@ func TestAPythonThatHangsIsGivenUp(t *testing.T) {
 		<-t.Context().Done()
 	}()
 
-	_, err := callRunner(ctx, &progress{out: io.Discard}, "", "status", nil)
+	_, err := callPython(ctx, &progress{out: io.Discard}, runnerBootstrap, "")
 
 	assert.ErrorContains(t, err, "ended without an answer (signal: killed)")
 }

@@ -12,23 +12,22 @@ import (
 	"gitsnap/bridge"
 
 	"github.com/spf13/cobra"
-	"github.com/vmihailenco/msgpack/v5"
 )
 
 // completionTimeout leaves time to load Salt and start a daemon, but not for a first clone.
 const completionTimeout = 5 * time.Second
 
 // completing offers names from the status. It offers none if that fails, since it has no place to say so.
-func (i *invocation) completing(names func(statusReport) []string) cobra.CompletionFunc {
+func (i *invocation) completing(namesIn func(statusReport) []string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, _ []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
 		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 		defer cancel()
 		var report statusReport
-		encoded, err := callRunner(ctx, &progress{out: io.Discard}, i.configDir, "status", nil)
-		if err != nil || msgpack.Unmarshal(encoded, &report) != nil {
+		answer, err := i.call(ctx, &progress{out: io.Discard}, bridge.OpStatus, nil)
+		if err != nil || convert(answer, &report) != nil {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
-		found := slices.DeleteFunc(names(report), func(name string) bool {
+		found := slices.DeleteFunc(namesIn(report), func(name string) bool {
 			return !strings.HasPrefix(name, prefix) || bridge.Printable(name) != name
 		})
 		slices.Sort(found)

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -20,17 +21,13 @@ func diffCommand(i *invocation) *cobra.Command {
 	cmd := i.runnerVerb("diff OLD [NEW]", "List the paths that an environment's last update changed, or that differ",
 		"if they cannot be compared, and not because they differ",
 		"gitsnap diff base", "gitsnap diff base dev", "gitsnap diff 3f2a91c 9b8c7d6 --env dev")
-	cmd.Flags().String("env", "", "the `ENV` that gives two commits their root and mountpoint, if not base")
+	env := cmd.Flags().String("env", "", "the `ENV` that gives two commits their root and mountpoint, if not base")
 	all := cmd.Flags().Bool("all", false, allPathsUsage)
 	must(cmd.RegisterFlagCompletionFunc("env", i.completing(envNames)))
 	cmd.Args, cmd.ValidArgsFunction = operands(1, 2, "one environment, or two environments or commits"), firstOperands(2, i.completing(envNames))
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		arguments := given(cmd, "env")
-		arguments["old"] = args[0]
-		if len(args) > 1 {
-			arguments["new"] = args[1]
-		}
-		return ask(i, cmd, arguments, func(s *screen, report differenceReport) {
+		asked := bridge.Diff{Old: operand(args, 0), New: operand(args, 1), Env: strings.TrimSpace(*env)}
+		return ask(i, bridge.OpDiff, asked, func(s *screen, report differenceReport) {
 			if printDifferences(s, report, *all) == 0 && len(report.Errors) == 0 {
 				s.conclusion = "Nothing differs."
 			}

@@ -9,7 +9,9 @@ import (
 func doctorCommand(i *invocation) *cobra.Command {
 	cmd := i.runnerVerb("doctor", "List what is wrong or surprising, each with its fix", "if there is a fault",
 		"gitsnap doctor", "gitsnap doctor -c /tmp/edited-config")
-	cmd.RunE = func(*cobra.Command, []string) error { return ask(i, cmd, nil, printDiagnosis) }
+	cmd.RunE = func(*cobra.Command, []string) error {
+		return askRunner(i, "doctor", map[string]string{}, printDiagnosis)
+	}
 	return cmd
 }
 

@@ -22,11 +22,7 @@ func historyCommand(i *invocation) *cobra.Command {
 	all := cmd.Flags().Bool("all", false, "list every row, and every environment of a row")
 	cmd.Args, cmd.ValidArgsFunction = operands(0, 1, "one environment, or none"), firstOperands(1, i.completing(envNames))
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		arguments := map[string]any{}
-		if len(args) > 0 {
-			arguments["env"] = args[0]
-		}
-		return ask(i, cmd, arguments, func(s *screen, report bridge.Report[bridge.Timeline]) { printHistory(s, report, *all) })
+		return ask(i, bridge.OpHistory, bridge.History{Env: operand(args, 0)}, func(s *screen, report bridge.Report[bridge.Timeline]) { printHistory(s, report, *all) })
 	}
 	return cmd
 }

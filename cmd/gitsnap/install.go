@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,7 +13,6 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"github.com/vmihailenco/msgpack/v5"
 )
 
 func installCommand(i *invocation) *cobra.Command {
@@ -101,12 +99,8 @@ func install(i *invocation, role, binDir string) error {
 
 func takeSurvey(configDir, role string) (survey, error) {
 	var found survey
-	encoded, err := callPython(context.Background(), newProgress(os.Stderr), surveyBootstrap, configDir, role)
-	if err != nil {
+	if err := awaitPython(&found, surveyBootstrap, configDir, role); err != nil {
 		return found, err
-	}
-	if err := msgpack.Unmarshal(encoded, &found); err != nil {
-		return found, fmt.Errorf("cannot read what Salt's Python answered: %w. Install the wheel again", err)
 	}
 	if len(found.Errors) > 0 {
 		return found, errors.New(strings.Join(found.Errors, "\n"))

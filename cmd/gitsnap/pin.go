@@ -4,22 +4,24 @@ import (
 	"fmt"
 	"math"
 
+	"gitsnap/bridge"
+
 	"github.com/spf13/cobra"
 )
 
 func pinCommand(i *invocation) *cobra.Command {
 	cmd := i.runnerVerb("pin ENV [COMMIT...]", "Hold an environment at what it serves now, or at these commits", "if it cannot be pinned",
 		"gitsnap pin base --reason 'release freeze'", "gitsnap pin base 3f2a91c 8be04d7", "gitsnap pin base 3f2a91c --remote states")
-	cmd.Flags().Bool("force", false, "take a commit that is marked bad, and clear its mark")
-	cmd.Flags().String("reason", "", reasonUsage)
+	force := cmd.Flags().Bool("force", false, "take a commit that is marked bad, and clear its mark")
+	actor := addReasonFlag(cmd)
 	cmd.Args, cmd.ValidArgsFunction = operands(1, math.MaxInt, "an environment, and then any commits"), firstOperands(1, i.completing(envNames))
-	i.addRemoteFlag(cmd, "look for the commits only in the remote with this `NAME` or URL")
+	remotes := i.addRemoteFlag(cmd, "look for the commits only in the remote with this `NAME` or URL")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		arguments := given(cmd, "remote", "force", "reason")
-		if len(args) > 1 {
-			arguments["commit"] = args[1:]
+		if hasEmpty(args[1:]...) {
+			return refuse(i, "commit is empty. Give it a value, or leave the argument out")
 		}
-		return changePins(i, cmd, args[0], arguments, false, func(env string, _ bool) string {
+		asked := bridge.Pin{Env: operand(args, 0), Commits: names(args[1:]), Names: names(*remotes), Force: *force, Actor: *actor}
+		return changePins(i, bridge.OpPin, asked, asked.Env, false, func(env string, _ bool) string {
 			return fmt.Sprintf("%s is pinned. To release it, run: gitsnap unpin %s", env, quoted(env))
 		})
 	}

@@ -3,6 +3,8 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
+	"os/user"
 	"regexp"
 	"slices"
 	"strconv"
@@ -13,26 +15,34 @@ import (
 	"gitsnap/bridge"
 )
 
-const reasonUsage = "a `TEXT` that says why, for whoever comes next"
+// addReasonFlag returns who is at the keyboard, in Salt's spelling, with the reason once that is parsed.
+func addReasonFlag(cmd *cobra.Command) *bridge.Actor {
+	actor := &bridge.Actor{}
+	cmd.Flags().StringVar(&actor.Reason, "reason", "", "a `TEXT` that says why, for whoever comes next")
+	if name := os.Getenv("SUDO_USER"); name != "" && os.Getuid() == 0 {
+		actor.Who = "sudo_" + name
+	} else if account, err := user.Current(); err == nil {
+		actor.Who = account.Username
+	}
+	return actor
+}
 
 // addRemoteFlag goes after cmd.Args is set.
-func (i *invocation) addRemoteFlag(cmd *cobra.Command, usage string) {
-	names := cmd.Flags().StringArray("remote", nil, usage+"; may be repeated")
+func (i *invocation) addRemoteFlag(cmd *cobra.Command, usage string) *[]string {
+	remotes := cmd.Flags().StringArray("remote", nil, usage+"; may be repeated")
 	must(cmd.RegisterFlagCompletionFunc("remote", i.completing(remoteNames)))
 	cmd.Args = cobra.MatchAll(cmd.Args, func(*cobra.Command, []string) error {
-		// An unset variable in a script must not come to mean every remote.
-		if slices.ContainsFunc(*names, func(name string) bool { return strings.TrimSpace(name) == "" }) {
+		if hasEmpty(*remotes...) {
 			return errors.New("--remote is empty. Give a name, or leave the flag out")
 		}
 		return nil
 	})
+	return remotes
 }
 
-// changePins calls the runner for rollback, pin and unpin. It shows what moved, the environment's pin, and the conclusion.
-func changePins(i *invocation, cmd *cobra.Command, env string, arguments map[string]any, all bool, conclude func(env string, isPinned bool) string) error {
-	arguments["env"] = env
-	env = strings.TrimSpace(env) // as the runner does
-	return ask(i, cmd, arguments, func(s *screen, report differenceReport) {
+// changePins asks for rollback, pin and unpin. It shows what moved, the environment's pin, and the conclusion.
+func changePins(i *invocation, op string, asked any, env string, all bool, conclude func(env string, isPinned bool) string) error {
+	return ask(i, op, asked, func(s *screen, report differenceReport) {
 		// An answer with errors need not have the pins, so their absence proves nothing.
 		isSure := len(report.Errors) == 0
 		moved := printDifferences(s, report, all)

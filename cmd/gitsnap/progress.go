@@ -1,11 +1,16 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"os"
 	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"gitsnap/bridge"
@@ -29,13 +34,67 @@ type progress struct {
 	columns    int
 	began, due time.Time
 	isShown    bool
+	daemon     atomic.Pointer[target]
+	// printed holds Python's log until the progress has ended.
+	printed bytes.Buffer
 }
 
 func newProgress(out *os.File) *progress {
 	return &progress{out: out, columns: terminalWidth(out), began: time.Now(), due: time.Now().Add(progressDelay)}
 }
 
-// describeWait names one remote: the largest download, since that is likely to end last.
+// start shows what the command waits for, until stop is called.
+func (p *progress) start(ctx context.Context) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var showing sync.WaitGroup
+	showing.Go(func() {
+		defer p.clear()
+		for {
+			select {
+			case <-time.After(progressTick):
+				if time.Now().After(p.due) {
+					p.show(p.waitingFor(ctx))
+				}
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
+	return func() {
+		cancel()
+		showing.Wait()
+	}
+}
+
+// follow takes the daemon that is being asked.
+func (p *progress) follow(daemon target) { p.daemon.Store(&daemon) }
+
+func (p *progress) waitingFor(ctx context.Context) string {
+	daemon := p.daemon.Load()
+	if daemon == nil {
+		return loadingConfig
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var busy []bridge.Progress
+	if client, _, err := daemon.open(ctx, nil); err == nil {
+		busy, _ = bridge.Call[[]bridge.Progress](client, bridge.OpProgress, nil) // the command's own call reports a failure
+	}
+	return describeWait(busy)
+}
+
+// log writes Python's log and the daemon's. Without a master, that repeats each failure of the answer, which is left out.
+func (p *progress) log(ofDaemon []string, answer map[string]any) {
+	shown := fmt.Sprint(answer)
+	for _, line := range append(slices.Collect(strings.Lines(p.printed.String())), ofDaemon...) {
+		line = strings.TrimRight(line, "\n")
+		if _, message, isOurs := strings.Cut(line, "gitsnap: "); !isOurs || !strings.Contains(shown, message) {
+			_, _ = fmt.Fprintln(p.out, line)
+		}
+	}
+}
+
+// describeWait names one remote: the largest fetch, since that is likely to end last.
 func describeWait(busy []bridge.Progress) string {
 	if len(busy) == 0 {
 		return "the daemon is working on the request"

@@ -106,10 +106,8 @@ func TestProgressSaysWhatIsWaitedFor(t *testing.T) {
 }
 
 func TestStatusKeepsTheConfigsOrderAndSaysWhoAndWhy(t *testing.T) {
-	out, err := newSalt(t, struct {
-		statusReport `msgpack:",inline"`
-		Retcode      int `msgpack:"retcode"`
-	}{statusReport{
+	out, err := newSalt(t, statusReport{
+		Retcode: 1,
 		Fileserver: map[string]bridge.Status{
 			"apps":   {State: bridge.StateFailing, Position: 3, Refuses: []string{"alpha", "base"}},
 			"states": {State: bridge.StateOK, Position: 2, LockedSince: "then", LockedBy: "cy", LockReason: "audit"},
@@ -120,7 +118,7 @@ func TestStatusKeepsTheConfigsOrderAndSaysWhoAndWhy(t *testing.T) {
 			Followers: []string{"qa", "dev"}, NotHeld: []string{"main"},
 			Fileserver: map[string]bridge.PinnedCommit{"apps": {Commit: "cccc"}, "states": {Commit: "aaaa", Newest: "dddd", Behind: 2, NewestIsBad: true}},
 		}},
-	}, 1}).run("status")
+	}).run("status")
 
 	require.ErrorIs(t, err, errReported)
 	assert.Equal(t, `REMOTE  KIND        STATE    FETCHED  SERVES  COMMIT

@@ -21,7 +21,7 @@ func statusCommand(i *invocation) *cobra.Command {
 		"gitsnap status", "gitsnap status -c /opt/salt/etc --all", "gitsnap status --json | jq '.fileserver[].commits.base'")
 	all := cmd.Flags().Bool("all", false, allUsage)
 	cmd.RunE = func(*cobra.Command, []string) error {
-		return ask(i, cmd, nil, func(s *screen, report statusReport) { printStatus(s, report, *all) })
+		return ask(i, bridge.OpStatus, nil, func(s *screen, report statusReport) { printStatus(s, report, *all) })
 	}
 	return cmd
 }

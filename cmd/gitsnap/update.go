@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -16,10 +17,10 @@ func updateCommand(i *invocation) *cobra.Command {
 		"gitsnap update", "gitsnap update git@example.com:ops/states.git",
 		"gitsnap update states --commit 3f2a91c --env base --timeout 300", "gitsnap update --recheck")
 	flags := cmd.Flags()
-	flags.String("commit", "", "fetch again and again until the commit with this `ID` is served")
-	flags.String("env", "", "with --commit, the `ENV` that is to serve it, if not just any")
-	flags.String("timeout", "", "with --commit, give up after this many `SECONDS`, if not 60")
-	flags.Bool("recheck", false, "give refused commits to validate and the signature check again")
+	commit := flags.String("commit", "", "fetch again and again until the commit with this `ID` is served")
+	env := flags.String("env", "", "with --commit, the `ENV` that is to serve it, if not just any")
+	timeout := flags.String("timeout", "", "with --commit, give up after this many `SECONDS`, if not 60")
+	recheck := flags.Bool("recheck", false, "give refused commits to validate and the signature check again")
 	all := flags.Bool("all", false, allUsage)
 	must(cmd.RegisterFlagCompletionFunc("env", i.completing(envNames)))
 	cmd.ValidArgsFunction = i.completing(remoteNames)
@@ -30,11 +31,18 @@ func updateCommand(i *invocation) *cobra.Command {
 		return nil
 	}
 	cmd.RunE = func(_ *cobra.Command, remotes []string) error {
-		arguments := given(cmd, "commit", "env", "timeout", "recheck")
-		if len(remotes) > 0 {
-			arguments["remote"] = remotes
+		seconds, err := strconv.ParseUint(*timeout, 10, 31)
+		switch {
+		case flags.Changed("commit") && strings.TrimSpace(*commit) == "":
+			return refuse(i, "commit is empty. Give its id, or leave the argument out")
+		case flags.Changed("timeout") && (err != nil || seconds == 0):
+			return refuse(i, fmt.Sprintf("timeout must be a whole number from 1 up, not %q", *timeout))
 		}
-		return ask(i, cmd, arguments, func(s *screen, report bridge.Report[bridge.Outcome]) { printUpdate(s, report, *all) })
+		asked := bridge.Update{
+			Fileserver: true, Pillar: true, Names: names(remotes), Recheck: *recheck,
+			Commit: strings.TrimSpace(*commit), Env: strings.TrimSpace(*env), Timeout: float64(seconds),
+		}
+		return ask(i, bridge.OpUpdate, asked, func(s *screen, report bridge.Report[bridge.Outcome]) { printUpdate(s, report, *all) })
 	}
 	return cmd
 }

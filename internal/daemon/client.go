@@ -77,12 +77,15 @@ func (c *client) Handle(request bridge.Request) (any, error) {
 	if err != nil {
 		return nil, errors.New(bridge.Printable(err.Error()))
 	}
+	if report, isReport := result.(interface{ Concluded() any }); isReport {
+		return report.Concluded(), nil
+	}
 	return result, nil
 }
 
-// DrainLog saves the lines for the master if there is one. A hello may come from the launcher, which has no log.
+// DrainLog saves the lines for the master if there is one. The launcher's hello and a look at the progress have no log.
 func (c *client) DrainLog(op string) []bridge.LogLine {
-	if op == bridge.OpHello || c.Identity.MasterPID != 0 && !c.ofMaster {
+	if op == bridge.OpHello || op == bridge.OpProgress || c.Identity.MasterPID != 0 && !c.ofMaster {
 		return nil
 	}
 	return c.log.Drain()
@@ -102,6 +105,8 @@ func (c *client) dispatch(request bridge.Request) (any, error) {
 		return c.Identity, nil
 	case request.Op == bridge.OpConfigure:
 		return bridge.Dispatch(request, c.configure)
+	case request.Op == bridge.OpAttach:
+		return true, c.attach()
 	case request.Op == bridge.OpCheck:
 		// It needs no config, and reports a store that cannot be opened.
 		if c.session != nil {
@@ -152,6 +157,16 @@ func (c *client) configure(args bridge.Configure) (bridge.Configured, error) {
 		return configured, errors.New("Salt cannot load the config file, and no master is running. Correct what its message names")
 	}
 	return configured, nil
+}
+
+func (c *client) attach() error {
+	s := c.sessions.joinMaster(c.ctx, masterTimeout)
+	if s == nil {
+		return errors.New("no running master has sent its options. Run the command again")
+	}
+	c.leaveSession()
+	c.session = s
+	return nil
 }
 
 func (c *client) leaveSession() {

@@ -59,7 +59,7 @@ func (d *daemon) check() (bridge.Checked, error) {
 			Repaired: bridge.AllPrintable(found.Repaired), Damaged: bridge.AllPrintable(found.Damaged),
 		}
 		if len(found.Damaged) > 0 {
-			answer.Result = bridge.Damaged
+			answer.Result, answer.Retcode = bridge.Damaged, 1
 		} else if len(found.Repaired) > 0 && answer.Result == bridge.Clean {
 			answer.Result = bridge.Repaired
 		}

@@ -89,7 +89,7 @@ func Ensure(options Options) (Result, error) {
 	if err != nil {
 		// The holder may be a master on another machine, which tries in vain again and again.
 		socket := options.sockets()[0]
-		if running, err := greet(socket); err == nil && !shouldReplace(running, self) {
+		if running, err := greet(socket, os.Geteuid()); err == nil && !shouldReplace(running, self) {
 			result.Socket = socket
 			return result, nil
 		}
@@ -100,7 +100,7 @@ func Ensure(options Options) (Result, error) {
 	defer lock.Close()
 
 	for _, socket := range options.sockets() {
-		running, err := greet(socket)
+		running, err := greet(socket, os.Geteuid())
 		switch {
 		case err == nil && !shouldReplace(running, self):
 			result.Socket = socket
@@ -152,8 +152,8 @@ func evict(options Options) (bool, error) {
 	return len(holders) > 0, nil
 }
 
-// greet returns the peer's PID even if it does not answer.
-func greet(socket string) (bridge.Identity, error) {
+// greet trusts only one user's process. It returns the peer's PID even if it does not answer.
+func greet(socket string, uid int) (bridge.Identity, error) {
 	client, err := bridge.Dial(socket)
 	if err != nil {
 		return bridge.Identity{}, err
@@ -163,7 +163,7 @@ func greet(socket string) (bridge.Identity, error) {
 	if err = errors.Join(err, client.SetDeadline(time.Now().Add(helloTimeout))); err != nil {
 		return bridge.Identity{}, err
 	}
-	if peer.UID != os.Geteuid() {
+	if peer.UID != uid {
 		return bridge.Identity{}, fmt.Errorf("%s is served by uid %d", socket, peer.UID)
 	}
 	if found, _ := process.Find(peer.PID); found.Stopped {
@@ -220,7 +220,7 @@ func spawn(options Options, self bridge.Identity) (socket string, err error) {
 	}()
 
 	for deadline := time.Now().Add(startTimeout); time.Now().Before(deadline); {
-		if running, err := greet(socket); err == nil && running.PID == cmd.Process.Pid {
+		if running, err := greet(socket, os.Geteuid()); err == nil && running.PID == cmd.Process.Pid {
 			return socket, nil
 		}
 		select {

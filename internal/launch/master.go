@@ -30,7 +30,7 @@ func awaitMaster(options Options) string {
 }
 
 func isOfMaster(socket string) bool {
-	running, err := greet(socket)
+	running, err := greet(socket, os.Geteuid())
 	return err == nil && running.MasterPID != 0
 }
 

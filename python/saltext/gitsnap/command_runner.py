@@ -1,14 +1,10 @@
-"""Calls a runner function for the ``gitsnap`` command, which reads the answer from a pipe.
-
-So the command and ``salt-run`` cannot differ, and the config's secrets stay in this process.
-"""
+"""Does for the ``gitsnap`` command what takes Salt, and tells it through a pipe."""
 
 import contextlib
 import json
 import os
 import pwd
 import signal
-import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -24,23 +20,25 @@ from saltext.gitsnap.errors import GitsnapError
 from saltext.gitsnap.operations import installation
 
 _PIPE = 3
-_PROGRESS_INTERVAL = 0.5
 _WHO = "Run this as root or as the {}'s user"
 
 
-def main(config_dir: str, function: str, arguments: str) -> None:
+def main(config_dir: str, function: str = "", arguments: str = "") -> None:
+    """Tell the command how to reach the config's daemon, and then call any runner function."""
     with _pipe() as send:
         try:
             _, opts = _load_config(config_dir, "master")
         except _UnloadableError as error:
             opts = _stand_in(error)
         _become_user(opts, "master")
-        runner = _load_runner(opts, function)
-        done = threading.Event()
-        threading.Thread(target=_report_progress, args=[opts, done, send], daemon=True).start()
-        answer = runner(**json.loads(arguments))
-        done.set()
-        send(answer=answer)
+        runner = _load_runner(opts, function or "status")
+        try:
+            send(daemon=options.client_for(opts).address())
+        except GitsnapError:
+            if not function:  # which would report it in its own way
+                raise
+        if function:
+            send(answer=runner(**json.loads(arguments)))
 
 
 def survey(config_dir: str, role: str) -> None:
@@ -65,7 +63,7 @@ def _pipe() -> Iterator[Callable[..., None]]:
         try:
             yield send
         except GitsnapError as error:
-            send(answer={"errors": [str(error)], "retcode": 1, "success": False})
+            send(errors=[str(error)])
 
 
 def _load_config(config_dir: str, role: str) -> tuple[str, Any]:
@@ -130,10 +128,3 @@ def _load_runner(opts: Any, function: str) -> Any:
             "Salt does not find gitsnap, and a master with this config serves nothing from git. "
             "Run gitsnap install"
         ) from None
-
-
-def _report_progress(opts: Any, done: threading.Event, send: Callable[..., None]) -> None:
-    # The runner reports a daemon that fails, and the pipe may close at any time.
-    with contextlib.suppress(GitsnapError, OSError, ValueError):
-        while not done.wait(_PROGRESS_INTERVAL):
-            send(progress=options.client_for(opts).call("progress"))

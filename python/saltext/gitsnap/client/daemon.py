@@ -27,8 +27,10 @@ class Client:
 
     def __init__(self, site: launcher.Site, encoded_options: bytes) -> None:
         self.site = site
-        self._options = msgpack.unpackb(encoded_options, unicode_errors="surrogateescape")
+        options = msgpack.unpackb(encoded_options, unicode_errors="surrogateescape")
+        self._setup = {"options": options, "paths": site.paths()}
         self._configured: dict[str, Any] | None = None
+        self._socket = ""
         self.master_pid = _master_pid[0]
         self.reset_after_fork()
 
@@ -67,11 +69,11 @@ class Client:
     def _connect(self) -> Connection:
         daemon = launcher.ensure(self.site, self.master_pid)
         self.master_pid = self.master_pid or daemon.master_pid
+        self._socket = daemon.socket
         connection = Connection(daemon.socket)
         try:
             connection.call("hello", {"protocol": PROTOCOL}, _TIMEOUT)
-            setup = {"options": self._options, "paths": self.site.paths()}
-            self._configured = connection.call("configure", setup, _TIMEOUT)
+            self._configured = connection.call("configure", self._setup, _TIMEOUT)
         except BaseException:
             connection.close()
             raise
@@ -87,6 +89,11 @@ class Client:
         if self._configured is None:
             self.call("hello", protocol=PROTOCOL)
         return self._configured or {}
+
+    def address(self) -> dict[str, Any]:
+        """Return what another program needs to make the same calls."""
+        self.configured()
+        return {"socket": self._socket, **self._setup}
 
     def command(self, op: str, /, **args: Any) -> Any:
         """Make a person's call whose answer has no place for a warning. Any wait is allowed."""

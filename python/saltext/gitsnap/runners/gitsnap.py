@@ -11,7 +11,6 @@ from saltext.gitsnap.salt_internals import upgrade
 upgrade.check()
 
 from saltext.gitsnap import options
-from saltext.gitsnap.client import updates
 from saltext.gitsnap.compare import comparison
 from saltext.gitsnap.errors import GitsnapError
 from saltext.gitsnap.operations import actor, arguments, inspection
@@ -24,7 +23,7 @@ __virtualname__ = "gitsnap"
 
 
 def _answering(function: Callable[..., dict[str, Any]]) -> Callable[..., dict[str, Any]]:
-    """Make a failure of an answer that has errors, and of a bad argument."""
+    """Pass on the daemon's retcode, and make a failure of a refusal or a bad argument."""
 
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> dict[str, Any]:
@@ -32,7 +31,7 @@ def _answering(function: Callable[..., dict[str, Any]]) -> Callable[..., dict[st
             answer = function(*args, **kwargs)
         except GitsnapError as error:
             answer = {"errors": [str(error)]}
-        return answer if "retcode" in answer else _finish(answer, failed="errors" in answer)
+        return _finish(answer, failed=bool(answer.get("retcode", "errors" in answer)))
 
     return wrapper
 
@@ -75,9 +74,7 @@ def update(
             asked["timeout"] = arguments.number("timeout", timeout, least=1)
     elif env is not None or timeout is not None:
         raise GitsnapError("env and timeout say where and how long to wait for a commit. Give that")
-    answer = _call("update", fileserver=True, pillar=True, **asked)
-    failed = "served" not in answer if "commit" in asked else bool(updates.failures(answer))
-    return _finish(answer, failed=failed)
+    return _call("update", fileserver=True, pillar=True, **asked)
 
 
 @_answering
@@ -93,13 +90,12 @@ def status() -> dict[str, Any]:
 
         salt-run gitsnap.status
     """
-    answer, is_refusing = _call("status"), False
+    answer = _call("status")
     for half in set(answer) & {"fileserver", "pillar"}:
         # Salt 3008 sorts even this for its default output, which leaves position to tell.
         remotes = sorted(answer[half].items(), key=lambda item: item[1]["position"])
         answer[half] = collections.OrderedDict(remotes)
-        is_refusing |= any("refuses" in remote for _, remote in remotes)
-    return _finish(answer, failed=is_refusing or "errors" in answer)
+    return answer
 
 
 def generation() -> str | dict[str, Any]:
@@ -273,6 +269,7 @@ def doctor() -> dict[str, Any]:
     return _finish(answer, failed=bool(answer["faults"]))
 
 
+@_answering
 def check() -> dict[str, Any]:
     """
     Verify every manifest, pack and extracted file in the cache, and repair what is damaged.
@@ -286,8 +283,7 @@ def check() -> dict[str, Any]:
 
         salt-run gitsnap.check
     """
-    answer = _call("check")
-    return _finish(answer, failed=answer.get("result") not in ("clean", "repaired"))
+    return _call("check")
 
 
 def compare(

@@ -9,42 +9,31 @@ import (
 	"path/filepath"
 	"strconv"
 	"syscall"
-
-	"gitsnap/bridge"
 )
 
-// Connect is for a person's command. It reaches the daemon of a cache that exists,
+// OfCache is for a person's command. It returns the socket of the daemon of a cache that exists,
 // and starts one if need be. Root first becomes the cache's owner, for good.
-func Connect(options Options) (client *bridge.Client, err error) {
+func OfCache(options Options) (socket string, err error) {
 	for _, path := range []*string{&options.CacheDir, &options.SockDir} {
 		if *path, err = filepath.Abs(*path); err != nil {
-			return nil, err
+			return "", err
 		}
 	}
 	info, err := os.Stat(options.cacheDir())
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s has no gitsnap cache for sock_dir %s. Give --cachedir and --sock-dir as salt-run config.get shows them",
+		return "", fmt.Errorf("%s has no gitsnap cache for sock_dir %s. Give --cachedir and --sock-dir as salt-run config.get shows them",
 			options.CacheDir, options.SockDir)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%w. Run this as root or as the master's user", err)
+		return "", fmt.Errorf("%w. Run this as root or as the master's user", err)
 	}
 	if stat, ok := info.Sys().(*syscall.Stat_t); ok && os.Geteuid() == 0 && stat.Uid != 0 {
 		if err := become(int(stat.Uid), int(stat.Gid)); err != nil {
-			return nil, err
+			return "", err
 		}
 	}
 	daemon, err := Ensure(options)
-	if err != nil {
-		return nil, err
-	}
-	if client, err = bridge.Dial(daemon.Socket); err != nil {
-		return nil, err
-	}
-	if _, err := client.Hello(); err != nil {
-		return nil, errors.Join(err, client.Close())
-	}
-	return client, nil
+	return daemon.Socket, err
 }
 
 func become(uid, gid int) error {

@@ -1,9 +1,8 @@
 package main
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -14,8 +13,6 @@ import (
 	"time"
 
 	"github.com/vmihailenco/msgpack/v5"
-
-	"gitsnap/bridge"
 )
 
 // runnerBootstrap keeps the working directory off Python's path. This install is on it only for the
@@ -28,18 +25,6 @@ command_runner.main(*sys.argv[2:])`
 
 var errNoSalt = errors.New("cannot find the Python that Salt runs on. Put salt-run on PATH, or name that Python in GITSNAP_PYTHON")
 
-// callRunner has Salt's own Python read the config and call a function of the gitsnap runner.
-func callRunner(ctx context.Context, progress *progress, configDir, function string, arguments map[string]any) ([]byte, error) {
-	if arguments == nil {
-		arguments = map[string]any{}
-	}
-	encoded, err := json.Marshal(arguments)
-	if err != nil {
-		return nil, err
-	}
-	return callPython(ctx, progress, runnerBootstrap, configDir, function, string(encoded))
-}
-
 // whereInstalled returns this program, and the directory that pip installed it to.
 func whereInstalled() (binary, home string, err error) {
 	binary, err = os.Executable()
@@ -47,83 +32,61 @@ func whereInstalled() (binary, home string, err error) {
 	return binary, filepath.Join(binary, "../../../.."), err
 }
 
-// callPython runs a bootstrap in Salt's own Python, and returns the answer that it sends.
-// Python's log goes where the progress does.
-func callPython(ctx context.Context, progress *progress, bootstrap string, args ...string) (answer []byte, err error) {
+// message is what Python sends. A Daemon may come ahead of the Answer of a runner function.
+type message struct {
+	Daemon *target        `msgpack:"daemon"`
+	Answer map[string]any `msgpack:"answer"`
+	// Errors say why there is neither.
+	Errors []string `msgpack:"errors"`
+}
+
+// awaitPython is callPython for an answer, with a progress of its own.
+func awaitPython(into any, bootstrap string, args ...string) error {
+	progress := newProgress(os.Stderr)
+	stop := progress.start(context.Background())
+	said, err := callPython(context.Background(), progress, bootstrap, args...)
+	stop()
+	if len(said.Errors) > 0 {
+		said.Answer = failure(errors.New(said.Errors[0]))
+	}
+	progress.log(nil, said.Answer)
+	return cmp.Or(err, convert(said.Answer, into))
+}
+
+// callPython runs a bootstrap in Salt's own Python, and returns what it has sent by its end.
+func callPython(ctx context.Context, progress *progress, bootstrap string, args ...string) (said message, err error) {
 	python, err := saltsPython()
 	if err != nil {
-		return nil, err
+		return said, err
 	}
 	_, home, err := whereInstalled()
 	if err != nil {
-		return nil, err
+		return said, err
 	}
 	ours, theirs, err := os.Pipe()
 	if err != nil {
-		return nil, err
+		return said, err
 	}
 	defer ours.Close()
 	// A child of Python's may hold the pipe open after Python is killed.
 	defer context.AfterFunc(ctx, func() { _ = ours.Close() })()
 
 	cmd := exec.CommandContext(ctx, python, append([]string{"-c", bootstrap, home}, args...)...)
-	var log bytes.Buffer
-	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = &log, &log, []*os.File{theirs}
+	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = &progress.printed, &progress.printed, []*os.File{theirs}
 	cmd.SysProcAttr, cmd.WaitDelay = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}, time.Second
 	if err = errors.Join(cmd.Start(), theirs.Close()); err != nil {
-		return nil, fmt.Errorf("cannot run Salt's Python: %w", err)
+		return said, fmt.Errorf("cannot run Salt's Python: %w", err)
 	}
-	answer = awaitAnswer(msgpack.NewDecoder(ours), progress)
+	for decoder := msgpack.NewDecoder(ours); said.Answer == nil && decoder.Decode(&said) == nil; {
+		if said.Daemon != nil {
+			progress.follow(*said.Daemon)
+		}
+	}
 	_ = ours.Close()
-	_ = cmd.Wait() // the answer says how it went
-	for line := range strings.Lines(log.String()) {
-		// Without a master, the daemon's log comes here, and repeats each failure of the answer.
-		if _, message, isOurs := strings.Cut(strings.TrimSpace(line), "gitsnap: "); !isOurs || !bytes.Contains(answer, []byte(message)) {
-			_, _ = fmt.Fprint(progress.out, line)
-		}
+	if err := cmd.Wait(); said.Answer == nil && said.Errors == nil && (said.Daemon == nil || err != nil) {
+		return said, fmt.Errorf("%s ended without an answer (%v). Check that it is the Python that Salt runs on", python, cmd.ProcessState)
 	}
-	if answer == nil {
-		return nil, fmt.Errorf("%s ended without an answer (%v). Check that it is the Python that Salt runs on", python, cmd.ProcessState)
-	}
-	return answer, nil
-}
-
-// message is what Python sends: progress, again and again, and then the answer.
-type message struct {
-	Progress []bridge.Progress  `msgpack:"progress"`
-	Answer   msgpack.RawMessage `msgpack:"answer"`
-}
-
-func awaitAnswer(decoder *msgpack.Decoder, progress *progress) []byte {
-	messages := make(chan message)
-	go func() {
-		defer close(messages)
-		for {
-			var next message
-			if decoder.Decode(&next) != nil {
-				return
-			}
-			messages <- next
-			if next.Answer != nil {
-				return
-			}
-		}
-	}()
-	// Python sends nothing while Salt loads, and that wait is shown too.
-	ticker := time.NewTicker(progressTick)
-	defer ticker.Stop()
-	defer progress.clear()
-	for waitingFor := loadingConfig; ; {
-		select {
-		case next, isOpen := <-messages:
-			if !isOpen || next.Answer != nil {
-				return next.Answer
-			}
-			waitingFor = describeWait(next.Progress)
-		case <-ticker.C:
-			progress.show(waitingFor)
-		}
-	}
+	return said, nil
 }
 
 // saltsPython is named by the command that pip installs. The bare binary looks where salt-run is.
