@@ -21,7 +21,7 @@ const (
 	OpStatus    = "status"    // -> Report[Status]
 	OpExplain   = "explain"   // Explain -> Explanation
 	OpDoctor    = "doctor"    // Doctor -> []Finding
-	OpNews      = "news"      // Batch
+	OpHeard     = "heard"     // Batch
 	OpWatch     = "watch"     // Watch -> Work; waits a moment for some
 	OpModules   = "modules"   // Synced -> Modules; waits a moment for a difference
 

@@ -5,13 +5,13 @@ const Question = "saltutil.running"
 
 // Batch is what the relay has seen since its last call, in order.
 type Batch struct {
-	News []News `msgpack:"news"`
+	Heard []Heard `msgpack:"heard"`
 }
 
-// News is what the relay saw on Salt's event bus.
-type News struct {
+// Heard is an event that the relay saw on Salt's event bus.
+type Heard struct {
 	Kind string `msgpack:"kind"`
-	// Minions is for NewsPublished, and Minion for the others.
+	// Minions is for HeardPublished, and Minion for the others.
 	Minions []string `msgpack:"minions"`
 	Minion  string   `msgpack:"minion"`
 	// At is when the master fired the event, in Unix seconds.
@@ -21,19 +21,19 @@ type News struct {
 	TurnedAway bool `msgpack:"turned_away"`
 	// Running is the answer to the Question.
 	Running []Job `msgpack:"running"`
-	// Mark is a Work.Mark that has come back on the bus.
-	Mark int64 `msgpack:"mark"`
+	// Barrier is a Work.Barrier that has come back on the bus.
+	Barrier int64 `msgpack:"barrier"`
 }
 
-// The values of News.Kind.
+// The values of Heard.Kind.
 const (
-	NewsPublished = "published"
-	NewsReturned  = "returned"
-	NewsRunning   = "running"
-	NewsCompiled  = "compiled"
-	NewsMark      = "mark"
-	// NewsRestarted is about a Minion or, without one, about the relay itself.
-	NewsRestarted = "restarted"
+	HeardPublished = "published"
+	HeardReturned  = "returned"
+	HeardRunning   = "running"
+	HeardCompiled  = "compiled"
+	HeardBarrier   = "barrier"
+	// HeardRestarted is about a Minion or, without one, about the relay itself.
+	HeardRestarted = "restarted"
 )
 
 // Job is a job of Salt's. It never holds arguments, which may be secret.
@@ -62,9 +62,9 @@ type Watch struct {
 
 // Work is what the daemon wants of the relay.
 type Work struct {
-	// Mark, unless it is 0, is to be sent through the bus. Once it is back, all earlier events are known.
-	Mark   int64   `msgpack:"mark"`
-	Events []Event `msgpack:"events,omitempty"`
+	// Barrier, unless it is 0, is to be sent through the bus. Once it is back, all earlier events are known.
+	Barrier int64   `msgpack:"barrier"`
+	Events  []Event `msgpack:"events,omitempty"`
 	// Ask lists the minions to which the Question is to be published.
 	Ask []string `msgpack:"ask,omitempty"`
 }

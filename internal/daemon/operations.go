@@ -22,7 +22,7 @@ func (s *session) newRequests() map[string]handler {
 		bridge.OpPillar:  ofMinion(s, s.server.Pillar),
 		bridge.OpLocate:  polled(s, s.server.Locate),
 		bridge.OpPing:    polled(s, func(struct{}) (bool, error) { return true, nil }),
-		bridge.OpNews:    onRevisions(s, relay.Hear),
+		bridge.OpHeard:   onRevisions(s, relay.Hear),
 		bridge.OpWatch:   onRevisions(s, relay.Watch),
 		bridge.OpModules: onRevisions(s, relay.Modules),
 	}

@@ -26,18 +26,18 @@ func (s *site) besideMaster() *site {
 
 func (m *master) watch() bridge.Work { return call[bridge.Work](m, bridge.OpWatch, bridge.Watch{}) }
 
-func (m *master) tell(news bridge.News) {
-	if news.At == 0 {
-		news.At = float64(time.Now().UnixMicro()) / 1e6
+func (m *master) tell(event bridge.Heard) {
+	if event.At == 0 {
+		event.At = float64(time.Now().UnixMicro()) / 1e6
 	}
-	call[bool](m, bridge.OpNews, bridge.Batch{News: []bridge.News{news}})
+	call[bool](m, bridge.OpHeard, bridge.Batch{Heard: []bridge.Heard{event}})
 }
 
 func (m *master) publish(jid, fun string, minions ...string) {
-	m.tell(bridge.News{Kind: bridge.NewsPublished, Minions: minions, Job: bridge.Job{JID: jid, Funs: []string{fun}}})
+	m.tell(bridge.Heard{Kind: bridge.HeardPublished, Minions: minions, Job: bridge.Job{JID: jid, Funs: []string{fun}}})
 }
 
-// relay sends each mark back, and publishes no question.
+// relay sends each barrier back, and publishes no question.
 func (s *site) relay(watch bridge.Watch, config string, args ...any) {
 	relay := s.connect(config, args...)
 	go func() {
@@ -46,7 +46,7 @@ func (s *site) relay(watch bridge.Watch, config string, args ...any) {
 			if err != nil {
 				return
 			}
-			_, _ = bridge.Call[bool](relay.Client, bridge.OpNews, bridge.Batch{News: []bridge.News{{Kind: bridge.NewsMark, Mark: work.Mark}}})
+			_, _ = bridge.Call[bool](relay.Client, bridge.OpHeard, bridge.Batch{Heard: []bridge.Heard{{Kind: bridge.HeardBarrier, Barrier: work.Barrier}}})
 		}
 	}()
 }
@@ -70,7 +70,7 @@ func (m *master) awaitWork(what string, isIt func(bridge.Work) bool) (work bridg
 	return work
 }
 
-func hasMark(work bridge.Work) bool { return work.Mark != 0 }
+func hasBarrier(work bridge.Work) bool { return work.Barrier != 0 }
 
 func TestAnOutdatedAnswerWaitsUntilTheRelayHasCaughtUp(t *testing.T) {
 	repo := gittest.NewRepo(t, gittest.Files{"a": "1", "same": "same"})
@@ -83,24 +83,24 @@ func TestAnOutdatedAnswerWaitsUntilTheRelayHasCaughtUp(t *testing.T) {
 
 	worker.size("same")
 	call[bridge.Listing](worker, bridge.OpList, bridge.List{Env: "base", Caller: as(bridge.StepFiles)})
-	assert.Zero(t, relay.watch().Mark, "equal answers put nothing on the bus")
+	assert.Zero(t, relay.watch().Barrier, "equal answers put nothing on the bus")
 
 	for _, hasReturned := range []bool{false, true} {
 		answer := make(chan int64)
 		go func() { answer <- worker.size("a") }()
-		mark := relay.awaitWork("a mark", hasMark).Mark
+		barrier := relay.awaitWork("a barrier", hasBarrier).Barrier
 		if hasReturned {
-			relay.tell(bridge.News{
-				Kind: bridge.NewsReturned, Minion: "web1",
+			relay.tell(bridge.Heard{
+				Kind: bridge.HeardReturned, Minion: "web1",
 				Job: bridge.Job{Funs: []string{"state.apply"}},
 			})
 		}
-		relay.tell(bridge.News{Kind: bridge.NewsMark, Mark: mark})
+		relay.tell(bridge.Heard{Kind: bridge.HeardBarrier, Barrier: barrier})
 		assert.Equal(t, map[bool]int64{false: 1, true: 2}[hasReturned], <-answer)
 	}
 }
 
-// No mark ever comes back here, so a request that waited would time out.
+// No barrier ever comes back here, so a request that waited would time out.
 func TestANestedCallWaitsForNothingUnlessACommitHasLanded(t *testing.T) {
 	m := newSite(t).besideMaster().start().connect(justFiles, gittest.NewRepo(t, gittest.Files{"a": "1"}).Path)
 	m.begin()
@@ -109,7 +109,7 @@ func TestANestedCallWaitsForNothingUnlessACommitHasLanded(t *testing.T) {
 	m.begin()
 	m.size("a")
 
-	assert.Zero(t, m.watch().Mark)
+	assert.Zero(t, m.watch().Barrier)
 }
 
 // outdatedRun leaves web1 in a published run on "1", with "22" as the newest.
@@ -142,10 +142,10 @@ func TestANewRunGetsTheNewestEvenIfItsStartHoldsUpTheMinionsAnswer(t *testing.T)
 	assert.EqualError(t, err, "not yet", "the question may be queued behind it")
 	m.publish("question", bridge.Question, "web1")
 	assert.Equal(t, []string{"base", "new"}, call[[]string](m, bridge.OpEnvs, start))
-	m.tell(bridge.News{Kind: bridge.NewsCompiled, Minion: "web1"})
+	m.tell(bridge.Heard{Kind: bridge.HeardCompiled, Minion: "web1"})
 	m.size("same")
 	running := []bridge.Job{{JID: "second", Funs: []string{"state.apply"}}}
-	m.tell(bridge.News{Kind: bridge.NewsRunning, Minion: "web1", Job: bridge.Job{JID: "question"}, Running: running})
+	m.tell(bridge.Heard{Kind: bridge.HeardRunning, Minion: "web1", Job: bridge.Job{JID: "question"}, Running: running})
 
 	assert.EqualValues(t, 2, m.size("a"))
 	assert.Equal(t, "second", call[bridge.Report[bridge.Status]](m, bridge.OpStatus, nil).Runs["web1"].JID)
@@ -159,7 +159,7 @@ func TestARunFailsIfItsMinionDoesNotTellItFromTheLast(t *testing.T) {
 		m, repo := outdatedRun(t, site)
 		site.relay(watch, justFiles, repo.Path)
 		m.publish("second", "state.single", "web1")
-		m.tell(bridge.News{Kind: bridge.NewsCompiled, Minion: "web1"})
+		m.tell(bridge.Heard{Kind: bridge.HeardCompiled, Minion: "web1"})
 
 		err := m.find("a")
 		for try := 1; try < 3 && err != nil && err.Error() == "not yet"; try++ {
@@ -227,7 +227,7 @@ func TestARunWhoseCommitsAreLostIsRefusedAndNotMixed(t *testing.T) {
 	site.relay(bridge.Watch{CannotAsk: true}, justFiles, repo.Path)
 
 	assert.ErrorContains(t, m.find("a"), "are lost from the cache")
-	m.tell(bridge.News{Kind: bridge.NewsReturned, Minion: "web1", Job: bridge.Job{Funs: []string{"state.apply"}}})
+	m.tell(bridge.Heard{Kind: bridge.HeardReturned, Minion: "web1", Job: bridge.Job{Funs: []string{"state.apply"}}})
 	assert.EqualValues(t, 2, m.size("a"))
 }
 
@@ -245,7 +245,7 @@ func TestARefusalThatAShimLeftFailsThatRunAlone(t *testing.T) {
 		assert.EqualError(t, m.find("a"), "the state run on this minion has failed, and gets no more files: it was down")
 	}
 	assert.NoFileExists(t, left)
-	m.tell(bridge.News{Kind: bridge.NewsReturned, Minion: "web1", Job: bridge.Job{Funs: []string{"state.apply"}}})
+	m.tell(bridge.Heard{Kind: bridge.HeardReturned, Minion: "web1", Job: bridge.Job{Funs: []string{"state.apply"}}})
 	assert.EqualValues(t, 1, m.size("a"))
 }
 

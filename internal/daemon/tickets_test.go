@@ -177,8 +177,8 @@ func TestARepeatBeginsAPublishedRunAndThatBarsTicketsAfterAPush(t *testing.T) {
 	site.relay(bridge.Watch{CannotAsk: true}, justFiles, repo.Path)
 	m.update()
 	ticket := m.ask("web2", "a", hashOnly).Ticket
-	news := bridge.News{
-		Kind: bridge.NewsPublished, Minions: []string{"web1"}, At: float64(time.Now().Unix() - 1),
+	news := bridge.Heard{
+		Kind: bridge.HeardPublished, Minions: []string{"web1"}, At: float64(time.Now().Unix() - 1),
 		Job: bridge.Job{JID: "1", Funs: []string{"state.single"}},
 	}
 	m.tell(news)
@@ -190,7 +190,7 @@ func TestARepeatBeginsAPublishedRunAndThatBarsTicketsAfterAPush(t *testing.T) {
 	assert.Equal(t, strings.TrimSpace(old), only(t, runs["web1"].Commits["fileserver"])["base"])
 	assert.Nil(t, m.ask("web2", "b", hashOnly).Ticket)
 
-	news.Kind, news.Minion, news.At = bridge.NewsReturned, "web1", float64(time.Now().Unix()+1)
+	news.Kind, news.Minion, news.At = bridge.HeardReturned, "web1", float64(time.Now().Unix()+1)
 	m.tell(news)
 	assert.NotNil(t, m.ask("web2", "b", hashOnly).Ticket)
 }

@@ -109,23 +109,23 @@ func (r *Relay) CatchUp() (isCaughtUp bool) {
 func (r *Relay) Hear(revisions *revision.Builder, batch bridge.Batch) (bool, error) {
 	r.runs.Configure(runs.MasterOf(revisions.Remotes.Config))
 	defer r.Changed.Raise()
-	for _, event := range batch.News {
+	for _, event := range batch.Heard {
 		at := time.UnixMicro(int64(event.At * 1e6))
 		switch event.Kind {
-		case bridge.NewsPublished:
+		case bridge.HeardPublished:
 			r.runs.Published(event.Job, event.Minions, at)
-		case bridge.NewsReturned:
+		case bridge.HeardReturned:
 			r.runs.Returned(event.Minion, event.Job, event.TurnedAway, at)
-		case bridge.NewsRunning:
+		case bridge.HeardRunning:
 			r.runs.Answered(event.Minion, event.Job.JID, event.Running, time.Now())
-		case bridge.NewsCompiled:
+		case bridge.HeardCompiled:
 			r.runs.Compiled(event.Minion, at)
-		case bridge.NewsRestarted:
+		case bridge.HeardRestarted:
 			r.runs.Restarted(event.Minion, at)
-		case bridge.NewsMark:
-			r.runs.CaughtUp(time.Unix(0, event.Mark))
+		case bridge.HeardBarrier:
+			r.runs.CaughtUp(time.Unix(0, event.Barrier))
 			r.mu.Lock()
-			r.seen, r.isLagging = max(r.seen, event.Mark), false
+			r.seen, r.isLagging = max(r.seen, event.Barrier), false
 			r.mu.Unlock()
 		default:
 			return false, fmt.Errorf("unknown kind of event %q", event.Kind)
@@ -158,12 +158,12 @@ func (r *Relay) Watch(revisions *revision.Builder, args bridge.Watch) (work brid
 		defer r.mu.Unlock()
 		r.heard = time.Now()
 		if r.sent < r.wanted {
-			work.Mark, r.sent = r.wanted, r.wanted
+			work.Barrier, r.sent = r.wanted, r.wanted
 		}
 		work.Events, r.events = r.events, nil
-		return work.Mark != 0 || len(work.Events)+len(work.Ask) > 0
+		return work.Barrier != 0 || len(work.Events)+len(work.Ask) > 0
 	})
-	if work.Mark == 0 && r.runs.AwaitsEvents(newest()) {
+	if work.Barrier == 0 && r.runs.AwaitsEvents(newest()) {
 		r.wantBarrier()
 	}
 	return work, nil

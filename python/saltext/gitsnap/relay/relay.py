@@ -118,7 +118,7 @@ class Relay:
         while not self._daemon.has_lost_its_master():
             while not self._batch or (self._has_room() and not self._to_tell.empty()):
                 self._batch.append(self._to_tell.get())
-            self._daemon.call("news", news=self._batch)
+            self._daemon.call("heard", heard=self._batch)
             self._batch = []
 
     def _has_room(self) -> bool:
@@ -135,8 +135,8 @@ class Relay:
                     "watch", new=is_new, cannot_ask=self._cannot_ask, salt=inspected
                 )
                 is_new = False
-                if work["mark"]:
-                    bus.fire_event({"relay": self._token, "mark": work["mark"]}, events.BARRIER)
+                if work["barrier"]:
+                    bus.fire_event({"relay": self._token, "barrier": work["barrier"]}, events.BARRIER)
                 if "ask" in work and not self._cannot_ask:
                     self._askers.submit(self._ask, work["ask"])
                 for event in work.get("events", ()):

@@ -21,7 +21,7 @@ def for_daemon(tag: str, data: dict[str, Any]) -> dict[str, Any] | None:
         case ["minion", "refresh", minion]:
             event = {"kind": "compiled", "minion": minion}
         case ["salt", "gitsnap", "mark"]:
-            event = {"kind": "mark", "mark": data["mark"]}
+            event = {"kind": "barrier", "barrier": data["barrier"]}
         case _:
             return None
     fired = datetime.fromisoformat(data["_stamp"]).replace(tzinfo=timezone.utc)
