@@ -1,9 +1,10 @@
-"""The gitsnap command, with no master running. Go's tests have its tables and flags."""
+"""The gitsnap command. Go's tests have its tables and flags."""
 
 import contextlib
 import os
 import pty
 import subprocess
+import time
 
 import pytest
 
@@ -115,3 +116,30 @@ def test_root_and_the_masters_user_share_a_cache(make_repo, make_master, strange
     system.kill(*system.gitsnap_processes(master.root))
     checked = stranger.take_over(master).cli(binary, "check", "--json")
     assert checked.data["result"] == "clean"
+
+
+def test_everyday_verbs_need_no_python_until_the_config_is_edited(make_repo, make_master, stranger):
+    repo = make_repo({"a": "1"})
+    master = make_master(fileserver_backend=["gitsnap"], gitfs_remotes=[repo.url])
+    stranger.configure(master)
+    stranger.give(repo.path)
+    (binary,) = master.programs.parent.glob("**/saltext/gitsnap/bin/gitsnap")
+    written = (master.config_dir / "master").stat().st_ctime
+    system.wait_for(
+        lambda: time.time() > written + 0.1, "the kernel's clocks to tell the two apart"
+    )
+    master.start()
+    master.wait_for(master.relays, "the daemon")
+    master.env["GITSNAP_PYTHON"] = "/bin/false"
+
+    pinned = master.cli(binary, "pin", "base", "--reason", "a freeze", "--json")
+    assert (pinned.code, pinned.data["pins"]["base"]["reason"]) == (0, "a freeze"), pinned.stderr
+    assert master.cli(binary, "status", "--json").data == master.run("gitsnap.status").data
+    refused = master.cli(binary, "rollback", "nowhere", "--json")
+    assert (refused.code, refused.data) == (1, master.run("gitsnap.rollback", "nowhere").data)
+
+    (master.config_dir / "master.d").mkdir()
+    (master.config_dir / "master.d" / "git.conf").write_text("gitsnap_history: 3")
+    assert "ended without an answer" in master.cli(binary, "status").stderr
+    del master.env["GITSNAP_PYTHON"]
+    assert "serves, in gitsnap_history." in master.cli(binary, "status").stdout

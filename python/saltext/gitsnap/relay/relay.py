@@ -136,7 +136,9 @@ class Relay:
                 )
                 is_new = False
                 if work["barrier"]:
-                    bus.fire_event({"relay": self._token, "barrier": work["barrier"]}, events.BARRIER)
+                    bus.fire_event(
+                        {"relay": self._token, "barrier": work["barrier"]}, events.BARRIER
+                    )
                 if "ask" in work and not self._cannot_ask:
                     self._askers.submit(self._ask, work["ask"])
                 for event in work.get("events", ()):
