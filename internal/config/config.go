@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"gitsnap/internal/giturl"
 )
 
 // Backend is gitsnap's name in fileserver_backend and ext_pillar.
@@ -100,7 +102,7 @@ func DescribeEntry(id string) string {
 // Answers reports whether text is the remote's name, or its URL in any spelling.
 func (r *Remote) Answers(text string) bool {
 	text = strings.TrimSpace(text)
-	shown, _, _, err := parseURL(text)
+	shown, _, _, err := giturl.Parse(text)
 	return text != "" && text == r.Name || err == nil && shown == r.Source.URL
 }
 
@@ -192,7 +194,7 @@ func (s *settings) remote(heading, rawURL string, source Source) Remote {
 	}
 	remote.setGuard(s.guard())
 	remote.Label = source.URL
-	if Redact(rawURL) != rawURL {
+	if giturl.Redact(rawURL) != rawURL {
 		remote.Heading = strings.TrimSuffix(heading, rawURL) + source.URL
 	}
 	return remote

@@ -6,9 +6,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
-)
 
-const optionForm = `"- name: value", with a space after the colon`
+	"gitsnap/internal/giturl"
+)
 
 // asList reads a lone value as a list of one.
 func asList(value any) []any {
@@ -30,7 +30,7 @@ func (p *parser) parseEntry(r role, where string, entry any, read func(heading s
 		read(heading, s)
 		for _, name := range slices.Sorted(maps.Keys(own)) {
 			if own[name] == nil {
-				p.warn("%s (%s): %s has no value, so it counts as unset. Give it one, or check its sdb:// key", where, Redact(heading), name)
+				p.warn("%s (%s): %s has no value, so it counts as unset. Give it one, or check its sdb:// key", where, giturl.Redact(heading), name)
 			}
 		}
 		err = s.err
@@ -41,7 +41,7 @@ func (p *parser) parseEntry(r role, where string, entry any, read func(heading s
 	case heading == "":
 		return fmt.Errorf("%s: %w", where, err)
 	}
-	return fmt.Errorf("%s (%s): %w", where, Redact(heading), err)
+	return fmt.Errorf("%s (%s): %w", where, giturl.Redact(heading), err)
 }
 
 func splitEntry(r role, entry any) (heading string, own map[string]any, err error) {
@@ -52,7 +52,7 @@ func splitEntry(r role, entry any) (heading string, own map[string]any, err erro
 	case map[string]any:
 		if len(v) != 1 {
 			return likeliestHeading(v), nil, fmt.Errorf("an entry is one URL. Start each URL with a dash, "+
-				"and write its options beneath it as %s", optionForm)
+				"and write its options beneath it as %s", giturl.OptionForm)
 		}
 		for key, value := range v {
 			heading, options = key, value
@@ -101,7 +101,7 @@ func pairs(value any) (map[string]any, error) {
 		pair, isMap := item.(map[string]any)
 		if !isMap {
 			// The item is not shown, since it may be "password:hunter2".
-			return nil, fmt.Errorf("option %d is not written as %s", i+1, optionForm)
+			return nil, fmt.Errorf("option %d is not written as %s", i+1, giturl.OptionForm)
 		}
 		maps.Copy(merged, pair)
 	}

@@ -11,6 +11,7 @@ import (
 
 	"gitsnap/internal/config"
 	"gitsnap/internal/gittest"
+	"gitsnap/internal/giturl"
 )
 
 func TestSizesAsPeopleTypeThem(t *testing.T) {
@@ -67,7 +68,7 @@ func FuzzParse(f *testing.F) {
 			source := remote.Source
 			require.Equal(t, source.StoreKey(), again.Remotes()[i].Source.StoreKey())
 			require.Positive(t, min(int64(remote.Interval), int64(source.Timeout), remote.Policy.MaxEntries, source.Limits.Refs))
-			if source.Address.Transport == config.SSH || source.Address.Transport == config.Local {
+			if source.Address.Transport == giturl.SSH || source.Address.Transport == giturl.Local {
 				require.NotRegexp(t, `^-`, source.Address.Host)
 				require.NotRegexp(t, `^-`, source.Address.Path)
 			}

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/agnivade/levenshtein"
+
+	"gitsnap/internal/giturl"
 )
 
 // role holds the option names of one half of the config.
@@ -96,7 +98,7 @@ var optionName = regexp.MustCompile(`^[\w-]{1,48}$`)
 func unknownOption(name string, known []string) error {
 	if !optionName.MatchString(name) {
 		// Not quoted: "password:hunter2:" ends up here.
-		return fmt.Errorf("an option's name holds spaces or punctuation. Write each option as %s", optionForm)
+		return fmt.Errorf("an option's name holds spaces or punctuation. Write each option as %s", giturl.OptionForm)
 	}
 	bare := name
 	for _, prefix := range []string{fileRole.prefix, pillarRole.prefix, ownPrefix} {

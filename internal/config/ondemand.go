@@ -5,6 +5,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"gitsnap/internal/giturl"
 )
 
 const trustOption = ownPrefix + "on_demand_trust"
@@ -44,18 +46,18 @@ func (s *settings) onDemandSource(rawURL string, configured []PillarBlock) (sour
 			s.fail("a minion may not set %s. Remove it, or put the entry in the master's ext_pillar", name)
 		}
 	}
-	shown, address, login, err := parseURL(rawURL)
+	shown, address, login, err := giturl.Parse(rawURL)
 	if err != nil {
 		s.fail("%w", err)
 		return Source{}, false
 	}
 	known := findSource(configured, shown)
 	isTrusted = known != nil || s.trusts(shown, address)
-	hasOwnLogin := address.Transport == HTTP && (login != nil || s.hasOwn("user") || s.hasOwn("password"))
+	hasOwnLogin := address.Transport == giturl.HTTP && (login != nil || s.hasOwn("user") || s.hasOwn("password"))
 	switch {
-	case address.Transport == Local:
+	case address.Transport == giturl.Local:
 		s.fail("a minion may not name a path on the master. Use a URL")
-	case address.Transport == SSH && !isTrusted:
+	case address.Transport == giturl.SSH && !isTrusted:
 		s.fail("ssh would use the master's keys. Use an https URL, or add this one to %s", trustOption)
 	case isTrusted && (s.hasOwn("ssl_verify") || s.hasOwn("insecure_auth") && !hasOwnLogin):
 		s.fail("a minion may not set ssl_verify or insecure_auth for a repository that the master trusts. Remove it")

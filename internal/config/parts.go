@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"gitsnap/internal/giturl"
 )
 
 // partOptions bring in what a commit refers to and does not hold.
@@ -63,14 +65,14 @@ func (s *settings) readPartAccess(source *Source) {
 	}
 
 	// A part may need another transport than its entry.
-	if source.Address.Transport != HTTP {
+	if source.Address.Transport != giturl.HTTP {
 		if password, file := s.password(); password != "" || file != "" {
 			source.User, source.Secrets.Password, source.Secrets.PasswordFile = s.text("user", ""), password, file
 		}
 		s.readProxy(source)
 		s.readTLS(source)
 	}
-	if source.Address.Transport != SSH {
+	if source.Address.Transport != giturl.SSH {
 		s.readKey(source)
 	}
 }
@@ -79,7 +81,7 @@ func (s *settings) credentialHosts() []string {
 	hosts := s.list("credential_hosts")
 	for i, text := range hosts {
 		parsed, err := url.Parse("//" + strings.ToLower(text))
-		if err != nil || parsed.Host != strings.ToLower(text) || strings.HasSuffix(text, ":") || !sshHostPattern.MatchString(parsed.Hostname()) {
+		if err != nil || parsed.Host != strings.ToLower(text) || strings.HasSuffix(text, ":") || !giturl.IsHost(parsed.Hostname()) {
 			_, setAs := s.lookup("credential_hosts")
 			s.fail("%s must list hosts, such as git.example.com or git.example.com:8443, with no scheme, user, path or wildcard", setAs)
 			return nil

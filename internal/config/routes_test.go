@@ -9,41 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"gitsnap/internal/config"
+	"gitsnap/internal/giturl"
 )
-
-var resolutions = []struct{ parent, raw, want, problem string }{
-	{parent: "https://host/ops/a.git", raw: "../b.git", want: "https://host/ops/b.git"},
-	{parent: "https://host:8443/ops/a.git", raw: "../../lib//b.git/", want: "https://host:8443/lib/b.git"},
-	{parent: "https://host/a%20b/a.git", raw: "./b", want: "https://host/a%20b/a.git/b"},
-	{parent: "git@host:ops/a.git", raw: "../../lib/b.git", want: "git@host:lib/b.git"},
-	{parent: "git@[::1]:/srv/a.git", raw: "../b.git", want: "git@[::1]:/srv/b.git"},
-	{parent: "ssh://git@host:2222/~ops/a.git", raw: "../b.git", want: "ssh://git@host:2222/~ops/b.git"},
-	{parent: "file:///srv/a%20b/a.git", raw: "../b.git", want: "/srv/a b/b.git"},
-	{parent: "https://host/a.git", raw: "git@other:b.git", want: "git@other:b.git"},
-	{parent: "https://host/a.git", raw: "https://user:hunter2@other/b.git", want: "https://other/b.git"},
-
-	{parent: "https://host/a.git", raw: "../../other/b.git", problem: "climbs out"},
-	{parent: "git@host:a.git", raw: "../../other:b.git", problem: "climbs out"},
-	{parent: "https://host/ops/a.git", raw: "../%2e%2e/b.git", problem: `holds ".."`},
-	{parent: "https://host/a.git", raw: "https://host/x/../b.git", problem: `holds ".."`},
-	{parent: "https://host/a.git", raw: `../..\b.git`, problem: "a backslash"},
-	{parent: "https://host/a.git", raw: "https://host/b%0a.git", problem: "control character"},
-	{parent: "https://host/a.git", raw: "ext::true", problem: "remote helper"},
-	{parent: "git@host:a.git", raw: "../-b.git", problem: "is no http"},
-	{parent: "https://host/a.git", raw: "ssh://-v/b.git", problem: "is no http"},
-	{parent: "https://host/a.git", raw: "b.git", problem: "is no http"},
-	{parent: "https://host/a.git", raw: "ftp://user:hunter2@host/b.git", problem: "is no http"},
-}
-
-func TestTheURLOfAPart(t *testing.T) {
-	for _, test := range resolutions {
-		url, err := config.ResolvePart(test.parent, test.raw)
-		if assert.Equal(t, test.want, url, test.raw); test.problem != "" {
-			require.ErrorContains(t, err, test.problem, test.raw)
-			assert.NotContains(t, err.Error(), "hunter2")
-		}
-	}
-}
 
 // routerFor takes an entry's URL and options. Its insteadOf maps https://upstream/ to a prefix.
 func routerFor(t *testing.T, url, options, upstream string) config.Router {
@@ -88,7 +55,7 @@ func TestTheRoutesToAPart(t *testing.T) {
 		routes, err := routerFor(t, test.entry, test.options, test.upstream).Routes(test.part)
 		var urls []string
 		for _, route := range routes {
-			if address := route.Address; address.Transport == config.SSH {
+			if address := route.Address; address.Transport == giturl.SSH {
 				route.URL = strings.Replace(address.Host+":"+address.Port+":"+address.Path, "::", ":", 1)
 			}
 			urls = append(urls, route.URL)
@@ -167,17 +134,19 @@ func TestARepositoryThatAMinionChoseHasNoParts(t *testing.T) {
 	}
 }
 
-// FuzzResolvePart holds any URL in a repository to the rules on local paths, on ssh and on relative URLs.
-func FuzzResolvePart(f *testing.F) {
-	for _, test := range resolutions {
-		f.Add(test.parent, test.raw)
+// FuzzRoutes holds any URL in a repository to the rules on local paths, on ssh and on relative URLs.
+func FuzzRoutes(f *testing.F) {
+	for _, parent := range []string{"https://host:8443/a%20b/a.git", "git@[::1]:/srv/a.git", "ssh://git@host:2222/~ops/a.git", "file:///srv/a.git"} {
+		for _, raw := range []string{"../b.git", "../../lib//b.git/", "./b", "../%2e%2e/b.git", "../-b.git", "git@other:b.git", "https://user:hunter2@other/b.git", "ext::true"} {
+			f.Add(parent, raw)
+		}
 	}
 	f.Fuzz(func(t *testing.T, parent, raw string) {
 		entry, err := config.Source{}.At(parent)
 		if err != nil {
 			return
 		}
-		url, err := config.ResolvePart(entry.URL, raw)
+		url, err := giturl.Resolve(entry.URL, raw)
 		if err != nil {
 			return
 		}
@@ -190,8 +159,8 @@ func FuzzResolvePart(f *testing.F) {
 		}
 		routes, _ := config.Router{Entry: entry, Reached: entry}.Routes(url)
 		for _, route := range routes {
-			require.NotEqual(t, config.Local, route.Address.Transport)
-			if route.Address.Transport != config.HTTP {
+			require.NotEqual(t, giturl.Local, route.Address.Transport)
+			if route.Address.Transport != giturl.HTTP {
 				require.Equal(t, entry.Address.Hostname(), route.Address.Hostname())
 			}
 		}

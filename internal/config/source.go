@@ -8,17 +8,8 @@ import (
 	"net/url"
 	"strings"
 	"time"
-)
 
-// Transport is the way to a remote.
-type Transport string
-
-// The transports.
-const (
-	HTTP  Transport = "http"
-	SSH   Transport = "ssh"
-	Git   Transport = "git"
-	Local Transport = "local"
+	"gitsnap/internal/giturl"
 )
 
 // Source says what to fetch and how. Its JSON form is what keys a store, so a
@@ -43,9 +34,9 @@ type Source struct {
 	Parts
 
 	// Secrets are no part of the key, so a rotated password keeps its store.
-	Secrets Secrets       `json:"-"`
-	Address Address       `json:"-"`
-	Timeout time.Duration `json:"-"`
+	Secrets Secrets        `json:"-"`
+	Address giturl.Address `json:"-"`
+	Timeout time.Duration  `json:"-"`
 	// Depth is how many commits of each ref are enough, or 0 for all.
 	Depth int `json:"-"`
 	// Pointers is lfs: false.
@@ -65,12 +56,6 @@ type Secrets struct {
 	ProxyURL string
 }
 
-// Address is a parsed URL. For ssh, Host may start with "user@".
-type Address struct {
-	Transport        Transport
-	Host, Port, Path string
-}
-
 // StoreKey names the store that holds what this source fetches.
 func (s Source) StoreKey() string {
 	encoded, _ := json.Marshal(s) // plain strings and booleans cannot fail
@@ -87,18 +72,18 @@ func (s *settings) source(rawURL string) Source {
 	source := Source{Refspecs: s.refspecs(), Limits: s.limits(), Timeout: s.seconds("fetch_timeout", 10*time.Minute)}
 	var login *url.Userinfo
 	var err error
-	if source.URL, source.Address, login, err = parseURL(rawURL); err != nil {
+	if source.URL, source.Address, login, err = giturl.Parse(rawURL); err != nil {
 		s.fail("%w", err)
 		return source
 	}
 	switch source.Address.Transport {
-	case HTTP:
+	case giturl.HTTP:
 		s.readLogin(&source, login)
 		s.readProxy(&source)
 		s.readTLS(&source)
-	case SSH:
+	case giturl.SSH:
 		s.readKey(&source)
-	case Git, Local:
+	case giturl.Git, giturl.Local:
 	}
 	s.readParts(&source)
 	return source
@@ -113,7 +98,7 @@ func (s *settings) readKey(source *Source) {
 func (s Source) At(rawURL string) (Source, error) {
 	var login *url.Userinfo
 	var err error
-	if s.URL, s.Address, login, err = parseURL(rawURL); login != nil {
+	if s.URL, s.Address, login, err = giturl.Parse(rawURL); login != nil {
 		s.User, s.Secrets.Token, s.Secrets.Password, s.Secrets.PasswordFile = "", login.Username(), "", ""
 		if password, has := login.Password(); has {
 			s.User, s.Secrets.Token, s.Secrets.Password = login.Username(), "", password

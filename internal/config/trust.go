@@ -5,6 +5,8 @@ import (
 	"net"
 	"slices"
 	"strings"
+
+	"gitsnap/internal/giturl"
 )
 
 // Trust says which credentials a server gets.
@@ -26,13 +28,13 @@ var usualPorts = map[string]string{"http": "80", "https": "443", "ssh": "22", "g
 type server struct{ scheme, host, port string }
 
 func serverOf(rawURL string) (found server, ok bool) {
-	_, address, _, err := parseURL(rawURL)
+	_, address, _, err := giturl.Parse(rawURL)
 	found = server{scheme: string(address.Transport), host: address.Hostname()}
 	if strings.HasPrefix(strings.ToLower(rawURL), "https://") {
 		found.scheme = "https"
 	}
 	found.port = cmp.Or(address.Port, usualPorts[found.scheme])
-	return found, err == nil && address.Transport != Local
+	return found, err == nil && address.Transport != giturl.Local
 }
 
 // TrustIn judges the server of a URL. A host that is named without a port is named at the usual one of each scheme.
@@ -48,7 +50,7 @@ func (r Router) TrustIn(rawURL string) Trust {
 		}
 	}
 	hosts := r.Entry.CredentialHosts
-	if isSafe && (slices.Contains(hosts, net.JoinHostPort(target.host, target.port)) || isUsual && slices.Contains(hosts, bracketed(target.host))) {
+	if isSafe && (slices.Contains(hosts, net.JoinHostPort(target.host, target.port)) || isUsual && slices.Contains(hosts, giturl.Bracketed(target.host))) {
 		return Listed
 	}
 	return Anonymous

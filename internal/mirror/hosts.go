@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"gitsnap/internal/config"
+	"gitsnap/internal/giturl"
 	"gitsnap/internal/worker"
 )
 
@@ -20,7 +21,7 @@ var errHostSilent = &worker.Failure{
 
 // hostKey keeps a minion's URLs, and submodules and LFS files, from taking the slots of the config's remotes.
 type hostKey struct {
-	transport        config.Transport
+	transport        giturl.Transport
 	name, port       string
 	isGuest, isParts bool
 }

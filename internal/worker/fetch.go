@@ -17,6 +17,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/transport"
 
 	"gitsnap/internal/config"
+	"gitsnap/internal/giturl"
 	"gitsnap/internal/snapshot"
 	"gitsnap/internal/store"
 	"gitsnap/internal/worker/pack"
@@ -35,7 +36,7 @@ type fetcher struct {
 	gitConfig    listedGitConfig
 	secrets      secretSet
 	session      session
-	transport    config.Transport
+	transport    giturl.Transport
 	capabilities *capability.List
 	limits       config.Limits
 	lines        lineGuard
@@ -51,7 +52,7 @@ func (f *fetcher) hangUp() bool {
 	case nil:
 		return true
 	case *pipeSession:
-		return s.hangUp() && f.transport != config.SSH
+		return s.hangUp() && f.transport != giturl.SSH
 	case httpSession:
 		s.hangUp()
 		return true
@@ -70,13 +71,13 @@ func (f *fetcher) connect(source config.Source) (session, error) {
 
 func (f *fetcher) open(source config.Source, settings gitConfig) (session, error) {
 	switch f.transport = source.Address.Transport; f.transport {
-	case config.HTTP:
+	case giturl.HTTP:
 		return connectHTTP(source, settings, &f.secrets, &f.lines)
-	case config.SSH:
+	case giturl.SSH:
 		return connectSSH(source, settings)
-	case config.Local:
+	case giturl.Local:
 		return connectLocal(source.Address.Path)
-	case config.Git:
+	case giturl.Git:
 		return connectGit(source.Address)
 	}
 	return nil, fmt.Errorf("unknown transport %q", source.Address.Transport)

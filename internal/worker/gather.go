@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"gitsnap/internal/config"
+	"gitsnap/internal/giturl"
 	"gitsnap/internal/snapshot"
 	"gitsnap/internal/store"
 )
@@ -78,18 +79,11 @@ func (g *gatherer) explain(err error, url string, route config.Source) Failure {
 		failure.Cause += " at " + route.URL
 	}
 	written, _ := route.At(url)
-	if address := written.Address; address.Transport != config.HTTP && route.Address.Transport == config.HTTP &&
+	if address := written.Address; address.Transport != giturl.HTTP && route.Address.Transport == giturl.HTTP &&
 		g.router.TrustIn(route.URL) == config.Anonymous {
-		failure.Fix = fmt.Sprintf("To use %s there, add %s to credential_hosts.", address.Transport, hostAndPort(address))
+		failure.Fix = fmt.Sprintf("To use %s there, add %s to credential_hosts.", address.Transport, address.HostAndPort())
 	}
 	return failure
-}
-
-func hostAndPort(address config.Address) string {
-	if address.Port == "" {
-		return address.Hostname()
-	}
-	return address.Hostname() + ":" + address.Port
 }
 
 // FixForFlaw is the fix for a download that was broken off.

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"gitsnap/internal/config"
+	"gitsnap/internal/giturl"
 )
 
 // gitConfig is what git's own config files say, by lower-case key. Stock heeds
@@ -17,7 +18,7 @@ type gitConfig map[string]string
 
 // applyGitConfig returns the source after url.<base>.insteadOf, and the settings for that URL.
 func applyGitConfig(source config.Source, listed *listedGitConfig) (config.Source, gitConfig, error) {
-	if source.Guest || source.Address.Transport == config.Local {
+	if source.Guest || source.Address.Transport == giturl.Local {
 		return source, nil, nil
 	}
 	pairs, err := listed.list()
@@ -53,7 +54,7 @@ func (pairs gitPairs) settingsFor(source config.Source) (settings gitConfig, err
 		settings[pair[0]] = pair[1]
 		isByURL = isByURL || strings.HasPrefix(pair[0], "http.") && strings.Count(pair[0], ".") > 1 // http.<url>.<name>
 	}
-	if isByURL && source.Address.Transport == config.HTTP {
+	if isByURL && source.Address.Transport == giturl.HTTP {
 		pairs, err = readGitConfig("--get-urlmatch", "http", source.URL)
 		for _, pair := range pairs {
 			settings[pair[0]] = pair[1]

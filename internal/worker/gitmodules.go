@@ -11,6 +11,7 @@ import (
 	"github.com/go-git/gcfg"
 
 	"gitsnap/internal/config"
+	"gitsnap/internal/giturl"
 )
 
 // setting names a value in a file of git's config format. Section and key are in lower case.
@@ -68,7 +69,7 @@ func (m modules) urlOf(path, shown, parent string, source config.Source) (string
 		return "", &partFlaw{fmt.Sprintf("its submodule %.200q has no URL in .gitmodules", shown),
 			"Add it with git submodule add, or take it out with git rm --cached, and push"}
 	}
-	url, err := config.ResolvePart(parent, found.url)
+	url, err := giturl.Resolve(parent, found.url)
 	if err == nil {
 		// Asked here too, so that the verdict does not depend on whether the commit is in the cache.
 		_, err = config.Router{Entry: source, Reached: source}.Routes(url)
@@ -77,10 +78,10 @@ func (m modules) urlOf(path, shown, parent string, source config.Source) (string
 		return url, nil
 	}
 	fix := "Give it a URL on a server in .gitmodules, and push"
-	if errors.Is(err, config.ErrLocalPart) && source.Address.Transport == config.Local {
+	if errors.Is(err, config.ErrLocalPart) && source.Address.Transport == giturl.Local {
 		fix = "Add the directory that holds that repository to submodule_dirs"
 	}
-	return "", &partFlaw{fmt.Sprintf("the URL %.200q of its submodule %.200q is not allowed: %v", config.Redact(found.url), shown, err), fix}
+	return "", &partFlaw{fmt.Sprintf("the URL %.200q of its submodule %.200q is not allowed: %v", giturl.Redact(found.url), shown, err), fix}
 }
 
 // parseLFSConfig returns the server that an .lfsconfig names, or "".
@@ -90,8 +91,8 @@ func parseLFSConfig(content []byte, repository string) (string, error) {
 	if raw == "" {
 		return "", err
 	}
-	url, err := config.ResolvePart(repository, raw)
-	if server, _ := (config.Source{}).At(url); server.Address.Transport == config.Local {
+	url, err := giturl.Resolve(repository, raw)
+	if server, _ := (config.Source{}).At(url); server.Address.Transport == giturl.Local {
 		return "", config.ErrLocalPart
 	}
 	return url, err

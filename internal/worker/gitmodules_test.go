@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"gitsnap/internal/config"
+	"gitsnap/internal/giturl"
 )
 
 const parentURL = "https://forge/ops/states.git"
@@ -75,7 +76,7 @@ func FuzzSettings(f *testing.F) {
 			if url != "" {
 				source, err := config.Source{}.At(url)
 				require.NoError(t, err)
-				require.NotEqual(t, config.Local, source.Address.Transport)
+				require.NotEqual(t, giturl.Local, source.Address.Transport)
 			}
 		}
 	})

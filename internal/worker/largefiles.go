@@ -13,6 +13,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 
 	"gitsnap/internal/config"
+	"gitsnap/internal/giturl"
 	"gitsnap/internal/worker/lfs"
 	"gitsnap/internal/worker/pack"
 )
@@ -59,9 +60,9 @@ func (g *gatherer) files(origin Origin) error {
 func (g *gatherer) fileRoutes(origin Origin) (routes []config.Source, isServer bool, err error) {
 	named, _ := g.router.Reached.At(origin.Server)
 	switch {
-	case named.Address.Transport == config.HTTP:
+	case named.Address.Transport == giturl.HTTP:
 		// That is the URL of an API, which has no twin in another transport.
-		if rewritten, err := g.router.Reached.At(g.git.rewrite(origin.Server)); err == nil && rewritten.Address.Transport == config.HTTP {
+		if rewritten, err := g.router.Reached.At(g.git.rewrite(origin.Server)); err == nil && rewritten.Address.Transport == giturl.HTTP {
 			named = rewritten
 		}
 		return []config.Source{named}, true, nil

@@ -13,11 +13,12 @@ import (
 	"time"
 
 	"gitsnap/internal/config"
+	"gitsnap/internal/giturl"
 	"gitsnap/internal/worker/lfs"
 )
 
 func (g *gatherer) connectLFS(route config.Source, isServer bool) (open fileSource, err error) {
-	if route.Address.Transport == config.Local {
+	if route.Address.Transport == giturl.Local {
 		return localFiles(route.Address.Path), nil
 	}
 	client := lfs.Client{Server: lfs.Link{Href: route.URL}, Transport: g.newTransport(route, &lineGuard{isLifted: true})}
@@ -79,11 +80,11 @@ func (g *gatherer) keepSecret(link lfs.Link) {
 func (g *gatherer) discover(route config.Source) (server lfs.Link, err error) {
 	address := route.Address
 	switch address.Transport {
-	case config.HTTP:
+	case giturl.HTTP:
 		return lfs.Link{Href: lfs.ServerOf(route.URL)}, nil
-	case config.SSH:
+	case giturl.SSH:
 		server, err = patiently(g, func() (lfs.Link, error) { return g.authenticate(route) })
-	case config.Git, config.Local:
+	case giturl.Git, giturl.Local:
 	}
 	server.Href = cmp.Or(server.Href, lfs.ServerOf(address.OverHTTPS()))
 	return server, err

@@ -5,6 +5,7 @@ import (
 	"net/url"
 
 	"gitsnap/internal/config"
+	"gitsnap/internal/giturl"
 )
 
 // partTransport judges each request by its own server, so that no URL from a repository, an LFS
@@ -38,7 +39,7 @@ func (t *partTransport) connect(server string, request *http.Request) (*loginTra
 	if start, err := url.Parse(t.route.URL); err == nil && t.router.TrustIn(t.route.URL) == config.Anonymous {
 		trust, stranger = config.Anonymous, start
 	}
-	source.URL, source.Address.Transport = repositoryOf(request.URL).String(), config.HTTP
+	source.URL, source.Address.Transport = repositoryOf(request.URL).String(), giturl.HTTP
 	settings, err := t.git.settingsFor(source)
 	if err != nil {
 		return nil, err

@@ -18,7 +18,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 	"github.com/go-git/go-git/v5/plumbing/transport"
 
-	"gitsnap/internal/config"
+	"gitsnap/internal/giturl"
 )
 
 // pipeSession speaks to a git-upload-pack on a child's standard streams, or on a socket.
@@ -64,7 +64,7 @@ func startPipe(cmd *exec.Cmd, diagnose func(stderr string) error) (session, erro
 }
 
 // connectGit speaks git://. go-git's own client would not let the listing be bounded.
-func connectGit(address config.Address) (session, error) {
+func connectGit(address giturl.Address) (session, error) {
 	conn, err := net.Dial("tcp", net.JoinHostPort(address.Host, cmp.Or(address.Port, "9418")))
 	if err != nil {
 		return nil, err

@@ -12,6 +12,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
 
 	"gitsnap/internal/config"
+	"gitsnap/internal/giturl"
 	"gitsnap/internal/store"
 )
 
@@ -103,7 +104,7 @@ func (s *search) connect() (err error) {
 	f := &fetcher{}
 	s.advertised, err = patiently(s.gatherer, func() (*packp.AdvRefs, error) {
 		settings, err := s.git.settingsFor(s.route)
-		if err == nil && s.route.Address.Transport == config.HTTP {
+		if err == nil && s.route.Address.Transport == giturl.HTTP {
 			through := s.newTransport(s.route, &f.lines)
 			f.session, err = newHTTPSession(s.route.URL, through, through.closeAll)
 		} else if err == nil {

@@ -1,4 +1,4 @@
-package config
+package giturl
 
 import (
 	"net/url"
@@ -11,7 +11,7 @@ type Repository struct{ Host, Path string }
 
 // Repository drops the login, the port and the .git. Forges also ignore case.
 func (a Address) Repository() Repository {
-	host, path := a.Host[strings.LastIndex(a.Host, "@")+1:], a.Path
+	path := a.Path
 	if a.Transport != Local {
 		// The scp form is not decoded as a URL is, and Azure DevOps writes a space as %20 there too.
 		if decoded, err := url.PathUnescape(path); err == nil {
@@ -19,12 +19,12 @@ func (a Address) Repository() Repository {
 		}
 		path = strings.ToLower(path)
 	}
-	return Repository{strings.ToLower(host), strings.Trim(strings.TrimSuffix(strings.Trim(path, "/"), ".git"), "/")}
+	return Repository{a.Hostname(), strings.Trim(strings.TrimSuffix(strings.Trim(path, "/"), ".git"), "/")}
 }
 
 // ParseRepository reads a URL in any form that a remote may have, or a bare owner/name.
 func ParseRepository(text string) Repository {
-	if _, address, _, err := parseURL(strings.ReplaceAll(text, " ", "%20")); err == nil {
+	if _, address, _, err := Parse(strings.ReplaceAll(text, " ", "%20")); err == nil {
 		return address.Repository()
 	}
 	return Address{Path: text}.Repository()

@@ -1,4 +1,4 @@
-package config
+package giturl
 
 import (
 	"errors"
@@ -11,6 +11,9 @@ import (
 	"unicode"
 )
 
+// OptionForm says how to write an option beneath a URL.
+const OptionForm = `"- name: value", with a space after the colon`
+
 const urlForms = "Use https://host/repo.git, git@host:repo.git, ssh://git@host/repo.git or an absolute path"
 
 var (
@@ -22,17 +25,15 @@ var (
 	brokenScheme = regexp.MustCompile(`(?i)^(https?|ssh|file)(:|/)`)
 	// What YAML makes of options under a URL that lacks its colon, and git_pillar's old "root=x".
 	inlineOption = regexp.MustCompile(`\s(- |\w+=)`)
-	// Everything between the scheme, or else the start, and the last @.
-	credentials = regexp.MustCompile(`(?s)^((?:[^\s:@]+\s+)?(?:[A-Za-z+]+://)?)(.*)@`)
 )
 
-// parseURL returns the URL as it may be shown, its parts, and the login that it held.
-func parseURL(raw string) (shown string, address Address, login *url.Userinfo, err error) {
+// Parse returns the URL as it may be shown, its parts, and the login that it held.
+func Parse(raw string) (shown string, address Address, login *url.Userinfo, err error) {
 	if strings.ContainsFunc(raw, unicode.IsControl) {
 		return "", address, nil, errors.New("the URL holds a control character. Retype it on one line")
 	}
 	if inlineOption.MatchString(raw) {
-		return "", address, nil, errors.New("options go beneath the URL. End it with a colon and write each as " + optionForm)
+		return "", address, nil, errors.New("options go beneath the URL. End it with a colon and write each as " + OptionForm)
 	}
 	match := schemePattern.FindStringSubmatch(raw)
 	if match == nil {
@@ -122,22 +123,4 @@ func checkSSH(address Address) error {
 		return errors.New("the URL names no repository after the host. " + urlForms)
 	}
 	return nil
-}
-
-// Redact hides whatever might be a secret in text that may be no valid URL.
-func Redact(heading string) string {
-	if match := credentials.FindStringSubmatch(heading); match != nil {
-		isSSH := !strings.Contains(match[1], "://") || strings.HasSuffix(match[1], "ssh://")
-		if !isSSH || strings.ContainsAny(match[2], ":/ ") {
-			heading = match[1] + "***@" + heading[len(match[0]):]
-		}
-	}
-	if span := inlineOption.FindStringIndex(heading); span != nil {
-		heading = heading[:span[1]] + "..."
-	}
-	// A query may hold a token.
-	if i := strings.IndexAny(heading, "?#"); i >= 0 {
-		heading = heading[:i+1] + "..."
-	}
-	return heading
 }
