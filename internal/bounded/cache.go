@@ -1,4 +1,4 @@
-// Package bounded has a cache for values whose sizes differ too much for a count to bound them.
+// Package bounded has containers with a limit in bytes. It knows nothing of what they hold.
 package bounded
 
 import (

@@ -25,8 +25,8 @@ type Parts struct {
 	InsecureAuth bool `json:"insecure_auth,omitempty"`
 }
 
-// HasParts reports whether commits are composed before they are served.
-func (p Parts) HasParts() bool { return p.Submodules || p.LFS }
+// IsComposed reports whether commits are composed before they are served.
+func (p Parts) IsComposed() bool { return p.Submodules || p.LFS }
 
 // ResolvesLFS reports whether commits keep their LFS pointers, and each request for one gets its content or fails.
 func (s Source) ResolvesLFS() bool { return !s.LFS && !s.Pointers }
@@ -39,7 +39,7 @@ func (s *settings) readParts(source *Source) {
 	if s.hasOwn("credential_hosts") && !source.Submodules && source.Pointers {
 		s.warn("credential_hosts does nothing for %s without submodules or lfs. Turn one on, or remove it", source.URL)
 	}
-	if source.HasParts() {
+	if source.IsComposed() {
 		s.readPartAccess(source)
 	}
 	if source.ResolvesLFS() && s.err == nil {

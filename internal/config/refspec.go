@@ -72,3 +72,13 @@ var commitPrefix = regexp.MustCompile(`^[0-9a-fA-F]{4,40}$`)
 
 // IsCommitPrefix reports whether a name could be the start of a commit's id.
 func IsCommitPrefix(name string) bool { return commitPrefix.MatchString(name) }
+
+// CommitPrefixes returns those of some names that may be commit ids, in lower case.
+func CommitPrefixes(names []string) (prefixes []string) {
+	for _, name := range names {
+		if IsCommitPrefix(name) {
+			prefixes = append(prefixes, strings.ToLower(name))
+		}
+	}
+	return prefixes
+}

@@ -130,7 +130,7 @@ func TestWhatOnlyLFSNeedsChangesNoKeyAndRefusesNoConfigByDefault(t *testing.T) {
 func TestARepositoryThatAMinionChoseHasNoParts(t *testing.T) {
 	for url, hasParts := range map[string]bool{"https://forge/ops/a.git": true, "https://host/other.git": false} {
 		remotes := parse(t, onDemand+"gitsnap_submodules: true\ngitsnap_lfs: true", url).Remotes()
-		assert.Equal(t, hasParts, remotes[len(remotes)-1].Source.HasParts(), url)
+		assert.Equal(t, hasParts, remotes[len(remotes)-1].Source.IsComposed(), url)
 	}
 }
 

@@ -56,6 +56,9 @@ type Secrets struct {
 	ProxyURL string
 }
 
+// AnswerTimeout is for what is quick with any repository, so that a silent server need not use up the whole Timeout.
+func (s Source) AnswerTimeout() time.Duration { return max(30*time.Second, s.Timeout/20) }
+
 // StoreKey names the store that holds what this source fetches.
 func (s Source) StoreKey() string {
 	encoded, _ := json.Marshal(s) // plain strings and booleans cannot fail

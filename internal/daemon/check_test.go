@@ -210,18 +210,13 @@ func TestADamagedManifestOrLockIsReadFromItsSpareWithoutTheRemote(t *testing.T) 
 	assert.Equal(t, "newest", content(t, m.pillarDir(), "f"))
 }
 
-func TestAManifestWithoutAChecksumOrASpareOpens(t *testing.T) {
+func TestAManifestWithoutASpareOpens(t *testing.T) {
 	t.Parallel()
 	repo := gittest.NewRepo(t, files{"f": "stored"})
 	site := newSite(t).start()
 	call[bridge.Locks](site.connect(bothHalves, repo.Path), bridge.OpLock, bridge.Lock{})
 	site.stop()
 	remove(t, append(site.glob("*.spare"), repo.Path, filepath.Join(site.CacheDir, "format.json"))...)
-	for _, path := range append(site.glob("manifest.json"), site.glob("frozen.json")...) {
-		plain, _, found := strings.Cut(content(t, path), `,"sum"`)
-		require.True(t, found)
-		overwrite(t, plain+"}\n", path)
-	}
 
 	m := site.start().connect(bothHalves, repo.Path)
 

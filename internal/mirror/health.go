@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"gitsnap/internal/worker"
+	"gitsnap/internal/fault"
 )
 
 // reminderInterval is how often a failure that does not change is logged again.
@@ -14,71 +14,70 @@ const reminderInterval = time.Hour
 
 type health struct {
 	attempts int
-	// failure is nil if the last attempt succeeded.
-	failure       *worker.Failure
+	// fault is nil if the last attempt succeeded.
+	fault         *fault.Error
 	failuresInRow int
 	loggedAt      time.Time
 }
 
 // LastSuccess returns when the store last matched the remote, or the zero time.
-func (m *Mirror) LastSuccess() time.Time { return m.store.LastCheck().LastSuccess }
+func (m *Mirror) LastSuccess() time.Time { return m.Store.LastFetch().LastSuccess }
 
-// Failure returns why the last attempt failed, or nil.
-func (m *Mirror) Failure() error { return m.describe(m.lastFailure()) }
+// Fault returns why the last attempt failed, or nil.
+func (m *Mirror) Fault() error { return m.describe(m.LastFault()) }
 
-func (m *Mirror) lastFailure() *worker.Failure {
+// LastFault is Fault without the words about the remote.
+func (m *Mirror) LastFault() *fault.Error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.health.failure
+	return m.health.fault
 }
 
-// IsHealthKnown is false while a nil Failure only means that a failing remote has not been tried since a restart.
+// IsHealthKnown is false while a nil Fault only means that a failing remote has not been tried since a restart.
 func (m *Mirror) IsHealthKnown() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.health.attempts > 0 && m.health.failure == nil || m.Manifest() != nil && !m.store.LastCheck().Failed
+	return m.health.attempts > 0 && m.health.fault == nil || m.Manifest() != nil && !m.Store.LastFetch().Failed
 }
 
 // Unavailable says why a mirror without a manifest has nothing to serve.
 func (m *Mirror) Unavailable() error {
-	if err := m.Failure(); err != nil {
+	if err := m.Fault(); err != nil {
 		return err
 	}
-	return m.describe(&worker.Failure{
-		Cause: "the first fetch has not finished",
-		Fix:   "Run salt-run gitsnap.update to wait for it.",
-	})
+	return m.describe(fault.New(fault.Transient, "the first fetch has not finished",
+		"Run salt-run gitsnap.update to wait for it."))
 }
 
-// record notes an attempt's result, logs what is news, and returns the error to report.
-func (m *Mirror) record(failure *worker.Failure) error {
+// record notes an attempt's result, logs what is new, and returns the error to report.
+func (m *Mirror) record(latest *fault.Error) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	previous := m.health.failure
+	previous := m.health.fault
 	m.cold = false
 	m.health.attempts++
-	m.health.failure = failure
-	if failure == nil {
+	m.health.fault = latest
+	if latest == nil {
 		if previous != nil {
 			// A warning, so that a log that shows the failure also shows its end.
-			m.registry.Log.Warn(fmt.Sprintf("remote %s: fetching works again", m.source.URL))
+			m.Log.Warn(fmt.Sprintf("remote %s: fetching works again", m.source.URL))
 		}
 		m.health.failuresInRow = 0
 		return nil
 	}
 	m.health.failuresInRow++
-	m.retryAt = time.Now().Add(backoff(failure.Reason, m.health.failuresInRow, m.interval()))
-	err := m.describe(failure)
-	if previous == nil || *previous != *failure || time.Since(m.health.loggedAt) > reminderInterval {
+	m.retryAt = time.Now().Add(latest.Reason.Backoff(m.health.failuresInRow, m.interval()))
+	err := m.describe(latest)
+	if previous == nil || *previous != *latest || time.Since(m.health.loggedAt) > reminderInterval {
 		m.health.loggedAt = time.Now()
-		m.registry.Log.Error(err.Error())
+		m.Log.Error(err.Error())
 	}
 	return err
 }
 
 // describe makes the one message that serves the log, status and the minion.
-func (m *Mirror) describe(failure *worker.Failure) error {
-	if failure == nil {
+func (m *Mirror) describe(latest *fault.Error) error {
+	if latest == nil {
 		return nil
 	}
 	serving := "nothing to serve"
@@ -88,5 +87,5 @@ func (m *Mirror) describe(failure *worker.Failure) error {
 			serving = fmt.Sprintf("still serving the commits fetched %v ago", time.Since(last).Round(time.Second))
 		}
 	}
-	return errors.New(strings.TrimSpace(fmt.Sprintf("remote %s: %s; %s. %s", m.source.URL, failure.Cause, serving, failure.Fix)))
+	return errors.New(strings.TrimSpace(fmt.Sprintf("remote %s: %s; %s. %s", m.source.URL, latest.Cause, serving, latest.Fix)))
 }

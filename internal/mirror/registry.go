@@ -1,6 +1,5 @@
-// Package mirror runs the life of each remote: its schedule, back-off, updates,
-// health, repair and collection. It decides what to fetch and when; workers fetch, and the store
-// publishes. It knows nothing of environments or paths.
+// Package mirror decides when each remote is fetched, and what is asked of it.
+// Workers do the fetching, and package repo publishes. It knows nothing of environments or paths.
 package mirror
 
 import (
@@ -14,15 +13,16 @@ import (
 	"time"
 
 	"gitsnap/internal/config"
+	"gitsnap/internal/gc"
+	"gitsnap/internal/repo"
 	"gitsnap/internal/snapshot"
 	"gitsnap/internal/store"
+	"gitsnap/internal/verify"
 	"gitsnap/internal/worker"
 )
 
-const parallelFetches = 8
-
-// Options configures a Registry.
-type Options struct {
+// Config configures a Registry.
+type Config struct {
 	// StoresDir holds one directory per store.
 	StoresDir string
 	// OwnsCache turns false when the cache is deleted, after which StoresDir may be another daemon's.
@@ -32,35 +32,35 @@ type Options struct {
 	// ColdWait bounds how long readers wait for a cold remote.
 	ColdWait time.Duration
 	Log      *slog.Logger
-	// OnChange is called after each fetch, good or bad, and after a Warden's verdicts.
+	KeepSet  gc.KeepSet
+	// OnFetch is told how each fetch went, before anyone who waits for it.
+	OnFetch func(m *Mirror, took time.Duration, err error)
+	// OnChange is called whenever what is served, or the health of a remote, may have changed.
 	OnChange func()
-	// Observe is told how each fetch went, before anyone who waits for it.
-	Observe func(m *Mirror, took time.Duration, err error)
-	// Holds returns the older manifests of a store that are still served, and the blobs that are being downloaded.
-	Holds func(key, lineage string) ([]*store.Manifest, []store.ID)
-	// Remembered returns the commits that a store's packs are to keep although they are not served.
-	Remembered func(lineage string) *store.Manifest
-	// IsPinned keeps a store that no config uses.
-	IsPinned func(key string) bool
 }
 
 // Registry shares mirrors and stores between all the configs that name them.
 type Registry struct {
-	Options
-	ctx        context.Context
-	cancel     context.CancelFunc
-	readers    *worker.Pool
-	fetchers   *worker.Fetchers
-	cache      *snapshot.Cache
-	fetchSlots chan struct{}
-	hosts      hosts
-	running    sync.WaitGroup
+	Config
+	shared  *repo.Shared
+	cancel  context.CancelFunc
+	running sync.WaitGroup
 	// upkeep admits one collection or check at a time.
 	upkeep sync.Mutex
 
 	mu      sync.Mutex
-	repos   map[string]*Repo
+	stores  map[string]*openStore
 	mirrors map[mirrorKey]*Mirror
+}
+
+// openStore is a store, and all that works on it.
+type openStore struct {
+	*repo.Repo
+	collector *gc.Collector
+	// running counts the mirrors and verifiers. It and the rest are guarded by the registry's mutex.
+	running   int
+	isGuest   bool
+	verifiers map[config.Policy]*verify.Verifier
 }
 
 // mirrorKey is finer than a store's key: a config with a wrong password shares
@@ -83,37 +83,13 @@ func keyOf(source config.Source) mirrorKey {
 	return key
 }
 
-// NewRegistry returns an empty Registry. Close it to end all workers.
-func NewRegistry(options Options) *Registry {
+// Open returns an empty Registry. Close it to end all workers.
+func Open(c Config) *Registry {
 	ctx, cancel := context.WithCancel(context.Background())
-	r := &Registry{
-		Options: options, ctx: ctx, cancel: cancel,
-		cache:      snapshot.NewCache(),
-		fetchSlots: make(chan struct{}, parallelFetches),
-		hosts:      hosts{inUse: map[hostKey]*host{}},
-		repos:      map[string]*Repo{},
-		mirrors:    map[mirrorKey]*Mirror{},
+	return &Registry{
+		Config: c, cancel: cancel, stores: map[string]*openStore{}, mirrors: map[mirrorKey]*Mirror{},
+		shared: &repo.Shared{Ctx: ctx, Workers: worker.NewPool(c.SocketDir, c.Log), Cache: snapshot.NewCache(), Log: c.Log, ColdWait: c.ColdWait},
 	}
-	r.readers = worker.NewPool(options.SocketDir, r.logMended)
-	r.fetchers = worker.NewFetchers(options.SocketDir, parallelFetches, r.logMended)
-	return r
-}
-
-func (r *Registry) logMended(what string) { r.Log.Warn(what + "; rebuilt it") }
-
-// withWorker gives a piece of work a process of its own.
-func withWorker[T any](r *Registry, use func(*worker.Process) (T, error)) (value T, err error) {
-	process, err := worker.Start(r.SocketDir, r.logMended)
-	if err != nil {
-		return value, err
-	}
-	defer process.Kill()
-	return use(process)
-}
-
-// IsCompacting reports whether closing would waste a download.
-func (r *Registry) IsCompacting() bool {
-	return slices.ContainsFunc(r.openRepos(), func(repo *Repo) bool { return repo.compacting.Load() })
 }
 
 // Close abandons the fetches in flight and waits for their workers to be gone.
@@ -121,8 +97,7 @@ func (r *Registry) Close() {
 	r.mu.Lock()
 	r.cancel()
 	r.mu.Unlock()
-	r.readers.Close()
-	r.fetchers.Close()
+	r.shared.Workers.Close()
 	r.running.Wait()
 }
 
@@ -131,61 +106,61 @@ func (r *Registry) Close() {
 func (r *Registry) Acquire(remote *config.Remote) (*Mirror, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if err := r.ctx.Err(); err != nil {
+	if err := r.shared.Ctx.Err(); err != nil {
 		return nil, err
 	}
 	source := remote.Source
 	key := keyOf(source)
-	repo, err := r.repo(key.store)
+	s, err := r.open(key.store)
 	if err != nil {
 		return nil, fmt.Errorf("remote %s: %w", source.URL, err)
 	}
-	if err := repo.store.Retain(remote.Policy, remote.KeptRefs); err != nil {
+	m := r.mirrors[key]
+	if m == nil {
+		m = newMirror(r, key, s, source)
+		r.mirrors[key], s.isGuest = m, source.Guest
+		s.Store.Dir.MarkUsed()
+		defer r.whileOpen(s, m.run) // it may fetch at once, which must be for this entry too
+	}
+	m.users++
+	if err := s.AddEntry(remote, m); err != nil {
 		r.Log.Error(fmt.Sprintf("remote %s: cannot write to the cache: %v", source.URL, err))
 	}
-	mirror := r.mirrors[key]
-	if mirror == nil {
-		mirror = newMirror(r, key, repo, source)
-		r.mirrors[key] = mirror
-		repo.isGuest = source.Guest
-		repo.store.Dir.MarkUsed()
-		r.whileUsing(repo, mirror.run)
-	}
-	mirror.users++
-	repo.remotes = append(repo.remotes, remote)
-	repo.guard(remote)
-	return mirror, nil
+	r.addVerifier(s, remote)
+	return m, nil
 }
 
-// whileUsing keeps a store open until run returns. It is called with the mutex.
-func (r *Registry) whileUsing(repo *Repo, run func()) {
-	repo.users++
+// Release undoes Acquire and Poll.
+func (r *Registry) Release(m *Mirror, remote *config.Remote) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	m.stopPolling(remote)
+	m.RemoveEntry(remote)
+	if verifier := m.verifiers[remote.Policy]; verifier != nil && verifier.Remove(remote) {
+		delete(m.verifiers, remote.Policy)
+	}
+	m.users--
+	if m.users == 0 {
+		delete(r.mirrors, m.key)
+		m.cancel()
+	}
+}
+
+// whileOpen keeps a store open until run returns. It is called with the mutex.
+func (r *Registry) whileOpen(s *openStore, run func()) {
+	s.running++
 	r.running.Go(func() {
 		run()
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		repo.users--
+		s.running--
 	})
 }
 
-// Release undoes Acquire and Poll.
-func (r *Registry) Release(mirror *Mirror, remote *config.Remote) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	mirror.stopPolling(remote)
-	mirror.unguard(remote)
-	delete(mirror.writers, remote)
-	mirror.remotes = slices.DeleteFunc(mirror.remotes, func(other *config.Remote) bool { return other == remote })
-	if mirror.users--; mirror.users == 0 {
-		delete(r.mirrors, mirror.key)
-		mirror.cancel()
-	}
-}
-
-// repo opens a store once for all its users, because opening clears away unfinished work.
-func (r *Registry) repo(key string) (*Repo, error) {
-	if repo := r.repos[key]; repo != nil {
-		return repo, nil
+// open opens a store once for all its users, because opening clears away unfinished work. It is called with the mutex.
+func (r *Registry) open(key string) (*openStore, error) {
+	if s := r.stores[key]; s != nil {
+		return s, nil
 	}
 	opened, err := store.Open(store.Dir(filepath.Join(r.StoresDir, key)), r.OwnsCache)
 	if err != nil {
@@ -194,36 +169,14 @@ func (r *Registry) repo(key string) (*Repo, error) {
 	if opened.Discarded != nil {
 		r.Log.Warn(fmt.Sprintf("%v; fetching that remote afresh", opened.Discarded))
 	}
-	r.repos[key] = newRepo(r, key, opened)
-	return r.repos[key], nil
+	s := &openStore{Repo: repo.New(r.shared, key, opened), verifiers: map[config.Policy]*verify.Verifier{}}
+	s.collector = gc.New(s.Repo, r.KeepSet)
+	r.stores[key] = s
+	return s, nil
 }
 
-func (r *Registry) openRepos() []*Repo {
+func (r *Registry) openStores() []*openStore {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return slices.Collect(maps.Values(r.repos))
-}
-
-func (r *Registry) mirrorsOf(repo *Repo) []*Mirror {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return slices.DeleteFunc(slices.Collect(maps.Values(r.mirrors)), func(m *Mirror) bool { return m.Repo != repo })
-}
-
-// takeFetchSlot waits for a slot of the host, and then for one of those that spread out a burst of fetches.
-// That frees itself after a moment, so that remotes that hang cannot hold up the others.
-func (r *Registry) takeFetchSlot(ctx context.Context, source config.Source) (release func(outcome error), err error) {
-	releaseHost, err := r.hosts.take(ctx, hostOf(source))
-	if err != nil {
-		return nil, err
-	}
-	select {
-	case r.fetchSlots <- struct{}{}:
-	case <-ctx.Done():
-		releaseHost(ctx.Err())
-		return nil, ctx.Err()
-	}
-	free := sync.OnceFunc(func() { <-r.fetchSlots })
-	timer := time.AfterFunc(time.Second, free)
-	return func(outcome error) { timer.Stop(); free(); releaseHost(outcome) }, nil
+	return slices.Collect(maps.Values(r.stores))
 }

@@ -1,12 +1,12 @@
 package snapshot
 
 import (
-	"fmt"
 	"maps"
 	"math"
 	"slices"
 
 	"gitsnap/internal/config"
+	"gitsnap/internal/fault"
 	"gitsnap/internal/store"
 )
 
@@ -18,15 +18,6 @@ const (
 	// worthKeeping is the number of paths from which a tree is slower to read than to remember.
 	worthKeeping = 16
 )
-
-// Flaw is why a commit is unsafe to serve.
-type Flaw struct {
-	Cause string
-	// Option names the limit that it is over, if there is one.
-	Option string
-}
-
-func (f *Flaw) Error() string { return f.Cause }
 
 // Survey measures commits before they are served. It visits each distinct tree
 // once, so a tiny repository that expands to billions of paths costs no more than its size.
@@ -64,7 +55,7 @@ func (s *Survey) WorthKeeping() Extents {
 	return large
 }
 
-// Count returns how many paths a commit lists, those behind links to directories too. Its error may be a *Flaw.
+// Count returns how many paths a commit lists, those behind links to directories too. Its error may be a BadCommit.
 func (s *Survey) Count(tree store.ID) (paths int64, err error) {
 	whole, err := s.measure(tree, 0)
 	if err == nil && whole.Paths < maxSteps {
@@ -72,7 +63,7 @@ func (s *Survey) Count(tree store.ID) (paths int64, err error) {
 		whole, err = links.expand(Top(tree), nil)
 	}
 	if err == nil && whole.Bytes > int64(s.limits.MessageSize) {
-		err = &Flaw{fmt.Sprintf("the list of its %d paths takes more than %v", whole.Paths, s.limits.MessageSize), "max_message_size"}
+		err = fault.OverLimit("max_message_size", "the list of its %d paths takes more than %v", whole.Paths, s.limits.MessageSize)
 	}
 	return whole.Paths, err
 }
@@ -90,7 +81,7 @@ func (e *Extent) add(name string, below Extent) {
 
 func (s *Survey) checkDepth(depth int) error {
 	if depth > s.limits.TreeDepth {
-		return &Flaw{fmt.Sprintf("its directories nest more than %d deep", s.limits.TreeDepth), "max_tree_depth"}
+		return fault.OverLimit("max_tree_depth", "its directories nest more than %d deep", s.limits.TreeDepth)
 	}
 	return nil
 }
@@ -145,7 +136,7 @@ func (s *linkSurvey) LinkTarget(id store.ID) (string, error) {
 
 func remember[T any](s *linkSurvey, known map[store.ID]T, id store.ID, read func(store.ID) (T, error)) (value T, err error) {
 	if s.steps++; s.steps > maxSteps {
-		return value, &Flaw{Cause: "its symlinks multiply into too many paths, or take too many steps to follow"}
+		return value, fault.Bad("its symlinks multiply into too many paths, or take too many steps to follow")
 	}
 	value, isKnown := known[id]
 	if !isKnown {

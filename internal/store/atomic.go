@@ -142,3 +142,8 @@ func RootCause(err error) error {
 	}
 	return err
 }
+
+func isMissing(path string) bool {
+	_, err := os.Stat(path)
+	return errors.Is(err, fs.ErrNotExist)
+}

@@ -1,8 +1,10 @@
 package store
 
 import (
+	"bytes"
 	"encoding/hex"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 )
@@ -65,4 +67,9 @@ func (l IDList) IDs() (ids []ID) {
 		ids = append(ids, id)
 	}
 	return ids
+}
+
+// Sorted drops repeats too.
+func Sorted(ids iter.Seq[ID]) []ID {
+	return slices.Compact(slices.SortedFunc(ids, func(a, b ID) int { return bytes.Compare(a[:], b[:]) }))
 }

@@ -2,7 +2,6 @@ package store
 
 import (
 	"crypto/rand"
-	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -28,17 +27,17 @@ func (s *Store) Inherit(from *Store) error {
 	defer s.mu.Unlock()
 	own, theirs := s.Current(), from.Current()
 	if own == nil {
-		own = &Manifest{Retained: s.pending, Born: newBirth()}
+		own = &Manifest{Kept: s.pending, Born: newBirth()}
 	}
 	if own.Inherited == from.Lineage() {
 		return nil
 	}
-	next, check := *own, from.LastCheck()
-	isNewer := own.Refs == nil || check.LastSuccess.After(s.LastCheck().LastSuccess)
+	next, last := *own, from.LastFetch()
+	isNewer := own.Refs == nil || last.LastSuccess.After(s.LastFetch().LastSuccess)
 	if isNewer {
 		next = *theirs
-		for _, retained := range own.Retained {
-			next = *next.retaining(retained.Policy, retained.Named)
+		for _, kept := range own.Kept {
+			next = *next.keeping(kept.Policy, kept.Named)
 		}
 	}
 	next.Born, next.Inherited, next.Shallow, next.Packs = own.Born, from.Lineage(), own.Shallow || theirs.Shallow, nil
@@ -53,10 +52,10 @@ func (s *Store) Inherit(from *Store) error {
 	if err := s.swap(&next); err != nil || !isNewer {
 		return err
 	}
-	s.checkMu.Lock()
-	defer s.checkMu.Unlock()
-	s.check = check
-	return s.Dir.WriteJSON(s.Dir.lastCheck(), Disposable, check)
+	s.lastMu.Lock()
+	defer s.lastMu.Unlock()
+	s.last = last
+	return s.Dir.WriteJSON(s.Dir.lastFetch(), Disposable, last)
 }
 
 func link(from, to string) error {
@@ -65,9 +64,8 @@ func link(from, to string) error {
 
 // TakeOver makes last good commits of the tips, by ref, that an entry served under another policy or from another store.
 func (s *Store) TakeOver(policy config.Policy, tips map[string]Tip) error {
-	return s.changeRetained(policy, func(kept *Retained) {
-		lastGood := map[string]Tip{}
-		maps.Copy(lastGood, kept.LastGood)
+	return s.changeKept(policy, func(kept *Kept) {
+		lastGood := cloneMap(kept.LastGood)
 		for name, tip := range tips {
 			if s.Current().needsLastGood(policy, kept.Named, name) {
 				lastGood[name] = tip

@@ -33,7 +33,7 @@ func (d Dir) damaged() string { return d.join("damaged") }
 
 func (d Dir) unused() string { return d.join("unused.json") }
 
-func (d Dir) lastCheck() string { return d.join("checked.json") }
+func (d Dir) lastFetch() string { return d.join("checked.json") }
 
 func (d Dir) join(names ...string) string {
 	return filepath.Join(append([]string{string(d)}, names...)...)

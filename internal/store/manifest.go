@@ -24,19 +24,19 @@ type Manifest struct {
 	// Inherited is the lineage of the store that the packs were taken from. They were fetched under other options, and are to be replaced.
 	Inherited string `json:"inherited,omitempty"`
 	// Refs is what the remote held at the last fetch.
-	Refs     map[string]Tip `json:"refs"`
-	Retained []Retained     `json:"retained,omitempty"`
+	Refs map[string]Tip `json:"refs"`
+	Kept []Kept         `json:"retained,omitempty"`
 }
 
-// Retained holds one policy's last-good pointers.
-type Retained struct {
+// Kept holds one policy's last-good pointers.
+type Kept struct {
 	Policy config.Policy `json:"policy"`
 	// Named lists the refs that some config of this policy names.
 	Named []string `json:"named,omitempty"`
 	// LastGood has a tip for each ref that is now refused, or is named and gone.
 	LastGood map[string]Tip `json:"last_good,omitempty"`
-	// Verdicts is keyed by Tip.Object. Under a guard, a tip without one is not served yet.
-	Verdicts map[ID]Verdict `json:"verdicts,omitempty"`
+	// Results is keyed by Tip.Object. With checks, a tip without one is not served yet.
+	Results map[ID]CheckResult `json:"verdicts,omitempty"`
 	// Validated lists the commits that a config or a pin has named by id, and that have passed the validate command.
 	Validated []ID `json:"validated,omitempty"`
 	// Unvalidated lists the LFS pointers whose content was not here when the command passed their commit, and that it has not seen since.
@@ -49,7 +49,7 @@ type Ref struct {
 	Problem      string
 	// Output is what a validate command that failed has printed.
 	Output string
-	// Pending says that the tip awaits its verdict, which is no Problem.
+	// Pending says that the tip awaits its checks, which is no Problem.
 	Pending bool
 
 	object     ID
@@ -86,8 +86,8 @@ func (m *Manifest) PackNames() []string {
 func (m *Manifest) Tips() iter.Seq2[string, Tip] {
 	return func(yield func(string, Tip) bool) {
 		all := []map[string]Tip{m.Refs}
-		for _, retained := range m.Retained {
-			all = append(all, retained.LastGood)
+		for _, kept := range m.Kept {
+			all = append(all, kept.LastGood)
 		}
 		for _, tips := range all {
 			for name, tip := range tips {
@@ -106,13 +106,14 @@ func (m *Manifest) Served(policy config.Policy, named []string) map[string]Ref {
 	for name, tip := range m.ServedTips(policy, named) {
 		served[name] = tip.Ref()
 	}
-	verdicts := m.Verdicts(policy)
+	results := m.Results(policy)
 	for name, tip := range m.Refs {
-		verdict, isJudged := verdicts[tip.Object]
-		problem := cmp.Or(tip.Refusal(policy), verdict.Problem(tip))
-		if isPending := problem == "" && policy.Guard != "" && !isJudged && !tip.Commit.IsZero(); problem != "" || isPending {
+		result, isChecked := results[tip.Object]
+		problem := cmp.Or(tip.Refusal(policy), result.Fault(tip))
+		isPending := problem == "" && policy.Guard != "" && !isChecked && !tip.Commit.IsZero()
+		if problem != "" || isPending {
 			ref := served[name]
-			ref.Problem, ref.Output, ref.Pending = problem, verdict.Output, isPending
+			ref.Problem, ref.Output, ref.Pending = problem, result.Output, isPending
 			served[name] = ref
 		}
 	}
@@ -133,8 +134,8 @@ func (m *Manifest) ServedTips(policy config.Policy, named []string) map[string]T
 			tips[name] = tip
 		}
 	}
-	if i := m.retainedIndex(policy); i >= 0 {
-		for name, tip := range m.Retained[i].LastGood {
+	if i := m.keptIndex(policy); i >= 0 {
+		for name, tip := range m.Kept[i].LastGood {
 			if m.needsLastGood(policy, named, name) {
 				tips[name] = tip
 			}
@@ -146,7 +147,7 @@ func (m *Manifest) ServedTips(policy config.Policy, named []string) map[string]T
 func (m *Manifest) accepts(policy config.Policy, name string) bool {
 	tip := m.Refs[name]
 	if policy.Guard != "" {
-		if verdict, isJudged := m.Verdicts(policy)[tip.Object]; !isJudged || verdict.Refusal != "" {
+		if result, isChecked := m.Results(policy)[tip.Object]; !isChecked || result.Refusal != "" {
 			return false
 		}
 	}
@@ -160,19 +161,19 @@ func (m *Manifest) needsLastGood(policy config.Policy, named []string, name stri
 	return !m.accepts(policy, name)
 }
 
-func (m *Manifest) retainedIndex(policy config.Policy) int {
-	return slices.IndexFunc(m.Retained, func(r Retained) bool { return r.Policy == policy })
+func (m *Manifest) keptIndex(policy config.Policy) int {
+	return slices.IndexFunc(m.Kept, func(r Kept) bool { return r.Policy == policy })
 }
 
-// inherit takes over the policies and their verdicts, and works out their last-good
+// inherit takes over the policies and their results, and works out their last-good
 // pointers from what was served under the manifest that m replaces.
-func (m *Manifest) inherit(previous *Manifest, policies []Retained) {
-	m.Retained = nil
+func (m *Manifest) inherit(previous *Manifest, policies []Kept) {
+	m.Kept = nil
 	for _, old := range policies {
 		lastGood := map[string]Tip{}
 		next := old
-		next.LastGood, next.Verdicts = lastGood, m.verdictsOnRefs(old.Verdicts)
-		m.Retained = append(m.Retained, next)
+		next.LastGood, next.Results = lastGood, m.resultsOnRefs(old.Results)
+		m.Kept = append(m.Kept, next)
 		for name, tip := range previous.ServedTips(old.Policy, old.Named) {
 			if m.needsLastGood(old.Policy, old.Named, name) {
 				lastGood[name] = tip
@@ -190,20 +191,20 @@ func Holding(tips []Tip) *Manifest {
 	return m
 }
 
-// retaining returns a manifest that also keeps last-good pointers for the
+// keeping returns a manifest that also keeps last-good pointers for the
 // policy and the named refs, or m itself if it already does.
-func (m *Manifest) retaining(policy config.Policy, named []string) *Manifest {
+func (m *Manifest) keeping(policy config.Policy, named []string) *Manifest {
 	next := *m
-	next.Retained = slices.Clone(m.Retained)
-	i := m.retainedIndex(policy)
+	next.Kept = slices.Clone(m.Kept)
+	i := m.keptIndex(policy)
 	if i < 0 {
-		next.Retained = append(next.Retained, Retained{Policy: policy, Named: named})
+		next.Kept = append(next.Kept, Kept{Policy: policy, Named: named})
 		return &next
 	}
-	union := slices.Compact(slices.Sorted(slices.Values(slices.Concat(m.Retained[i].Named, named))))
-	if slices.Equal(union, m.Retained[i].Named) {
+	union := slices.Compact(slices.Sorted(slices.Values(slices.Concat(m.Kept[i].Named, named))))
+	if slices.Equal(union, m.Kept[i].Named) {
 		return m
 	}
-	next.Retained[i].Named = union
+	next.Kept[i].Named = union
 	return &next
 }

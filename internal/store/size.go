@@ -2,6 +2,7 @@ package store
 
 import (
 	"io/fs"
+	"os"
 	"path/filepath"
 	"syscall"
 )
@@ -23,4 +24,14 @@ func DiskUsage(dir string) (size int64) {
 		return nil
 	})
 	return size
+}
+
+// PackBytes adds up packs that are named without their extension.
+func PackBytes(paths ...string) (total int64) {
+	for _, path := range paths {
+		if info, err := os.Stat(path + PackExt); err == nil {
+			total += info.Size()
+		}
+	}
+	return total
 }

@@ -7,7 +7,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -15,7 +14,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"gitsnap/internal/config"
 )
@@ -26,23 +24,18 @@ type Store struct {
 	// Discarded says why an unreadable manifest was ignored, if one was.
 	Discarded error
 
-	ownsCache func() bool
-	current   atomic.Pointer[Manifest]
-	damaged   atomic.Bool
+	ownsCache    func() bool
+	current      atomic.Pointer[Manifest]
+	damaged      atomic.Bool
+	dependencies atomic.Pointer[Dependencies]
 
 	mu           sync.Mutex // serialises manifest writes
-	manifestFile sealed
+	manifestFile Record[Manifest]
 	// pending waits for the first manifest.
-	pending []Retained
+	pending []Kept
 
-	checkMu sync.Mutex
-	check   Check
-}
-
-// Check is the result of the last attempt to fetch.
-type Check struct {
-	LastSuccess time.Time `json:"last_success,omitzero"`
-	Failed      bool      `json:"failed,omitempty"`
+	lastMu sync.Mutex
+	last   LastFetch
 }
 
 // Fetched is a verified fetch that is ready to publish.
@@ -65,9 +58,9 @@ func Open(dir Dir, ownsCache func() bool) (*Store, error) {
 	}
 	store := &Store{
 		Dir: dir, ownsCache: ownsCache,
-		manifestFile: sealed{dir: dir, path: dir.manifest(), ownsCache: ownsCache},
+		manifestFile: Record[Manifest]{dir: dir, path: dir.manifest(), durability: Durable, ownsCache: ownsCache},
 	}
-	manifest, err := read(&store.manifestFile, func(m *Manifest) bool { return m.Format <= Format && len(m.Refs) > 0 })
+	manifest, err := store.manifestFile.readEither(func(m *Manifest) bool { return m.Format <= Format && len(m.Refs) > 0 })
 	switch {
 	case errors.Is(err, errDamagedRecord):
 		store.Discarded = err
@@ -75,12 +68,13 @@ func Open(dir Dir, ownsCache func() bool) (*Store, error) {
 		return nil, fmt.Errorf("%w. Check that the cache belongs to the master's user", err)
 	case manifest != nil:
 		store.current.Store(manifest)
-		_ = ReadJSON(dir.lastCheck(), &store.check) // without it the remote is just overdue
+		_ = ReadJSON(dir.lastFetch(), &store.last) // without it the remote is just overdue
 		_, err := os.Stat(dir.damaged())
 		store.damaged.Store(err == nil)
 	}
 	_ = os.RemoveAll(dir.Temp())
 	store.sweepPacks()
+	store.loadDependencies()
 	return store, nil
 }
 
@@ -97,44 +91,55 @@ func (s *Store) Intact() bool {
 	for _, name := range manifest.Packs {
 		paths = append(paths, s.Dir.Pack(name)+PackExt, s.Dir.Pack(name)+IndexExt)
 	}
-	return !slices.ContainsFunc(paths, func(path string) bool {
-		_, err := os.Stat(path)
-		return errors.Is(err, fs.ErrNotExist)
-	})
+	return !slices.ContainsFunc(paths, isMissing)
 }
 
-// Retain has the store keep last-good pointers for a config. It is recorded on
+// Keep has the store keep last-good pointers for a config. It is recorded on
 // disk, because another config may run the fetch that finds a ref gone.
-func (s *Store) Retain(policy config.Policy, named []string) error {
+func (s *Store) Keep(policy config.Policy, named []string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	current := s.Current()
 	if current == nil {
-		s.pending = (&Manifest{Retained: s.pending}).retaining(policy, named).Retained
+		s.pending = (&Manifest{Kept: s.pending}).keeping(policy, named).Kept
 		return nil
 	}
-	next := current.retaining(policy, named)
+	next := current.keeping(policy, named)
 	if next == current {
 		return nil
 	}
-	err := s.manifestFile.write(next)
+	err := s.manifestFile.Write(next)
 	s.current.Store(next) // holds in memory even on a full disk
 	return err
 }
 
-// RetainOnly undoes Retain for all but these policies and their named refs.
-func (s *Store) RetainOnly(named map[config.Policy][]string) error {
+// Named returns the refs and commit ids that any config names, also before the first fetch.
+func (s *Store) Named() (names []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	policies := s.pending
+	if current := s.Current(); current != nil {
+		policies = current.Kept
+	}
+	for _, kept := range policies {
+		names = append(names, kept.Named...)
+	}
+	return names
+}
+
+// KeepOnly undoes Keep for all but these policies and their named refs.
+func (s *Store) KeepOnly(named map[config.Policy][]string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	current := s.Current()
 	if current == nil {
 		return nil
 	}
-	var policies []Retained
-	for _, retained := range current.Retained {
-		if names, isUsed := named[retained.Policy]; isUsed {
-			retained.Named = slices.Compact(slices.Sorted(slices.Values(names)))
-			policies = append(policies, retained)
+	var policies []Kept
+	for _, kept := range current.Kept {
+		if names, isUsed := named[kept.Policy]; isUsed {
+			kept.Named = slices.Compact(slices.Sorted(slices.Values(names)))
+			policies = append(policies, kept)
 		}
 	}
 	next := *current
@@ -165,11 +170,11 @@ func (s *Store) Publish(fetched Fetched) (err error) {
 		next.Packs = append(next.Packs, name)
 	}
 	if current := s.Current(); current == nil {
-		next.Retained, next.Born = s.pending, newBirth()
+		next.Kept, next.Born = s.pending, newBirth()
 	} else if current.Head == next.Head && slices.Equal(current.Packs, next.Packs) && maps.Equal(current.Refs, next.Refs) {
 		return nil
 	} else {
-		next.inherit(current, current.Retained)
+		next.inherit(current, current.Kept)
 		if next.Born = current.Born; len(fetched.Keep) > 0 {
 			next.Inherited = current.Inherited
 		}
@@ -193,7 +198,7 @@ func (s *Store) ReplacePacks(from int, staged string) error {
 // swap removes the packs that next drops. A reader that misses one tries again with the new manifest.
 func (s *Store) swap(next *Manifest) error {
 	next.Format = Format
-	if err := s.manifestFile.write(next); err != nil {
+	if err := s.manifestFile.Write(next); err != nil {
 		return err
 	}
 	s.current.Store(next)
@@ -210,24 +215,4 @@ func (s *Store) install(from string, place func(from, to string) error) (string,
 		}
 	}
 	return name, syncDirs(s.Dir.Pack(""), string(s.Dir), filepath.Dir(string(s.Dir)))
-}
-
-// LastCheck returns how the last attempt went, also under an earlier daemon.
-func (s *Store) LastCheck() Check {
-	s.checkMu.Lock()
-	defer s.checkMu.Unlock()
-	return s.check
-}
-
-// RecordCheck notes how an attempt went.
-func (s *Store) RecordCheck(succeeded bool) {
-	s.checkMu.Lock()
-	if s.check.Failed = !succeeded; succeeded {
-		s.check.LastSuccess = time.Now()
-	}
-	check := s.check
-	s.checkMu.Unlock()
-	if s.Current() != nil {
-		_ = s.Dir.WriteJSON(s.Dir.lastCheck(), Disposable, check) // losing it costs one early fetch
-	}
 }

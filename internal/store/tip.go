@@ -4,10 +4,11 @@ import (
 	"fmt"
 
 	"gitsnap/internal/config"
+	"gitsnap/internal/fault"
 )
 
 // Tip is where a ref points. Everything under Tree is in the packs. With submodules or
-// LFS, Tree is not the commit's own, but one that has those parts in their places.
+// LFS, Tree is not the commit's own, but one that has those in their places.
 type Tip struct {
 	// Object differs from Commit for an annotated tag. Commit is zero for a tag of a tree or blob.
 	Object ID `json:"object"`
@@ -25,8 +26,14 @@ type Tip struct {
 	Submodules IDList `json:"submodules,omitempty"`
 	// Fix is the remedy for a flaw in the commit's submodules or LFS files.
 	Fix string `json:"fix,omitempty"`
-	// Lacking says that the flaw is a part that may yet arrive. Tree then holds the others, so that they are kept.
+	// Lacking says that the flaw is a submodule or an LFS file that may yet arrive. Tree then holds the others, so that they are kept.
 	Lacking bool `json:"lacking,omitempty"`
+}
+
+// Refused returns the tip of a commit that is bad.
+func (t Tip) Refused(bad *fault.Error) Tip {
+	t.Flaw, t.Option, t.Fix = bad.Cause, bad.Option, bad.Fix
+	return t
 }
 
 // Refusal says why policy does not let the tip be served, or is empty.

@@ -1,8 +1,6 @@
 package store
 
 import (
-	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,7 +12,7 @@ import (
 func (s *Store) Mend() ([]string, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.manifestFile.mend()
+	return s.manifestFile.Mend()
 }
 
 // Tidy is Mend, and also removes the packs of failed updates and the files of
@@ -29,7 +27,7 @@ func (s *Store) Tidy(abandoned time.Duration) ([]string, error) {
 			_ = os.Remove(filepath.Join(s.Dir.Temp(), entry.Name()))
 		}
 	}
-	mended, err := s.manifestFile.mend()
+	mended, err := s.manifestFile.Mend()
 	if err == nil { // or the manifest on disk might name other packs
 		s.sweepPacks()
 	}
@@ -68,10 +66,6 @@ func (d Dir) Expire() { _ = d.WriteJSON(d.unused(), Disposable, time.Time{}) } /
 // So a master that was down for longer loses nothing before it has had the chance to use it.
 // A store of a newer format is kept for good, and so is one with a lock of format 1.
 func (d Dir) MarkUnused(keep time.Duration) (hasExpired bool) {
-	isMissing := func(path string) bool {
-		_, err := os.Stat(path)
-		return errors.Is(err, fs.ErrNotExist)
-	}
 	if !isMissing(d.frozen()) {
 		return false
 	}
