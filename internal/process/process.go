@@ -1,15 +1,13 @@
-// Package process answers questions about other processes, from /proc.
+// Package process answers questions about other processes, from /proc. It signals none.
 package process
 
 import (
-	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
-	"syscall"
+
+	"github.com/prometheus/procfs"
 )
 
 // Process is one process. Its start time tells it from a later one with the same id.
@@ -18,23 +16,20 @@ type Process struct {
 	// Stopped says that a signal had stopped it when it was found.
 	Stopped bool
 	parent  int
-	started string
+	started uint64
 }
 
 // Find returns the running process with this id. A zombie is not running.
 func Find(pid int) (Process, bool) {
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	proc, err := procfs.NewProc(pid)
 	if err != nil {
 		return Process{}, false
 	}
-	// The fields of proc_pid_stat(5) that follow the name, which may hold anything.
-	const state, parent, startTime = 0, 1, 19
-	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	if len(fields) <= startTime || fields[state] == "Z" || fields[state] == "X" {
+	stat, err := proc.Stat()
+	if err != nil || stat.State == "Z" || stat.State == "X" {
 		return Process{}, false
 	}
-	parentPID, _ := strconv.Atoi(fields[parent])
-	return Process{PID: pid, Stopped: fields[state] == "T", parent: parentPID, started: fields[startTime]}, true
+	return Process{PID: pid, Stopped: stat.State == "T", parent: stat.PPID, started: stat.Starttime}, true
 }
 
 // Running reports whether p has not ended yet.
@@ -60,14 +55,12 @@ type Command struct {
 
 // WithVerb returns the processes whose first argument is verb.
 func WithVerb(verb string) (commands []Command) {
-	dirs, _ := filepath.Glob("/proc/[0-9]*")
-	for _, dir := range dirs {
-		line, _ := os.ReadFile(dir + "/cmdline") // it may have ended
-		args := strings.Split(string(line), "\x00")
-		var owner syscall.Stat_t
-		if len(args) > 1 && args[1] == verb && syscall.Stat(dir, &owner) == nil {
-			pid, _ := strconv.Atoi(filepath.Base(dir))
-			commands = append(commands, Command{pid, int(owner.Uid), args})
+	all, _ := procfs.AllProcs()
+	for _, proc := range all {
+		if args, _ := proc.CmdLine(); len(args) > 1 && args[1] == verb {
+			if status, err := proc.NewStatus(); err == nil { // it may have ended
+				commands = append(commands, Command{proc.PID, int(status.UIDs[1]), args})
+			}
 		}
 	}
 	return commands
