@@ -110,7 +110,6 @@ var faults = []struct{ yaml, want string }{
 	{"ext_pillar: [['dev https://u:hunter2@host/a': [base: dev]]]", "(dev https://***@host/a): base applies only to an __env__ entry"},
 	{"ext_pillar: [['master /a root=pillar']]", "options go beneath the URL"},
 	{"ext_pillar: [['master git@host:a.git root=pillar']]", "options go beneath the URL"},
-	{"{ext_pillar: [[/a]], on_demand_ext_pillar: [gitsnap]}", "Restart the master"},
 	{"ext_pillar: [[]]", "lists no repository"},
 	{"gitfs_remotes: ['https://host/a': [user: u, password: 'sdb://vault/hunter2']]", "entry 1 (https://host/a): password is an sdb:// value that Salt did not resolve"},
 	{"{gitfs_remotes: [/a], gitfs_saltenv_whitelist: 'sdb://env/x'}", "gitfs_saltenv_whitelist is an sdb:// value"},

@@ -1,9 +1,7 @@
 package config
 
 import (
-	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"unicode"
 )
@@ -32,10 +30,6 @@ type PillarRemote struct {
 }
 
 func (p *parser) pillar(values []any) ([]PillarBlock, error) {
-	// Only a shim that cannot tell a minion's entries from the config's sends this option.
-	if slices.Contains(asList(p.options["on_demand_ext_pillar"]), any(Backend)) {
-		return nil, errors.New("on_demand_ext_pillar names gitsnap, but the master still runs an older gitsnap. Restart the master")
-	}
 	var blocks []PillarBlock
 	taken := labels{}
 	for b, value := range values {
