@@ -39,7 +39,8 @@ func (c *Cache[K, V]) Add(key K, value V) {
 	defer c.mu.Unlock()
 	c.values.Remove(key)
 	c.values.Add(key, value)
-	for c.left -= cost; c.left < 0 && c.values.Len() > 1; {
+	c.left -= cost
+	for c.left < 0 && c.values.Len() > 1 {
 		c.values.RemoveOldest()
 	}
 }

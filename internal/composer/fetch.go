@@ -134,7 +134,7 @@ func (f *fetch) fromHost(ctx context.Context, host worker.Host, batches [][]comp
 	why := f.failed[first[0]]
 	f.mu.Unlock()
 	entry := f.source
-	isOwn := config.Router{Entry: entry, Reached: entry}.TrustIn(cmp.Or(first[0].Server, first[0].URL)) == config.Own
+	isOwn := config.Router{Entry: entry, Reached: entry}.AccessOf(cmp.Or(first[0].Server, first[0].URL)) == config.Own
 	var rest errgroup.Group
 	for _, batch := range batches[1:] {
 		if why.OfHost && (!isOwn || batch[0].Origin == first[0].Origin) {
@@ -181,7 +181,8 @@ func (f *fetch) send(ctx context.Context, batch []compose.Dependency) error {
 			f.fail(dependency, why, fetched.Searched)
 			continue
 		}
-		if delete(f.retries, dependency); !dependency.IsLFS {
+		delete(f.retries, dependency)
+		if !dependency.IsLFS {
 			known := slices.DeleteFunc(slices.Clone(f.dependencies().Submodules[dependency.URL]), func(id store.ID) bool { return id == dependency.Commit })
 			f.dependencies().Submodules[dependency.URL] = append([]store.ID{dependency.Commit}, known[:min(len(known), keptHaves-1)]...)
 		}

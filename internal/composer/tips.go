@@ -68,7 +68,7 @@ func (j *Job) composeFetched(fetched Fetched) error {
 	}
 	for commit, tip := range tips {
 		if served, wasWhole := whole[commit]; wasWhole && tip.Lacking {
-			j.Repo.Warn(fmt.Sprintf("commit %s stays served, but the cache may have lost a part of it: %s", commit.Short(), tip.Flaw))
+			j.Repo.Warn(fmt.Sprintf("commit %s stays served, but the cache may have lost a submodule or an LFS file of it: %s", commit.Short(), tip.Flaw))
 			tip.Tree, tip.Submodules, tip.Flaw, tip.Fix, tip.Lacking = served.Tree, served.Submodules, "", "", false
 			tip.Entries = max(tip.Entries, served.Entries)
 			tips[commit] = tip

@@ -75,7 +75,7 @@ type Remote struct {
 	Name     string
 	Source   Source
 	Policy   Policy
-	Guard    Guard
+	Guard    Checks
 	Interval time.Duration
 	// Poll is false if only an update or a webhook is to fetch.
 	Poll bool
@@ -145,10 +145,11 @@ func Parse(options map[string]any) *Config {
 			config.Pillar, config.PillarErr = p.pillar(blocks)
 		}
 	}
-	if config.OnDemand = isOnDemand; isOnDemand && config.PillarErr == nil {
+	config.OnDemand = isOnDemand
+	if isOnDemand && config.PillarErr == nil {
 		configured := config.Pillar
 		config.Pillar, config.PillarErr = p.onDemand(onDemand, configured)
-		guardOnDemand(config.Pillar, configured)
+		checkOnDemand(config.Pillar, configured)
 	}
 	config.HidesCompiles = options["compile_events"] != true && (len(config.Pillar) == 0 || options["pillar_cache"] == true)
 	shareDepths(config.Remotes())
@@ -192,7 +193,7 @@ func (s *settings) remote(heading, rawURL string, source Source) Remote {
 		Poll:     s.flag("poll", true),
 		Optional: s.flag("optional", false),
 	}
-	remote.setGuard(s.guard())
+	remote.setChecks(s.checks())
 	remote.Label = source.URL
 	if giturl.Redact(rawURL) != rawURL {
 		remote.Heading = strings.TrimSuffix(heading, rawURL) + source.URL
@@ -211,7 +212,8 @@ func (l labels) assign(remote *Remote) {
 }
 
 func (l labels) unique(text string) string {
-	if l[text]++; l[text] > 1 {
+	l[text]++
+	if l[text] > 1 {
 		return fmt.Sprintf("%s #%d", text, l[text])
 	}
 	return text

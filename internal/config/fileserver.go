@@ -147,7 +147,8 @@ func (s *settings) refTypes() []string {
 	valid := []string{RefBranch, RefTag, RefSHA}
 	types := s.list("ref_types", RefBranch, RefTag, RefSHA)
 	for i := range types {
-		if types[i] = strings.ToLower(types[i]); !slices.Contains(valid, types[i]) {
+		types[i] = strings.ToLower(types[i])
+		if !slices.Contains(valid, types[i]) {
 			s.fail("ref_types holds %q. Use branch, tag or sha", types[i])
 		}
 	}

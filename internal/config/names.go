@@ -23,7 +23,7 @@ const ownPrefix = "gitsnap_"
 
 var (
 	// ownOptions are gitsnap_<name> globally and <name> on an entry of either role.
-	ownOptions = slices.Concat(guardOptions, partOptions, []string{
+	ownOptions = slices.Concat(checkOptions, dependencyOptions, []string{
 		"ca_file", "client_cert", "client_key", "fetch_timeout", "max_entries", "max_file_size", "max_pack_size", "max_refs",
 		"max_tree_depth", "optional", "password_file", "poll",
 	})

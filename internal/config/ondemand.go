@@ -73,7 +73,7 @@ func (s *settings) onDemandSource(rawURL string, configured []PillarBlock) (sour
 
 func (s *settings) guestSource(rawURL string) Source {
 	options := maps.Clone(s.options)
-	for _, name := range slices.Concat(credentialOptions, partOptions) {
+	for _, name := range slices.Concat(credentialOptions, dependencyOptions) {
 		delete(options, s.role.globalName(name))
 	}
 	guest := &settings{parser: &parser{options: options}, role: s.role, own: s.own, err: s.err}

@@ -21,7 +21,7 @@ func routerFor(t *testing.T, url, options, upstream string) config.Router {
 }
 
 // An ssh route is shown as host:path or host:port:path.
-func TestTheRoutesToAPart(t *testing.T) {
+func TestTheRoutesToADependency(t *testing.T) {
 	for _, test := range []struct{ entry, options, upstream, part, want string }{
 		{entry: "https://own/a", part: "https://own/b", want: "https://own/b"},
 		{entry: "https://own/a", part: "https://other/b", want: "https://other/b"},
@@ -60,8 +60,9 @@ func TestTheRoutesToAPart(t *testing.T) {
 			}
 			urls = append(urls, route.URL)
 		}
-		if assert.Equal(t, test.want, strings.Join(urls, " "), "%+v", test); test.want == "" {
-			assert.ErrorIs(t, err, config.ErrLocalPart, "%+v", test)
+		assert.Equal(t, test.want, strings.Join(urls, " "), "%+v", test)
+		if test.want == "" {
+			assert.ErrorIs(t, err, config.ErrLocalPath, "%+v", test)
 		}
 	}
 }
@@ -70,21 +71,21 @@ func TestWhichServersGetCredentials(t *testing.T) {
 	const listed = "credential_hosts: [Listed, 'ported:8443', '[::1]']"
 	for _, test := range []struct {
 		entry, options string
-		servers        map[config.Trust]string
+		servers        map[config.Access]string
 	}{
-		{"https://own/a", listed, map[config.Trust]string{
+		{"https://own/a", listed, map[config.Access]string{
 			config.Own:       "https://own https://OWN:443/b git@own:b",
 			config.Listed:    "https://listed git@listed:b https://ported:8443 https://[::1]",
 			config.Anonymous: "http://own https://own:8443 https://own.evil https://sub.own https://own@evil http://listed https://listed:8443 https://ported /own",
 		}},
-		{"https://own/a", listed + ", insecure_auth: true", map[config.Trust]string{config.Own: "http://own", config.Listed: "http://listed"}},
-		{"http://own:8080/a", "", map[config.Trust]string{config.Own: "http://own:8080 https://own", config.Anonymous: "http://own http://own:8081"}},
-		{"/srv/a", "", map[config.Trust]string{config.Anonymous: "/srv/a https://localhost git@localhost:a"}},
+		{"https://own/a", listed + ", insecure_auth: true", map[config.Access]string{config.Own: "http://own", config.Listed: "http://listed"}},
+		{"http://own:8080/a", "", map[config.Access]string{config.Own: "http://own:8080 https://own", config.Anonymous: "http://own http://own:8081"}},
+		{"/srv/a", "", map[config.Access]string{config.Anonymous: "/srv/a https://localhost git@localhost:a"}},
 	} {
 		router := routerFor(t, test.entry, test.options, "")
 		for trust, servers := range test.servers {
 			for server := range strings.FieldsSeq(servers) {
-				assert.Equal(t, trust, router.TrustIn(server), "%s from %s", server, test.entry)
+				assert.Equal(t, trust, router.AccessOf(server), "%s from %s", server, test.entry)
 			}
 		}
 	}
@@ -99,7 +100,7 @@ func TestAnAnonymousSourceHasOnlyItsProxysLogin(t *testing.T) {
 	assert.True(t, source.Guest, "or it would get .netrc")
 }
 
-func TestTheOptionsForParts(t *testing.T) {
+func TestTheOptionsForDependencies(t *testing.T) {
 	for options, problem := range map[string]string{
 		"credential_hosts: 'https://host'": "must list hosts", "credential_hosts: '*.host'": "must list hosts",
 		"credential_hosts: 'git@host'": "must list hosts", "credential_hosts: 'host:'": "must list hosts",
@@ -127,7 +128,7 @@ func TestWhatOnlyLFSNeedsChangesNoKeyAndRefusesNoConfigByDefault(t *testing.T) {
 	assert.Contains(t, fmt.Sprint(parsed.Warnings), "gitsnap_ca_file must be the absolute path")
 }
 
-func TestARepositoryThatAMinionChoseHasNoParts(t *testing.T) {
+func TestARepositoryThatAMinionChoseHasNoDependencies(t *testing.T) {
 	for url, hasParts := range map[string]bool{"https://forge/ops/a.git": true, "https://host/other.git": false} {
 		remotes := parse(t, onDemand+"gitsnap_submodules: true\ngitsnap_lfs: true", url).Remotes()
 		assert.Equal(t, hasParts, remotes[len(remotes)-1].Source.IsComposed(), url)

@@ -31,7 +31,7 @@ type Source struct {
 	Guest bool `json:"guest,omitempty"`
 	// Limits decide what is fetched, so a config with others cannot change what this one serves.
 	Limits Limits `json:"limits,omitzero"`
-	Parts
+	Dependencies
 
 	// Secrets are no part of the key, so a rotated password keeps its store.
 	Secrets Secrets        `json:"-"`
@@ -41,8 +41,8 @@ type Source struct {
 	Depth int `json:"-"`
 	// Pointers is lfs: false.
 	Pointers bool `json:"-"`
-	// ForLFS is the source as lfs: true would make it, if the option is unset and the master may download LFS files.
-	// It is kept apart, so that the options which only those downloads need change neither the key nor the fetch.
+	// ForLFS is the source as lfs: true would make it, if the option is unset and the master may fetch LFS files.
+	// It is kept apart, so that the options which only those fetches need change neither the key nor the fetch.
 	ForLFS *Source `json:"-"`
 }
 
@@ -68,7 +68,7 @@ func (s Source) StoreKey() string {
 
 // Family is the same for sources whose stores hold the same refs and trees, whatever their logins, routes and limits.
 func (s Source) Family() string {
-	return Source{URL: s.URL, Refspecs: s.Refspecs, Guest: s.Guest, Parts: Parts{Submodules: s.Submodules, LFS: s.LFS}}.StoreKey()
+	return Source{URL: s.URL, Refspecs: s.Refspecs, Guest: s.Guest, Dependencies: Dependencies{Submodules: s.Submodules, LFS: s.LFS}}.StoreKey()
 }
 
 func (s *settings) source(rawURL string) Source {
@@ -88,7 +88,7 @@ func (s *settings) source(rawURL string) Source {
 		s.readKey(&source)
 	case giturl.Git, giturl.Local:
 	}
-	s.readParts(&source)
+	s.readDependencies(&source)
 	return source
 }
 
@@ -101,7 +101,8 @@ func (s *settings) readKey(source *Source) {
 func (s Source) At(rawURL string) (Source, error) {
 	var login *url.Userinfo
 	var err error
-	if s.URL, s.Address, login, err = giturl.Parse(rawURL); login != nil {
+	s.URL, s.Address, login, err = giturl.Parse(rawURL)
+	if login != nil {
 		s.User, s.Secrets.Token, s.Secrets.Password, s.Secrets.PasswordFile = "", login.Username(), "", ""
 		if password, has := login.Password(); has {
 			s.User, s.Secrets.Token, s.Secrets.Password = login.Username(), "", password

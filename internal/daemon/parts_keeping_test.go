@@ -89,7 +89,7 @@ func TestPartsOutliveTheirServersThroughCompactionAndRepair(t *testing.T) {
 	require.Empty(t, m.update().Error, "a served commit is not refused")
 	result, findings := m.check()
 	assert.Equal(t, bridge.Damaged, result, findings)
-	assert.NotEmpty(t, m.logged("may have lost a part"))
+	assert.NotEmpty(t, m.logged("may have lost a submodule"))
 
 	other.Use(nil)
 	isWhole()

@@ -67,7 +67,8 @@ func (c *Collector) Check() Checked {
 // findDamage describes the damage that only a fetch can repair. Packs that are replaced meanwhile
 // look damaged, so fetches wait for a second look if the first one finds anything.
 func (c *Collector) findDamage(checked *Checked) (damage []string, err error) {
-	if damage, err = c.fsck(checked); err == nil && len(damage) == 0 {
+	damage, err = c.fsck(checked)
+	if err == nil && len(damage) == 0 {
 		return nil, nil
 	}
 	err = c.repo.InTurn(c.repo.Ctx, func() (err error) {

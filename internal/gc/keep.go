@@ -115,7 +115,8 @@ func (c *Collector) tipsOf(manifests []*store.Manifest) (tips []store.Tip) {
 		}
 	}
 	for _, query := range c.Found.Keys() {
-		if tip, _ := c.Found.Peek(query); !slices.Contains(manifests, query.Manifest) {
+		tip, _ := c.Found.Peek(query)
+		if !slices.Contains(manifests, query.Manifest) {
 			c.Found.Remove(query)
 		} else if !tip.Commit.IsZero() && tip.Flaw == "" {
 			tips = append(tips, tip)

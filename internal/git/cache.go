@@ -74,7 +74,8 @@ func (c *Cache) Open(packs Packs) (Objects, error) {
 			}
 			c.known[path] = opened
 		}
-		if set.Damage = cmp.Or(set.Damage, opened.damage); opened.damage == nil {
+		set.Damage = cmp.Or(set.Damage, opened.damage)
+		if opened.damage == nil {
 			set.packs = append(set.packs, opened.Pack)
 		}
 	}
@@ -89,7 +90,8 @@ func (c *Cache) closeAllBut(dir store.Dir, paths []string) {
 	}
 	for path, opened := range c.known {
 		if !wanted[path] && (opened.dir == dir || len(c.known) > maxIdlePacks+len(paths)) {
-			if delete(c.known, path); opened.Pack != nil {
+			delete(c.known, path)
+			if opened.Pack != nil {
 				opened.Close()
 			}
 		}
@@ -100,7 +102,8 @@ func (c *Cache) closeAllBut(dir store.Dir, paths []string) {
 func (c *Cache) load(dir store.Dir, path string) (openedPack, error) {
 	opened, err := c.cache.Open(dir, path)
 	if err != nil && !fault.IsOfMachine(err) {
-		if _, err = c.verify(dir, path); err == nil {
+		_, err = c.verify(dir, path)
+		if err == nil {
 			opened, err = c.cache.Open(dir, path)
 		}
 	}

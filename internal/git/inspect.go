@@ -49,7 +49,8 @@ func (in *Inspector) Tip(id store.ID) (store.Tip, error) {
 	kind, err := in.objects.kind(id)
 	for err == nil && kind == plumbing.TagObject {
 		var tag object.Tag
-		if err = in.objects.decode(id, kind, &tag); fault.Is(err, fault.BadCommit) {
+		err = in.objects.decode(id, kind, &tag)
+		if fault.Is(err, fault.BadCommit) {
 			return tip, nil
 		} else if err == nil {
 			id = store.ID(tag.Target)
@@ -62,7 +63,8 @@ func (in *Inspector) Tip(id store.ID) (store.Tip, error) {
 
 	tip.Commit = id
 	var commit object.Commit
-	if err = in.objects.decode(id, kind, &commit); err == nil {
+	err = in.objects.decode(id, kind, &commit)
+	if err == nil {
 		tip.Tree = store.ID(commit.TreeHash)
 		tip.Entries, err = in.Survey.Count(tip.Tree)
 	}

@@ -32,7 +32,8 @@ type limitedPack struct {
 
 func (g *limitedPack) Read(p []byte) (int, error) {
 	n, err := g.stream.Read(p)
-	if g.received += int64(n); g.received > int64(g.limits.PackSize) {
+	g.received += int64(n)
+	if g.received > int64(g.limits.PackSize) {
 		return 0, g.overPackSize()
 	}
 	if err != nil && err != io.EOF {

@@ -85,7 +85,8 @@ func (s Objects) copy(id store.ID, wanted pack.Kind, sink pack.Sink) error {
 	// The kind is looked at last, since only the id shows whether it was read right.
 	kind := wanted
 	err = found.Copy(id, func(found pack.Kind, size int64) (io.Writer, error) {
-		if kind = found; kind != wanted {
+		kind = found
+		if kind != wanted {
 			return io.Discard, nil
 		}
 		return sink(kind, size)

@@ -104,7 +104,8 @@ func (r *reach) commitOrTag(id store.ID) (next []store.ID, err error) {
 		return []store.ID{store.ID(tag.Target)}, err
 	case plumbing.CommitObject:
 		var commit object.Commit
-		if r.found[id], err = kind, r.objects.decode(id, kind, &commit); err != nil {
+		r.found[id], err = kind, r.objects.decode(id, kind, &commit)
+		if err != nil {
 			return nil, err
 		}
 		for _, parent := range commit.ParentHashes {
@@ -131,7 +132,8 @@ func (r *reach) tree(id store.ID) error {
 		r.incomplete[id] = true
 		var extracted bytes.Buffer
 		err = snapshot.CopyExtracted(r.objects.Packs.Dir, snapshot.KindTree, id, func(int64) (io.Writer, error) { return &extracted, nil })
-		if content = extracted.Bytes(); fault.IsOfMachine(err) {
+		content = extracted.Bytes()
+		if fault.IsOfMachine(err) {
 			return err
 		}
 	}

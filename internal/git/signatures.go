@@ -49,7 +49,8 @@ type signatureChecker struct {
 func (c signatureChecker) tip(tip store.Tip, unsignedSubmodules bool) error {
 	err := error(signature.ErrUnsigned)
 	if tip.Object != tip.Commit {
-		if err = c.tag(tip.Object); err != nil && !errors.Is(err, signature.ErrUnsigned) {
+		err = c.tag(tip.Object)
+		if err != nil && !errors.Is(err, signature.ErrUnsigned) {
 			return fmt.Errorf("in its tag, %w", err)
 		}
 	}

@@ -72,7 +72,8 @@ func splitPath(shown string, address Address) (start, path string) {
 
 // joinPath takes a start from splitPath.
 func joinPath(start, path string) string {
-	if path = strings.TrimPrefix(path, "/"); strings.Contains(start, "://") {
+	path = strings.TrimPrefix(path, "/")
+	if strings.Contains(start, "://") {
 		path = (&url.URL{Path: path}).EscapedPath()
 	}
 	return start + path

@@ -26,7 +26,8 @@ func (m *Mirror) FindCommit(manifest *store.Manifest, prefix string, named bool,
 	}
 	request := git.CommitRequest{Prefix: prefix, Limits: limits}
 	if !named {
-		if request.Within = commitsOf(manifest.Refs, slices.Collect(maps.Keys(manifest.Refs))); len(request.Within) == 0 {
+		request.Within = commitsOf(manifest.Refs, slices.Collect(maps.Keys(manifest.Refs)))
+		if len(request.Within) == 0 {
 			return tip, nil
 		}
 	}

@@ -49,7 +49,8 @@ func (r *Repo) WithSoundPacks(use func(git.Packs) error) error {
 		if r.Store.IsDamaged() {
 			return r.withFetchFault(err)
 		}
-		if err = r.WithPacks(use); !fault.Is(err, fault.Damaged) {
+		err = r.WithPacks(use)
+		if !fault.Is(err, fault.Damaged) {
 			return err
 		}
 		r.pauseRepairs()
@@ -102,13 +103,13 @@ func (r *Repo) pauseRepairs() {
 	p.pausedUntil = time.Now().Add(p.pause)
 }
 
-// MarkDamaged reports whether that is news.
+// MarkDamaged reports whether that is new.
 func (r *Repo) MarkDamaged(damage error) bool {
-	isNews := r.Store.MarkDamaged()
-	if isNews {
+	isNew := r.Store.MarkDamaged()
+	if isNew {
 		r.Warn(fmt.Sprintf("%s; fetching it afresh", fault.Of(damage).Cause))
 	}
-	return isNews
+	return isNew
 }
 
 // FetchNow prefers a Fetcher that works, and spends no rejected password. It returns nil if there is none to ask.

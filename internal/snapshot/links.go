@@ -41,7 +41,7 @@ func (p Place) IsDir() bool { return p.Mode == ModeDir }
 func (p Place) IsFile() bool { return p.Mode == ModeFile || p.Mode == ModeExecutable }
 
 // Child returns one of the directory's entries.
-func (p Place) Child(entry Entry) Place { return Place{entry.Mode, entry.ID, &p, entry.Name} }
+func (p Place) Child(entry TreeEntry) Place { return Place{entry.Mode, entry.ID, &p, entry.Name} }
 
 // Path says where p really is in its commit, whichever links led to it.
 func (p Place) Path() string {
@@ -58,7 +58,8 @@ func Follow(objects Reader, from Place, path string) (Place, error) {
 	// Each link's text goes on top of what is left of the path that led to it.
 	for pending := []string{path}; len(pending) > 0; {
 		name, rest, hasMore := strings.Cut(pending[len(pending)-1], "/")
-		if pending = pending[:len(pending)-1]; hasMore {
+		pending = pending[:len(pending)-1]
+		if hasMore {
 			pending = append(pending, rest)
 		}
 		switch {
@@ -86,7 +87,8 @@ func Follow(objects Reader, from Place, path string) (Place, error) {
 			continue
 		}
 		target, err := objects.LinkTarget(entry.ID)
-		switch links++; {
+		links++
+		switch {
 		case err != nil:
 			return Place{}, err
 		case strings.HasPrefix(target, "/"):

@@ -135,7 +135,8 @@ func (s *linkSurvey) LinkTarget(id store.ID) (string, error) {
 }
 
 func remember[T any](s *linkSurvey, known map[store.ID]T, id store.ID, read func(store.ID) (T, error)) (value T, err error) {
-	if s.steps++; s.steps > maxSteps {
+	s.steps++
+	if s.steps > maxSteps {
 		return value, fault.Bad("its symlinks multiply into too many paths, or take too many steps to follow")
 	}
 	value, isKnown := known[id]

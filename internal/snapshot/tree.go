@@ -27,21 +27,21 @@ const (
 	modeTypeMask Mode = 0o170000
 )
 
-// Entry is one name in a directory. Name is bytes and need not be UTF-8.
-type Entry struct {
+// TreeEntry is one name in a directory. Name is bytes and need not be UTF-8.
+type TreeEntry struct {
 	Name string
 	Mode Mode
 	ID   store.ID
 }
 
 // Tree is the index of one directory, sorted by name.
-type Tree []Entry
+type Tree []TreeEntry
 
 // Lookup finds an entry by name.
-func (t Tree) Lookup(name string) (Entry, bool) {
-	i, found := slices.BinarySearchFunc(t, name, func(e Entry, name string) int { return strings.Compare(e.Name, name) })
+func (t Tree) Lookup(name string) (TreeEntry, bool) {
+	i, found := slices.BinarySearchFunc(t, name, func(e TreeEntry, name string) int { return strings.Compare(e.Name, name) })
 	if !found {
-		return Entry{}, false
+		return TreeEntry{}, false
 	}
 	return t[i], true
 }
@@ -60,7 +60,7 @@ var errMalformedTree = errors.New("it has a malformed directory")
 // ParseTree is ParseWholeTree, less the submodules.
 func ParseTree(data []byte) (Tree, error) {
 	tree, err := ParseWholeTree(data)
-	return slices.DeleteFunc(tree, func(e Entry) bool { return e.Mode == ModeSubmodule }), err
+	return slices.DeleteFunc(tree, func(e TreeEntry) bool { return e.Mode == ModeSubmodule }), err
 }
 
 // ParseWholeTree reads a git tree object. It refuses
@@ -75,7 +75,7 @@ func ParseWholeTree(data []byte) (Tree, error) {
 		if err != nil || len(rest) < len(store.ID{}) {
 			return nil, errMalformedTree
 		}
-		entry := Entry{Name: name, Mode: Mode(mode) & modeTypeMask, ID: store.ID(rest)}
+		entry := TreeEntry{Name: name, Mode: Mode(mode) & modeTypeMask, ID: store.ID(rest)}
 		data = rest[len(entry.ID):]
 
 		if name == "" || name == "." || name == ".." || strings.EqualFold(name, ".git") || strings.Contains(name, "/") {
@@ -84,7 +84,8 @@ func ParseWholeTree(data []byte) (Tree, error) {
 		switch entry.Mode {
 		case ModeDir, ModeLink, ModeSubmodule:
 		case ModeFile & modeTypeMask:
-			if entry.Mode = ModeFile; mode&0o100 != 0 {
+			entry.Mode = ModeFile
+			if mode&0o100 != 0 {
 				entry.Mode = ModeExecutable
 			}
 		default:
@@ -92,7 +93,7 @@ func ParseWholeTree(data []byte) (Tree, error) {
 		}
 		tree = append(tree, entry)
 	}
-	slices.SortFunc(tree, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(tree, func(a, b TreeEntry) int { return strings.Compare(a.Name, b.Name) })
 	for i := 1; i < len(tree); i++ {
 		if tree[i].Name == tree[i-1].Name {
 			return nil, fmt.Errorf("it has two entries named %.80q in one directory", tree[i].Name)
@@ -103,13 +104,13 @@ func ParseWholeTree(data []byte) (Tree, error) {
 
 // Encode returns the tree as git would write it.
 func (t Tree) Encode() (data []byte) {
-	sortName := func(e Entry) string {
+	sortName := func(e TreeEntry) string {
 		if e.Mode == ModeDir {
 			return e.Name + "/"
 		}
 		return e.Name
 	}
-	for _, entry := range slices.SortedFunc(slices.Values(t), func(a, b Entry) int { return strings.Compare(sortName(a), sortName(b)) }) {
+	for _, entry := range slices.SortedFunc(slices.Values(t), func(a, b TreeEntry) int { return strings.Compare(sortName(a), sortName(b)) }) {
 		data = fmt.Appendf(data, "%o %s\x00%s", entry.Mode, entry.Name, entry.ID[:])
 	}
 	return data

@@ -85,12 +85,12 @@ func (o *Objects) Check() (files int, removed []string, err error) {
 	ids, err := o.Extracted()
 	var damaged []store.ID
 	for _, id := range ids {
-		switch fault := o.checkObject(id); {
-		case isDamage(fault):
+		switch readErr := o.checkObject(id); {
+		case isDamage(readErr):
 			damaged = append(damaged, id)
 			removed = append(removed, fmt.Sprintf("the extracted file of object %s did not match its id", id.Short()))
-		case !errors.Is(fault, fs.ErrNotExist):
-			err = errors.Join(err, fault)
+		case !errors.Is(readErr, fs.ErrNotExist):
+			err = errors.Join(err, readErr)
 		}
 	}
 	o.Remove(damaged)
@@ -98,14 +98,15 @@ func (o *Objects) Check() (files int, removed []string, err error) {
 	names, listErr := store.List(o.dir.Pillar(""))
 	files, err = len(ids), errors.Join(err, listErr)
 	for _, name := range names {
-		content, fault := readExport(o.dir.Pillar(name))
-		if files += len(content); isDamage(fault) || fault == nil && exportName(content) != name {
+		content, readErr := readExport(o.dir.Pillar(name))
+		files += len(content)
+		if isDamage(readErr) || readErr == nil && exportName(content) != name {
 			removed = append(removed, fmt.Sprintf("the pillar directory %s did not match its name", name))
 			// A render that is reading it notices, and fails.
-			fault = o.dir.Discard(o.dir.Pillar(name))
+			readErr = o.dir.Discard(o.dir.Pillar(name))
 		}
-		if !errors.Is(fault, fs.ErrNotExist) {
-			err = errors.Join(err, fault)
+		if !errors.Is(readErr, fs.ErrNotExist) {
+			err = errors.Join(err, readErr)
 		}
 	}
 	return files, removed, err

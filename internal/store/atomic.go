@@ -30,7 +30,8 @@ func (d Dir) WriteFile(path string, durability Durability, write func(io.Writer)
 	if err == nil && durability == Durable {
 		err = temp.Sync()
 	}
-	if err = errors.Join(err, temp.Close()); err == nil {
+	err = errors.Join(err, temp.Close())
+	if err == nil {
 		err = Move(temp.Name(), path)
 	}
 	if err != nil {
@@ -115,7 +116,8 @@ func List(dir string) ([]string, error) {
 func inDir(dir string, act func() error) error {
 	err := act()
 	for round := 0; round < 2 && errors.Is(err, fs.ErrNotExist); round++ {
-		if err = os.MkdirAll(dir, 0o700); err == nil {
+		err = os.MkdirAll(dir, 0o700)
+		if err == nil {
 			err = act()
 		}
 	}

@@ -18,7 +18,8 @@ func (s *Store) LastFetch() LastFetch {
 // RecordFetch notes how an attempt went.
 func (s *Store) RecordFetch(succeeded bool) {
 	s.lastMu.Lock()
-	if s.last.Failed = !succeeded; succeeded {
+	s.last.Failed = !succeeded
+	if succeeded {
 		s.last.LastSuccess = time.Now()
 	}
 	last := s.last

@@ -12,15 +12,15 @@ import (
 // ErrLockHeld is why Lock gives up.
 var ErrLockHeld = errors.New("another gitsnap process has held")
 
-// Lock takes an exclusive flock on path and waits at most patience for it.
+// Lock takes an exclusive flock on path and waits at most timeout for it.
 // Closing the file releases it, and so does the death of the process, so a
 // lock is never stale.
-func Lock(path string, patience time.Duration) (*os.File, error) {
+func Lock(path string, timeout time.Duration) (*os.File, error) {
 	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600)
 	if err != nil {
 		return nil, err
 	}
-	for deadline := time.Now().Add(patience); ; time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(timeout); ; time.Sleep(2 * time.Millisecond) {
 		err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
 		if err == nil {
 			return file, nil
@@ -31,7 +31,7 @@ func Lock(path string, patience time.Duration) (*os.File, error) {
 		}
 		if time.Now().After(deadline) {
 			_ = file.Close()
-			return nil, fmt.Errorf("%w %s for over %v", ErrLockHeld, path, patience)
+			return nil, fmt.Errorf("%w %s for over %v", ErrLockHeld, path, timeout)
 		}
 	}
 }

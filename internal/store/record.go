@@ -104,7 +104,8 @@ func (r *Record[T]) Write(value *T) error {
 	if err := r.put(r.path, r.durability, content); err != nil || r.durability == Disposable {
 		return err
 	}
-	if r.content = content; r.put(r.spare(), Disposable, content) != nil {
+	r.content = content
+	if r.put(r.spare(), Disposable, content) != nil {
 		_ = os.Remove(r.spare()) // an outdated one is worse than none
 	}
 	return nil

@@ -175,7 +175,8 @@ func (s *Store) Publish(fetched Fetched) (err error) {
 		return nil
 	} else {
 		next.inherit(current, current.Kept)
-		if next.Born = current.Born; len(fetched.Keep) > 0 {
+		next.Born = current.Born
+		if len(fetched.Keep) > 0 {
 			next.Inherited = current.Inherited
 		}
 	}

@@ -18,15 +18,15 @@ type Tip struct {
 	Entries int64 `json:"entries,omitempty"`
 	// Flaw says why the commit is unsafe to serve under any policy.
 	Flaw string `json:"flaw,omitempty"`
-	// Option names the limit that the flaw is over, if there is one.
+	// Option names the limit that the commit is over, if there is one.
 	Option string `json:"option,omitempty"`
 	// Unfetched says that the fetch was broken off at that limit. Commit is then Object, even for a tag.
 	Unfetched bool `json:"unfetched,omitempty"`
 	// Submodules holds the commits of other repositories that are part of Tree, at any depth.
 	Submodules IDList `json:"submodules,omitempty"`
-	// Fix is the remedy for a flaw in the commit's submodules or LFS files.
+	// Fix is the remedy for a fault in the commit's submodules or LFS files.
 	Fix string `json:"fix,omitempty"`
-	// Lacking says that the flaw is a submodule or an LFS file that may yet arrive. Tree then holds the others, so that they are kept.
+	// Lacking says that the fault is a submodule or an LFS file that may yet arrive. Tree then holds the others, so that they are kept.
 	Lacking bool `json:"lacking,omitempty"`
 }
 

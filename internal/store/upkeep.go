@@ -50,7 +50,7 @@ func (s *Store) sweepPacks() {
 // IsDamaged reports whether the packs are to be fetched afresh.
 func (s *Store) IsDamaged() bool { return s.damaged.Load() }
 
-// MarkDamaged holds across restarts, until a fetch replaces all packs. It reports whether that is news.
+// MarkDamaged holds across restarts, until a fetch replaces all packs. It reports whether that is new.
 func (s *Store) MarkDamaged() bool {
 	_ = os.WriteFile(s.Dir.damaged(), nil, 0o600) // without it, the damage is found again
 	return !s.damaged.Swap(true)

@@ -32,7 +32,7 @@ type candidate struct {
 
 // runCommand says how the validate command has failed on a copy of the commit, or returns "". What it printed may
 // quote pillar, so that is for the operator alone. An error means that the command could not give an answer.
-func runCommand(ctx context.Context, checks config.Guard, c candidate) (failed, printed string, err error) {
+func runCommand(ctx context.Context, checks config.Checks, c candidate) (failed, printed string, err error) {
 	dir, err := c.Store.Dir.MakeTemp()
 	if err != nil {
 		return "", "", err

@@ -66,7 +66,8 @@ func (v *Verifier) CheckServed(tip store.Tip, wasValidated bool) (store.Ref, err
 		ref.Problem, ref.Output = result.Fault(tip), result.Output
 	case v.awaitsCommand(result):
 		_, err := v.startCheck(tip, ByOperator)
-		if ref.Pending = err == nil; err != nil {
+		ref.Pending = err == nil
+		if err != nil {
 			ref.Problem = err.Error()
 		}
 	}

@@ -49,7 +49,8 @@ func (c candidate) makeDirs(dir snapshot.Place, path string, open []store.ID) (f
 				below = []snapshot.File{file}
 			}
 		case at.IsDir():
-			if err = os.Mkdir(target, 0o700); err == nil && (entry.Mode != snapshot.ModeLink || !slices.Contains(open, at.ID)) {
+			err = os.Mkdir(target, 0o700)
+			if err == nil && (entry.Mode != snapshot.ModeLink || !slices.Contains(open, at.ID)) {
 				below, err = c.makeDirs(at, target, open)
 			}
 		}

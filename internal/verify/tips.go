@@ -72,13 +72,13 @@ func (v *Verifier) runPasses() {
 
 func (v *Verifier) record(err error) {
 	v.mu.Lock()
-	isNews := fmt.Sprint(err) != fmt.Sprint(v.lastErr)
+	isNew := fmt.Sprint(err) != fmt.Sprint(v.lastErr)
 	v.lastErr = err
 	v.mu.Unlock()
-	if isNews && err != nil {
+	if isNew && err != nil {
 		v.repo.Log.Error(err.Error())
 	}
-	if isNews {
+	if isNew {
 		v.onChange()
 	}
 }

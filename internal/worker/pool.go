@@ -78,7 +78,8 @@ func (op Op[In, Out]) Read(ctx context.Context, p *Pool, packs git.Packs, args I
 				continue
 			}
 		}
-		if value, err = op.Call(ctx, process, packs, args); err == nil {
+		value, err = op.Call(ctx, process, packs, args)
+		if err == nil {
 			p.put(reader, process)
 			break
 		}

@@ -77,13 +77,14 @@ func (c *composer) settings(tree snapshot.Tree, dir, name string) ([]byte, error
 		return nil, nil
 	}
 	content, isSmall, err := c.objects.ReadSmall(entry.ID, snapshot.MaxSettingsSize)
-	if c.steps += stepsPerRead + 64*len(content); err == nil && !isSmall {
+	c.steps += stepsPerRead + 64*len(content)
+	if err == nil && !isSmall {
 		err = fault.Bad("its %.200q is larger than %v", dir+name, config.Size(snapshot.MaxSettingsSize))
 	}
 	return content, err
 }
 
-func isFile(entry snapshot.Entry) bool { return snapshot.Place{Mode: entry.Mode}.IsFile() }
+func isFile(entry snapshot.TreeEntry) bool { return snapshot.Place{Mode: entry.Mode}.IsFile() }
 
 // directory searches a tree once for each way in which it could come out.
 func (c *composer) directory(at place, id store.ID) (assembly, error) {
@@ -108,7 +109,8 @@ func (c *composer) directory(at place, id store.ID) (assembly, error) {
 		return whole, err
 	}
 	if whole.tree == id {
-		if key = plainKey; whole.paths >= plainWorthKeeping {
+		key = plainKey
+		if whole.paths >= plainWorthKeeping {
 			c.foundPlain[plainKey] = true
 		}
 	}
@@ -129,7 +131,8 @@ func (c *composer) assemble(at place, id store.ID) (assembly, error) {
 			at.attributes, at.rules = at.attributes.With(at.dir, content), hashOf(at.rules, at.dir, string(content))
 		}
 	}
-	if c.steps += stepsPerRead + len(tree)*(stepsPerEntry+at.attributes.Cost()); c.steps > maxSteps {
+	c.steps += stepsPerRead + len(tree)*(stepsPerEntry+at.attributes.Cost())
+	if c.steps > maxSteps {
 		return assembly{}, fault.Bad("it has too many paths or attributes to be searched for submodules and LFS files")
 	}
 
@@ -154,7 +157,8 @@ func (c *composer) assemble(at place, id store.ID) (assembly, error) {
 		if err != nil {
 			return assembly{}, err
 		}
-		if isChanged = isChanged || child.tree != entry.ID; !child.tree.IsZero() {
+		isChanged = isChanged || child.tree != entry.ID
+		if !child.tree.IsZero() {
 			entry.ID = child.tree
 			composed = append(composed, entry)
 		}
@@ -182,7 +186,8 @@ func (c *composer) submodule(parent *repository, path string, commit store.ID) (
 	repo := &repository{path: parent.path + path + "/", nesting: parent.nesting + 1}
 	shown := parent.path + path
 	var err error
-	if repo.url, err = parent.modules.URLOf(path, shown, parent.url, c.Source); err != nil || repo.url == "" {
+	repo.url, err = parent.modules.URLOf(path, shown, parent.url, c.Source)
+	if err != nil || repo.url == "" {
 		return assembly{}, err
 	}
 	if repo.nesting > maxNesting {

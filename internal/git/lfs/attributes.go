@@ -56,7 +56,8 @@ func (a Attributes) With(dir string, content []byte) Attributes {
 		r := rule{dir: dir, assignments: slices.DeleteFunc(parsed.assignments, a.hasNoSay)}
 		if len(r.assignments) > 0 && r.compile(parsed.pattern) {
 			// Only a rule that names the filter last is sure to end the search where it matches.
-			if a.rules, a.cost = append(a.rules, r), a.cost+1; r.assignments[len(r.assignments)-1].name != "filter" {
+			a.rules, a.cost = append(a.rules, r), a.cost+1
+			if r.assignments[len(r.assignments)-1].name != "filter" {
 				a.cost += assignmentCost * len(r.assignments)
 			}
 			if r.pattern != nil {
@@ -104,7 +105,8 @@ func (a Attributes) filterIn(assignments []assignment, decided map[string]bool) 
 		if decided[in.name] {
 			continue
 		}
-		if decided[in.name] = true; in.word == in.name {
+		decided[in.name] = true
+		if in.word == in.name {
 			if word := a.filterIn(a.macros[in.name], decided); word != "" {
 				return word
 			}
@@ -123,7 +125,8 @@ var assignmentForm = regexp.MustCompile(`(?s)^[-!]?([\w.][-\w.]*)(?:=.*)?$`)
 // parseLine refuses the whole line for one bad name, as git does.
 func parseLine(text string) (parsed line, isValid bool) {
 	isSpace := func(r rune) bool { return strings.ContainsRune(" \t\r\n", r) }
-	if text = strings.TrimFunc(text, isSpace); text == "" || len(text) >= maxLine || text[0] == '#' {
+	text = strings.TrimFunc(text, isSpace)
+	if text == "" || len(text) >= maxLine || text[0] == '#' {
 		return line{}, false
 	}
 	words := strings.FieldsFunc(text, isSpace)

@@ -102,7 +102,8 @@ func TestALinksHeadersFollowNoRedirectToAnotherServer(t *testing.T) {
 	for target, isKept := range map[string]bool{"https://cdn": true, "https://cdn:8443": false, "https://sub.cdn": false, "https://other": false} {
 		var sent http.Header
 		_, err := clientOf(func(w http.ResponseWriter, r *http.Request) {
-			if sent = r.Header; r.URL.Path == "/start" {
+			sent = r.Header
+			if r.URL.Path == "/start" {
 				http.Redirect(w, r, target+"/end", http.StatusFound)
 			}
 		}).Open(lfs.Offer{Link: link})

@@ -14,7 +14,8 @@ func compileGlob(pattern string) *regexp.Regexp {
 	for at := 0; at < len(pattern); {
 		token := globToken.FindString(pattern[at:])
 		isWholeName := strings.HasPrefix(token, "**") && (at == 0 || pattern[at-1] == '/')
-		switch at += len(token); {
+		at += len(token)
+		switch {
 		case token == `\`:
 			return nil
 		case isWholeName && strings.HasSuffix(token, "/"):
@@ -83,7 +84,8 @@ func readBracket(text string) (class, rest string) {
 		if high != "" {
 			ranges += low + high
 		} else if low == "" {
-			if ranges = namedClasses[member[1]]; ranges == "" {
+			ranges = namedClasses[member[1]]
+			if ranges == "" {
 				return "", ""
 			}
 		}

@@ -17,7 +17,7 @@ func ParseConfig(content []byte, repository string) (string, error) {
 	}
 	url, err := giturl.Resolve(repository, raw)
 	if server, _ := (config.Source{}).At(url); server.Address.Transport == giturl.Local {
-		return "", config.ErrLocalPart
+		return "", config.ErrLocalPath
 	}
 	return url, err
 }

@@ -16,7 +16,8 @@ type reading struct{ content, url, problem string }
 
 func (r reading) check(t *testing.T, url string, err error) {
 	t.Helper()
-	if assert.Equal(t, r.url, url, r.content); r.problem == "" {
+	assert.Equal(t, r.url, url, r.content)
+	if r.problem == "" {
 		assert.NoError(t, err, r.content)
 	} else if assert.ErrorContains(t, err, r.problem, r.content) {
 		assert.NotContains(t, err.Error(), "hunter2")

@@ -47,7 +47,8 @@ var pointerFiles = map[string]error{
 func TestPointerFiles(t *testing.T) {
 	for content, want := range pointerFiles {
 		pointer, err := lfs.ParsePointer([]byte(content))
-		if assert.Equal(t, want, err, content); want == nil {
+		assert.Equal(t, want, err, content)
+		if want == nil {
 			assert.Equal(t, abc, pointer, content)
 		}
 	}

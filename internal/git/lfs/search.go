@@ -13,7 +13,7 @@ import (
 func FindPointers(objects git.Objects, trees []store.ID) (map[store.ID]bool, error) {
 	search := pointerSearch{objects, map[store.ID]bool{}, map[store.ID]bool{}}
 	for _, id := range trees {
-		if err := search.visit(snapshot.Entry{Mode: snapshot.ModeDir, ID: id}); err != nil {
+		if err := search.visit(snapshot.TreeEntry{Mode: snapshot.ModeDir, ID: id}); err != nil {
 			return nil, git.AsDamage(err)
 		}
 	}
@@ -26,11 +26,12 @@ type pointerSearch struct {
 	seen, found map[store.ID]bool
 }
 
-func (s pointerSearch) visit(entry snapshot.Entry) error {
+func (s pointerSearch) visit(entry snapshot.TreeEntry) error {
 	if s.seen[entry.ID] || entry.Mode == snapshot.ModeLink || entry.Mode == snapshot.ModeSubmodule {
 		return nil
 	}
-	if s.seen[entry.ID] = true; entry.Mode == snapshot.ModeDir {
+	s.seen[entry.ID] = true
+	if entry.Mode == snapshot.ModeDir {
 		return s.directory(entry.ID)
 	}
 	content, _, err := s.objects.ReadSmall(entry.ID, MaxPointerSize)

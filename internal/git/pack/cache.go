@@ -53,7 +53,8 @@ func (c *Cache) Empty() {
 
 func (c *Cache) keep(key bodyKey, b *body) {
 	c.bodies.Add(key, b)
-	for c.cost += b.cost(); c.cost > bodyBudget; {
+	c.cost += b.cost()
+	for c.cost > bodyBudget {
 		c.bodies.RemoveOldest()
 	}
 }
@@ -68,7 +69,8 @@ type body struct {
 
 // open makes room for the content. The file has no name, so a kill leaves nothing behind.
 func (b *body) open(dir store.Dir, kind Kind, size int64) (w io.Writer, err error) {
-	if b.kind, b.size = kind, size; size <= maxBodyInMemory {
+	b.kind, b.size = kind, size
+	if size <= maxBodyInMemory {
 		b.data = make([]byte, 0, size)
 		return b, nil
 	}

@@ -26,7 +26,8 @@ func (z *inflater) applyDelta(r *bufio.Reader, base *body, open func(size int64)
 		if source, length, err = readInstruction(r, base); err != nil {
 			break
 		}
-		if missing -= length; length == 0 || missing < 0 {
+		missing -= length
+		if length == 0 || missing < 0 {
 			return errBadDelta
 		}
 		err = z.copy(w, source, length)

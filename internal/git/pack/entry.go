@@ -97,7 +97,8 @@ func readBaseOffset(r *bufio.Reader, from int64) (int64, error) {
 		if err != nil {
 			return 0, err
 		}
-		if distance = distance<<7 | int64(b&0x7f); b&0x80 != 0 {
+		distance = distance<<7 | int64(b&0x7f)
+		if b&0x80 != 0 {
 			continue
 		}
 		if distance > 0 && distance < from {

@@ -18,8 +18,8 @@ import (
 
 var errChecksum = errors.New("it does not match its checksum")
 
-// Guard can refuse a pack by what it declares, before any work is spent on that.
-type Guard interface {
+// Limits can refuse a pack by what it declares, before any work is spent on that.
+type Limits interface {
 	Count(objects int64) error
 	// Object gets the kind of a delta too, with the size of its instructions.
 	Object(kind Kind, size int64) error
@@ -32,13 +32,13 @@ func (unguarded) Count(int64) error { return nil }
 func (unguarded) Object(Kind, int64) error { return nil }
 
 // Receive writes the pack in r and its index to path, checks and syncs both, and counts the objects.
-func Receive(dir store.Dir, path string, r io.Reader, guard Guard) (count int, err error) {
+func Receive(dir store.Dir, path string, r io.Reader, limits Limits) (count int, err error) {
 	file, err := os.OpenFile(path+store.PackExt, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o400)
 	if err != nil {
 		return 0, err
 	}
 	defer file.Close()
-	count, index, err := build(dir, path, io.TeeReader(r, file), guard)
+	count, index, err := build(dir, path, io.TeeReader(r, file), limits)
 	if err != nil {
 		return 0, err
 	}
@@ -69,7 +69,7 @@ func writeIndex(dir store.Dir, path string, index []byte) error {
 
 type indexer struct {
 	*Pack
-	guard Guard
+	limits Limits
 	// objects is in the pack's order, and end is the offset of its trailer.
 	objects []idxfile.Entry
 	end     int64
@@ -79,10 +79,10 @@ type indexer struct {
 }
 
 // build returns the encoded index of the pack in r. What r has yielded must be at path.
-func build(dir store.Dir, path string, r io.Reader, guard Guard) (count int, index []byte, err error) {
+func build(dir store.Dir, path string, r io.Reader, limits Limits) (count int, index []byte, err error) {
 	x := &indexer{
-		Pack:  &Pack{Path: path, dir: dir, cache: NewCache(), resolved: map[store.ID]int64{}},
-		guard: guard, afterOffset: map[int64][]int{}, afterID: map[store.ID][]int{},
+		Pack:   &Pack{Path: path, dir: dir, cache: NewCache(), resolved: map[store.ID]int64{}},
+		limits: limits, afterOffset: map[int64][]int{}, afterID: map[store.ID][]int{},
 	}
 	defer x.Close()
 	if err := x.scan(r); err != nil {
@@ -106,12 +106,13 @@ func (x *indexer) scan(r io.Reader) error {
 	position := func() int64 { return counted.count - int64(input.Buffered()) }
 	count, err := readHeader(input)
 	if err == nil {
-		err = x.guard.Count(int64(count))
+		err = x.limits.Count(int64(count))
 	}
 	for ; err == nil && count > 0; count-- {
 		err = x.scanObject(input, position())
 	}
-	if x.end = position(); err == nil {
+	x.end = position()
+	if err == nil {
 		_, err = input.Discard(trailerSize)
 	}
 	if err != nil {
@@ -129,7 +130,7 @@ func (x *indexer) scan(r io.Reader) error {
 func (x *indexer) scanObject(input *bufio.Reader, offset int64) error {
 	e, err := readEntry(input, offset)
 	if err == nil {
-		err = x.guard.Object(e.kind, e.size)
+		err = x.limits.Object(e.kind, e.size)
 	}
 	if err != nil {
 		return err
@@ -212,10 +213,11 @@ func (x *indexer) name(object *idxfile.Entry) error {
 	offset, content := int64(object.Offset), &body{}
 	isBase := len(x.afterOffset[offset]) > 0
 	err := x.read(offset, func(kind Kind, size int64) (io.Writer, error) {
-		if err := x.guard.Object(kind, size); err != nil {
+		if err := x.limits.Object(kind, size); err != nil {
 			return nil, err
 		}
-		if sum = plumbing.NewHasher(kind, size); !isBase {
+		sum = plumbing.NewHasher(kind, size)
+		if !isBase {
 			return sum, nil
 		}
 		w, err := content.open(x.dir, kind, size)
@@ -225,7 +227,8 @@ func (x *indexer) name(object *idxfile.Entry) error {
 		content.close()
 		return err
 	}
-	if object.Hash = sum.Sum(); isBase {
+	object.Hash = sum.Sum()
+	if isBase {
 		x.cache.keep(bodyKey{x.Pack, offset}, content)
 	}
 	return nil

@@ -171,10 +171,12 @@ func (p *Pack) read(offset int64, sink Sink) error {
 func (p *Pack) chain(offset int64) (chain []entry, cached *body, err error) {
 	for len(chain) < maxChain {
 		e, _, err := p.seek(offset)
-		if chain = append(chain, e); err != nil || !e.kind.IsDelta() {
+		chain = append(chain, e)
+		if err != nil || !e.kind.IsDelta() {
 			return chain, nil, err
 		}
-		if offset = e.baseOffset; e.kind == plumbing.REFDeltaObject {
+		offset = e.baseOffset
+		if e.kind == plumbing.REFDeltaObject {
 			if offset, err = p.offsetOf(e.baseID); err != nil {
 				return nil, nil, err
 			}

@@ -102,7 +102,8 @@ func (s *search) run() error {
 		return errNoSuchCommit
 	}
 	searchErr := s.fetch(slices.Collect(maps.Keys(tips)), nil, 0)
-	if left := askable(); err != nil && len(wanted) > 1 {
+	if err != nil && len(wanted) > 1 {
+		left := askable()
 		for _, id := range left[:min(len(left), maxSingleWants)] {
 			_ = s.fetch([]store.ID{id}, []store.ID{id}, min(s.Entry.Depth, 1)) // it then counts as not found
 		}

@@ -60,7 +60,7 @@ func (m Modules) URLOf(path, shown, parent string, source config.Source) (string
 		return url, nil
 	}
 	fix := "Give it a URL on a server in .gitmodules, and push"
-	if errors.Is(err, config.ErrLocalPart) && source.Address.Transport == giturl.Local {
+	if errors.Is(err, config.ErrLocalPath) && source.Address.Transport == giturl.Local {
 		fix = "Add the directory that holds that repository to submodule_dirs"
 	}
 	return "", fault.Bad("the URL %.200q of its submodule %.200q is not allowed: %v", giturl.Redact(found.url), shown, err).WithFix(fix)

@@ -34,17 +34,17 @@ func (t *byServer) RoundTrip(request *http.Request) (*http.Response, error) {
 }
 
 func (t *byServer) connect(server string, request *http.Request) (*loginTransport, error) {
-	source, trust, stranger := t.route, t.TrustIn(server), request.URL
+	source, access, stranger := t.route, t.AccessOf(server), request.URL
 	// Or a server that no config names could have the master make any request, logged in, to one that is named.
-	if start, err := url.Parse(t.route.URL); err == nil && t.TrustIn(t.route.URL) == config.Anonymous {
-		trust, stranger = config.Anonymous, start
+	if start, err := url.Parse(t.route.URL); err == nil && t.AccessOf(t.route.URL) == config.Anonymous {
+		access, stranger = config.Anonymous, start
 	}
 	source.URL, source.Address.Transport = repositoryOf(request.URL).String(), giturl.HTTP
 	settings, err := t.git.settingsFor(source)
 	if err != nil {
 		return nil, err
 	}
-	if trust == config.Anonymous {
+	if access == config.Anonymous {
 		source = source.Anonymous()
 		delete(settings, "http.extraheader")
 	}
@@ -52,7 +52,8 @@ func (t *byServer) connect(server string, request *http.Request) (*loginTranspor
 	if err != nil {
 		return nil, err
 	}
-	if inner.prefersStored = trust == config.Listed; trust == config.Anonymous {
+	inner.prefersStored = access == config.Listed
+	if access == config.Anonymous {
 		inner.noLoginFix = "Credentials go only to hosts that the config names, so add " + stranger.Host + " to credential_hosts"
 		if stranger.Scheme == "http" {
 			inner.noLoginFix += ", and use https or set insecure_auth: true"

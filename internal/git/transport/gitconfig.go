@@ -71,7 +71,8 @@ func gitConfigFiles() (all string) {
 		os.Getenv("GIT_CONFIG_GLOBAL"), os.Getenv("GIT_CONFIG_SYSTEM"), "/etc/gitconfig", filepath.Join(home, ".gitconfig"),
 		filepath.Join(home, ".config/git/config"), filepath.Join("/", os.Getenv("XDG_CONFIG_HOME"), "git/config"),
 	} {
-		if content, _ := os.ReadFile(path); exists(path) { // git reports one that cannot be read
+		if exists(path) {
+			content, _ := os.ReadFile(path) // git reports one that cannot be read
 			all += path + "\x00" + string(content) + "\x00"
 		}
 	}

@@ -94,7 +94,8 @@ func (t *loginTransport) RoundTrip(request *http.Request) (*http.Response, error
 	if !hasToken && sent == nil && err == nil && response.StatusCode == http.StatusUnauthorized {
 		for sent = range t.logins(request.URL) {
 			_ = response.Body.Close()
-			if response, err = t.send(request, sent); err != nil || response.StatusCode != http.StatusUnauthorized {
+			response, err = t.send(request, sent)
+			if err != nil || response.StatusCode != http.StatusUnauthorized {
 				t.accepted[host] = sent
 				break
 			}

@@ -50,7 +50,8 @@ func (g limitedLines) Read(p []byte) (int, error) {
 		}
 		g.previous = b
 	}
-	if g.bytes += int64(n); g.isExceeded() {
+	g.bytes += int64(n)
+	if g.isExceeded() {
 		return 0, g.tooMany()
 	}
 	return n, err

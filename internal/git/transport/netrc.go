@@ -21,7 +21,8 @@ func findInNetrc(netrc, host, user string) (found login, ok bool) {
 	}
 	applies := false
 	isUsable := func() bool { return applies && found.password != "" && (user == "" || user == found.user) }
-	for tokens = append(tokens, ""); len(tokens) > 1; tokens = tokens[1:] {
+	tokens = append(tokens, "")
+	for ; len(tokens) > 1; tokens = tokens[1:] {
 		keyword, value := tokens[0], tokens[1]
 		if (keyword == "machine" || keyword == "default") && isUsable() {
 			break

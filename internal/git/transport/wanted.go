@@ -80,7 +80,7 @@ func (r *Router) explain(err error, url string, route config.Source) fault.Error
 	}
 	written, _ := route.At(url)
 	if address := written.Address; address.Transport != giturl.HTTP && route.Address.Transport == giturl.HTTP &&
-		r.TrustIn(route.URL) == config.Anonymous {
+		r.AccessOf(route.URL) == config.Anonymous {
 		explained.Fix = fmt.Sprintf("To use %s there, add %s to credential_hosts.", address.Transport, address.HostAndPort())
 	}
 	return explained

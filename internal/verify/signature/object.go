@@ -23,7 +23,8 @@ func SplitCommit(commit []byte) (signed Signed) {
 			prefix = " "
 		}
 		rest, hasPrefix := bytes.CutPrefix(line, []byte(prefix))
-		if inSignature = inHeaders && hasPrefix; inSignature {
+		inSignature = inHeaders && hasPrefix
+		if inSignature {
 			signed.Signature = append(signed.Signature, rest...)
 		} else {
 			signed.Payload = append(signed.Payload, line...)

@@ -34,14 +34,15 @@ func (v *Verifier) verifySSH(signed Signed) error {
 	}
 	key := "ssh key " + checked[strings.LastIndex(checked, " ")+1:]
 	said, isKnown, err := v.keygen(signed, "find-principals", "-f", "allowed")
-	if principals := said; isKnown {
-		for principal := range strings.Lines(principals) {
+	if isKnown {
+		for principal := range strings.Lines(said) {
 			args := []string{"verify", "-n", "git", "-f", "allowed", "-I", strings.TrimSpace(principal)}
 			if v.trust.Revoked != "" {
 				args = append(args, "-r", "revoked")
 			}
 			var isGood bool
-			if said, isGood, err = v.keygen(signed, args...); isGood || err != nil {
+			said, isGood, err = v.keygen(signed, args...)
+			if isGood || err != nil {
 				return err
 			}
 		}

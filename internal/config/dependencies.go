@@ -9,11 +9,11 @@ import (
 	"gitsnap/internal/giturl"
 )
 
-// partOptions bring in what a commit refers to and does not hold.
-var partOptions = []string{"credential_hosts", "lfs", "submodule_dirs", "submodules"}
+// dependencyOptions bring in what a commit refers to and does not hold.
+var dependencyOptions = []string{"credential_hosts", "lfs", "submodule_dirs", "submodules"}
 
-// Parts says which of those a source fetches, and where it may go for them.
-type Parts struct {
+// Dependencies says which of those a source fetches, and where it may go for them.
+type Dependencies struct {
 	Submodules bool `json:"submodules,omitempty"`
 	// LFS is lfs: true, with which a commit waits for its LFS files.
 	LFS bool `json:"lfs,omitempty"`
@@ -21,17 +21,17 @@ type Parts struct {
 	CredentialHosts []string `json:"credential_hosts,omitempty"`
 	// SubmoduleDirs hold the repositories that a local remote may have as submodules.
 	SubmoduleDirs []string `json:"submodule_dirs,omitempty"`
-	// InsecureAuth lets credentials reach a part over plain http.
+	// InsecureAuth lets credentials reach a submodule or an LFS server over plain http.
 	InsecureAuth bool `json:"insecure_auth,omitempty"`
 }
 
 // IsComposed reports whether commits are composed before they are served.
-func (p Parts) IsComposed() bool { return p.Submodules || p.LFS }
+func (p Dependencies) IsComposed() bool { return p.Submodules || p.LFS }
 
 // ResolvesLFS reports whether commits keep their LFS pointers, and each request for one gets its content or fails.
 func (s Source) ResolvesLFS() bool { return !s.LFS && !s.Pointers }
 
-func (s *settings) readParts(source *Source) {
+func (s *settings) readDependencies(source *Source) {
 	source.Submodules, source.LFS, source.Pointers = s.flag("submodules", false), s.flag("lfs", false), !s.flag("lfs", true)
 	if s.hasOwn("submodule_dirs") && !source.Submodules {
 		s.warn("submodule_dirs does nothing for %s without submodules. Turn that on, or remove it", source.URL)
@@ -40,7 +40,7 @@ func (s *settings) readParts(source *Source) {
 		s.warn("credential_hosts does nothing for %s without submodules or lfs. Turn one on, or remove it", source.URL)
 	}
 	if source.IsComposed() {
-		s.readPartAccess(source)
+		s.readDependencyAccess(source)
 	}
 	if source.ResolvesLFS() && s.err == nil {
 		source.ForLFS = s.forLFS(*source)
@@ -50,7 +50,7 @@ func (s *settings) readParts(source *Source) {
 // forLFS refuses no config, since the repository may have no LFS file at all.
 func (s *settings) forLFS(source Source) *Source {
 	lenient, withAccess := *s, source
-	lenient.readPartAccess(&withAccess)
+	lenient.readDependencyAccess(&withAccess)
 	if lenient.err != nil {
 		s.warn("any LFS files of %s are fetched with its own transport's options alone, since %v", source.URL, lenient.err)
 		return &source
@@ -58,13 +58,13 @@ func (s *settings) forLFS(source Source) *Source {
 	return &withAccess
 }
 
-func (s *settings) readPartAccess(source *Source) {
+func (s *settings) readDependencyAccess(source *Source) {
 	source.CredentialHosts, source.InsecureAuth = s.credentialHosts(), s.flag("insecure_auth", false)
 	if source.Submodules {
 		source.SubmoduleDirs = s.submoduleDirs()
 	}
 
-	// A part may need another transport than its entry.
+	// A submodule or an LFS server may need another transport than its entry.
 	if source.Address.Transport != giturl.HTTP {
 		if password, file := s.password(); password != "" || file != "" {
 			source.User, source.Secrets.Password, source.Secrets.PasswordFile = s.text("user", ""), password, file
@@ -94,7 +94,8 @@ func (s *settings) credentialHosts() []string {
 func (s *settings) submoduleDirs() []string {
 	dirs := s.list("submodule_dirs")
 	for i, dir := range dirs {
-		if dirs[i] = filepath.Clean(dir); !filepath.IsAbs(dir) {
+		dirs[i] = filepath.Clean(dir)
+		if !filepath.IsAbs(dir) {
 			_, setAs := s.lookup("submodule_dirs")
 			s.fail("%s must list the absolute paths of directories, such as /srv/git", setAs)
 		}

@@ -9,10 +9,10 @@ import (
 	"time"
 )
 
-var guardOptions = []string{"allowed_signers", "keyring", "revoked_signers", "unsigned_submodules", "validate", "validate_timeout"}
+var checkOptions = []string{"allowed_signers", "keyring", "revoked_signers", "unsigned_submodules", "validate", "validate_timeout"}
 
-// Guard is what a commit must pass before it is served.
-type Guard struct {
+// Checks is what a commit must pass before it is served.
+type Checks struct {
 	Signers Signers
 	// Validate is a command for /bin/sh, or empty.
 	Validate        string
@@ -29,41 +29,42 @@ type Signers struct {
 // AreRequired reports whether commits must be signed.
 func (s Signers) AreRequired() bool { return s.Keyring != "" || s.Allowed != "" }
 
-// setGuard names the guard by a digest, since a policy is written to the cache and a command may hold a token.
-func (r *Remote) setGuard(guard Guard) {
-	r.Guard, r.Policy.Guard = guard, ""
-	if signers := guard.Signers; signers.AreRequired() || guard.Validate != "" {
+// setChecks names the checks by a digest, since a policy is written to the cache and a command may hold a token.
+func (r *Remote) setChecks(checks Checks) {
+	r.Guard, r.Policy.Guard = checks, ""
+	if signers := checks.Signers; signers.AreRequired() || checks.Validate != "" {
 		sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %t %q",
-			signers.Keyring, signers.Allowed, signers.Revoked, signers.UnsignedSubmodules, guard.Validate))
+			signers.Keyring, signers.Allowed, signers.Revoked, signers.UnsignedSubmodules, checks.Validate))
 		r.Policy.Guard = hex.EncodeToString(sum[:12])
 	}
 }
 
-func (s *settings) guard() Guard {
-	guard := Guard{Validate: s.validateCommand(), ValidateTimeout: s.seconds("validate_timeout", time.Minute)}
+func (s *settings) checks() Checks {
+	checks := Checks{Validate: s.validateCommand(), ValidateTimeout: s.seconds("validate_timeout", time.Minute)}
 	// Either one on the entry outranks both global ones, so that an entry can trust fewer keys.
 	hasOwn := s.hasOwn("keyring") || s.hasOwn("allowed_signers")
 	read := func(name, example string) string {
-		if hasOwn && !s.hasOwn(name) || !s.isGuardOn(name) {
+		if hasOwn && !s.hasOwn(name) || !s.isCheckOn(name) {
 			return ""
 		}
 		return s.file(name, example)
 	}
 	signers := Signers{Keyring: read("keyring", "/etc/salt/git_keyring.asc"), Allowed: read("allowed_signers", "/etc/salt/allowed_signers")}
-	if signers.Allowed != "" && s.isGuardOn("revoked_signers") {
+	if signers.Allowed != "" && s.isCheckOn("revoked_signers") {
 		signers.Revoked = s.file("revoked_signers", "/etc/salt/revoked_signers")
 	}
 	if signers.AreRequired() {
 		signers.UnsignedSubmodules = s.flag("unsigned_submodules", false)
-	} else if _, setAs := s.lookup("revoked_signers"); (!hasOwn || s.hasOwn("revoked_signers")) && s.isGuardOn("revoked_signers") {
+	} else if (!hasOwn || s.hasOwn("revoked_signers")) && s.isCheckOn("revoked_signers") {
+		_, setAs := s.lookup("revoked_signers")
 		s.fail("%s does nothing without allowed_signers. Set both", setAs)
 	}
-	guard.Signers = signers
-	return guard
+	checks.Signers = signers
+	return checks
 }
 
-// isGuardOn takes only false for off. An empty value is what a failed sdb look-up or template leaves.
-func (s *settings) isGuardOn(name string) bool {
+// isCheckOn takes only false for off. An empty value is what a failed sdb look-up or template leaves.
+func (s *settings) isCheckOn(name string) bool {
 	value, setAs := s.lookup(name)
 	if _, isGlobal := s.options[setAs]; !isGlobal && !s.hasOwn(name) {
 		return false
@@ -78,7 +79,7 @@ func (s *settings) isGuardOn(name string) bool {
 
 // validateCommand takes a line for the shell, or a list of words.
 func (s *settings) validateCommand() string {
-	if !s.isGuardOn("validate") {
+	if !s.isCheckOn("validate") {
 		return ""
 	}
 	value, setAs := s.lookup("validate")
@@ -99,17 +100,17 @@ func (s *settings) validateCommand() string {
 // QuoteShell makes text one word for a POSIX shell.
 func QuoteShell(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 
-// guardOnDemand keeps a minion's entry from getting round the guard of a configured one. Any
+// checkOnDemand keeps a minion's entry from getting round the checks of a configured one. Any
 // other repository that a minion chose is not validated, since the command may run what it finds there.
-func guardOnDemand(supplied, configured []PillarBlock) {
+func checkOnDemand(supplied, configured []PillarBlock) {
 	known := (&Config{Pillar: configured}).Remotes()
 	for _, remote := range (&Config{Pillar: supplied}).Remotes() {
-		guard := remote.Guard
+		checks := remote.Guard
 		if i := slices.IndexFunc(known, func(r *Remote) bool { return r.Source.URL == remote.Source.URL && r.Policy.Guard != "" }); i >= 0 {
-			guard = known[i].Guard
+			checks = known[i].Guard
 		} else if remote.Source.Guest {
-			guard.Validate = ""
+			checks.Validate = ""
 		}
-		remote.setGuard(guard)
+		remote.setChecks(checks)
 	}
 }

@@ -9,13 +9,13 @@ import (
 	"gitsnap/internal/giturl"
 )
 
-// Trust says which credentials a server gets.
-type Trust int
+// Access says which credentials a server gets.
+type Access int
 
-// The degrees of Trust.
+// The degrees of Access.
 const (
 	// Anonymous gets none.
-	Anonymous Trust = iota
+	Anonymous Access = iota
 	// Listed is in credential_hosts. A login that is stored for it goes before the entry's.
 	Listed
 	// Own is the entry's host.
@@ -37,8 +37,8 @@ func serverOf(rawURL string) (found server, ok bool) {
 	return found, err == nil && address.Transport != giturl.Local
 }
 
-// TrustIn judges the server of a URL. A host that is named without a port is named at the usual one of each scheme.
-func (r Router) TrustIn(rawURL string) Trust {
+// AccessOf is that of the server of a URL. A host that is named without a port is named at the usual one of each scheme.
+func (r Router) AccessOf(rawURL string) Access {
 	target, ok := serverOf(rawURL)
 	if !ok {
 		return Anonymous

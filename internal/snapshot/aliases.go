@@ -1,0 +1,4 @@
+package snapshot
+
+// Entry is TreeEntry.
+type Entry = TreeEntry
