@@ -1,16 +1,12 @@
 package daemon_test
 
 import (
-	"crypto/rand"
-	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
-	"syscall"
 	"testing"
 	"time"
 
@@ -38,23 +34,6 @@ func (s *site) awaitCollection() {
 	}
 }
 
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
-}
-
-func noise(size int) string {
-	data := make([]byte, size)
-	_, _ = rand.Read(data)
-	return string(data)
-}
-
-// forcePush replaces a branch by a commit without a parent.
-func forcePush(repo *gittest.Repo, branch string, content files) {
-	repo.Git("update-ref", "-d", "refs/heads/"+branch)
-	repo.Commit(branch, content)
-}
-
 // compact pushes enough to a branch that the stores are fetched afresh.
 func (s *site) compact(m *master, repos ...*gittest.Repo) {
 	before := s.glob("packs/*.pack")
@@ -63,37 +42,6 @@ func (s *site) compact(m *master, repos ...*gittest.Repo) {
 	}
 	m.updateAll()
 	gittest.Eventually(s.t, "the compaction", func() bool { return !slices.ContainsFunc(before, exists) })
-}
-
-func TestPushesLeaveOnlyWhatTheLastOneNeeds(t *testing.T) {
-	t.Parallel()
-	repo := gittest.NewRepo(t, files{"constant": "constant", "dir/f": "0"})
-	server := repo.Serve(httptest.NewServer)
-	site := collectingSite(t)
-	site.Retention.Export = time.Second
-	m := site.start().connect(bothHalves, server.URL)
-	m.read("base", "constant")
-	constant, err := os.Stat(site.glob("objects/" + repo.Blob("constant")[:2] + "/" + repo.Blob("constant")[2:])[0])
-	require.NoError(t, err)
-
-	const pushes = 30
-	var commits []string
-	for push := range pushes {
-		commits = append(commits, repo.Commit("master", files{"dir/f": strconv.Itoa(push + 1)}))
-		require.Equal(t, bridge.Changed, m.update().Result)
-		require.Equal(t, strconv.Itoa(push+1), m.read("base", "dir/f"))
-		m.pillarDir()
-		require.LessOrEqual(t, len(site.glob("packs/*.pack")), 18)
-	}
-
-	gittest.Eventually(t, "the collection", func() bool { return len(site.glob("objects/*/*")) == 4 && len(site.glob("pillar/*")) == 1 })
-	assert.EqualValues(t, pushes+1, server.Listings.Load(), "joining packs needs no remote")
-	kept, err := os.Stat(filepath.Join(m.pillarDir(), "constant"))
-	require.NoError(t, err)
-	assert.True(t, os.SameFile(constant, kept))
-	assert.Equal(t, "10", m.read(commits[9], "dir/f"))
-	result, findings := m.check()
-	assert.Equal(t, bridge.Clean, result, findings)
 }
 
 func TestCompactionDropsWhatWasForcePushedAwayUnlessItIsHeld(t *testing.T) {
@@ -147,62 +95,6 @@ func TestARunAndADownloadKeepTheirFilesThroughACompaction(t *testing.T) {
 	for want, file := range map[string]bridge.File{"the run's": file, "began before": download} {
 		assert.Equal(t, want, string(call[[]byte](m, bridge.OpRead, bridge.Read{Store: file.Store, Blob: file.Blob})))
 	}
-}
-
-func TestUpdatesGoOnDuringACompactionAndOutliveIt(t *testing.T) {
-	t.Parallel()
-	repo := gittest.NewRepo(t, files{"f": "0"})
-	server := repo.Serve(httptest.NewServer)
-	site := newSite(t).start()
-	m := site.connect(bothHalves, server.URL)
-	m.update()
-	first := site.glob("packs/*.pack")[0]
-	asked, resume := make(chan struct{}), make(chan struct{})
-	var requests sync.Mutex
-	count := 0
-	server.Use(gittest.OnPack(func(w http.ResponseWriter, r *http.Request, git http.Handler) {
-		requests.Lock()
-		count++
-		isCompaction := count == 2
-		requests.Unlock()
-		if isCompaction {
-			close(asked)
-			<-resume
-		}
-		git.ServeHTTP(w, r)
-	}))
-	repo.Commit("master", files{"filler": noise(300 << 10)})
-	m.update()
-	<-asked
-
-	between := repo.Commit("master", files{"f": "1"})
-	repo.Commit("master", files{"f": "2"})
-	require.Equal(t, bridge.Changed, m.update().Result)
-	close(resume)
-
-	gittest.Eventually(t, "the compaction", func() bool { return !exists(first) })
-	server.Use(gittest.Answer(500, ""))
-	assert.Equal(t, []string{"2", "1"}, []string{m.read("base", "f"), m.read(between, "f")})
-}
-
-func TestAPillarDirectoryStaysWhileItIsRendered(t *testing.T) {
-	t.Parallel()
-	repo := gittest.NewRepo(t, files{"f": "old"})
-	site := collectingSite(t).start()
-	m := site.connect(bothHalves, repo.Path)
-	rendered, err := os.Open(m.pillarDir())
-	require.NoError(t, err)
-	require.NoError(t, syscall.Flock(int(rendered.Fd()), syscall.LOCK_SH))
-	repo.Commit("master", files{"f": "new"})
-	m.update()
-	current := m.pillarDir()
-
-	site.awaitCollection()
-	assert.Equal(t, "old", content(t, rendered.Name(), "f"))
-
-	require.NoError(t, rendered.Close())
-	site.awaitCollection()
-	assert.Equal(t, []string{current}, site.glob("pillar/*"))
 }
 
 func TestAStoreGoesOnlyAfterItWasSeenUnusedForLongEnough(t *testing.T) {

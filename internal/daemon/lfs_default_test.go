@@ -1,7 +1,6 @@
 package daemon_test
 
 import (
-	"net/http"
 	"net/http/httptest"
 	"path/filepath"
 	"strings"
@@ -99,56 +98,6 @@ func TestAnLFSFileThatCannotBeHadFailsOnlyItsOwnRequests(t *testing.T) {
 	assert.Equal(t, "late", m.read("base", "pillar/late.bin"), "a commit that is held gets its file too")
 }
 
-func TestAttributesThatCannotBeReadRefuseOnlyPointers(t *testing.T) {
-	t.Parallel()
-	repo := gittest.NewRepo(t, files{".gitattributes": strings.Repeat("#\n", 1<<20) + tracksBin, "f": "1", "a.bin": gittest.Pointer("a")})
-	m := serve(t, byDefault, repo.Path)
-
-	assert.Equal(t, "1", m.read("base", "f"))
-	assert.Contains(t, m.fileRefusal("base", "a.bin"), `".gitattributes" is larger than 1 MiB`)
-}
-
-func TestPollsTryAnLFSServerAgain(t *testing.T) {
-	t.Parallel()
-	forge := gittest.NewForge(t, httptest.NewServer)
-	_, url := forge.Add("states.git", files{".gitattributes": tracksBin, "a.bin": forge.Upload("large")})
-	forge.Use(gittest.Under("/lfs/", gittest.Answer(503, "")))
-	m := serve(t, "{gitfs_remotes: [%q], gitfs_update_interval: 1}", url)
-	assert.Contains(t, m.fileRefusal("base", "a.bin"), "HTTP 503")
-
-	forge.Use(nil)
-
-	gittest.Eventually(t, "the file", func() bool {
-		content, _ := m.tryRead("base", "a.bin")
-		return content == "large"
-	})
-}
-
-func TestAFirstFetchIsServedWhileItsLFSFilesAreOnTheirWay(t *testing.T) {
-	t.Parallel()
-	forge, resume := gittest.NewForge(t, httptest.NewServer), make(chan struct{})
-	_, url := forge.Add("states.git", files{".gitattributes": tracksBin, "f": "1", "a.bin": forge.Upload("large")})
-	forge.Use(gittest.Under("/storage/", func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-		select {
-		case <-resume:
-			next.ServeHTTP(w, r)
-		case <-r.Context().Done():
-		}
-	}))
-	site := newSite(t)
-	site.ColdWait = 0
-	m := site.start().connect(byDefault, url)
-	m.envs()
-	gittest.Eventually(t, "the download", func() bool { return len(forge.Requests("/storage/")) > 0 })
-
-	assert.Equal(t, "1", m.read("base", "f"))
-	assert.Contains(t, m.fileRefusal("base", "a.bin"), "has not been fetched")
-
-	close(resume)
-	m.update()
-	assert.Equal(t, "large", m.read("base", "a.bin"))
-}
-
 func TestAnOlderCommitGetsItsLFSFilesWhenItIsNamedOrPinned(t *testing.T) {
 	t.Parallel()
 	forge := gittest.NewForge(t, httptest.NewServer)
@@ -210,23 +159,4 @@ func TestARepositoryThatAMinionChoseGetsNoLFSFilesAndNoPointers(t *testing.T) {
 
 	assert.Contains(t, m.failure(bridge.OpPillar, bridge.Pillar{}), "gitsnap_on_demand_trust")
 	assert.Empty(t, forge.Requests("/lfs/"))
-}
-
-func TestValidateSeesEachLFSFileBeforeItIsServed(t *testing.T) {
-	t.Parallel()
-	forge := gittest.NewForge(t, httptest.NewServer)
-	repo, url := forge.Add("states.git", files{
-		".gitattributes": tracksBin, "f": "1", "a.bin": forge.Upload("good"), "late.bin": gittest.Pointer("fine"),
-	})
-	repo.Commit("dev", files{".gitattributes": tracksBin, "a.bin": forge.Upload("good"), "late.bin": gittest.Pointer("bad")})
-	m := serve(t, byDefault+"gitsnap_validate: grep -q good a.bin && ! grep -E 'bad|oid' *.bin", url)
-	require.Empty(t, m.update().Error)
-	assert.Equal(t, "1", m.read("base", "f"))
-
-	forge.Upload("fine")
-	forge.Upload("bad")
-
-	assert.Contains(t, m.update().Error, "validate failed")
-	assert.Equal(t, "fine", m.read("base", "late.bin"))
-	assert.Contains(t, m.fileRefusal("dev", "late.bin"), "has not passed validate")
 }

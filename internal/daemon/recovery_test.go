@@ -21,14 +21,6 @@ import (
 	"gitsnap/internal/process"
 )
 
-func overwrite(t *testing.T, content string, paths ...string) {
-	require.NotEmpty(t, paths)
-	for _, path := range paths {
-		require.NoError(t, os.Chmod(path, 0o600))
-		require.NoError(t, os.WriteFile(path, []byte(content), 0o600))
-	}
-}
-
 func TestAKillAtAnyInstantLeavesTheOldCommitOrTheNew(t *testing.T) {
 	repo := gittest.NewRepo(t, files{"a": "0", "dir/b": "0"})
 	hidden := filepath.Join(t.TempDir(), "hidden")
@@ -94,69 +86,6 @@ func TestAKilledDaemonLeavesNoGitAtWork(t *testing.T) {
 	require.NoError(t, cmd.Process.Kill())
 
 	gittest.Eventually(t, "git to end", func() bool { return !packer.Running() })
-}
-
-func doomNextWorker(t *testing.T) (trigger string) {
-	trigger = filepath.Join(t.TempDir(), "trigger")
-	require.NoError(t, os.WriteFile(trigger, nil, 0o600))
-	t.Setenv(killNextWorker, trigger)
-	return trigger
-}
-
-func TestAReadOutlivesItsWorker(t *testing.T) {
-	m := serve(t, "gitfs_remotes: [%q]", gittest.NewRepo(t, files{"f": "1"}).Path)
-	m.update()
-	trigger := doomNextWorker(t)
-
-	assert.Equal(t, "1", m.read("base", "f"))
-	assert.NoFileExists(t, trigger)
-}
-
-func TestAWorkerThatDiesAtItsStartIsReportedByItsLastWords(t *testing.T) {
-	site, repo := newSite(t).start(), gittest.NewRepo(t, files{"f": "1"})
-	site.connect("gitfs_remotes: [%q]", repo.Path).update()
-	site.restart() // with no idle worker
-	m := site.connect("gitfs_remotes: [%q]", repo.Path)
-	doomNextWorker(t)
-
-	assert.Contains(t, m.update().Error, ": the git worker died: out of luck; still serving")
-}
-
-func TestADamagedSnapshotIsExtractedAgain(t *testing.T) {
-	t.Parallel()
-	repo := gittest.NewRepo(t, files{"dir/f": "right"})
-	site := newSite(t).start()
-	m := site.connect("gitfs_remotes: [%q]", repo.Path)
-	require.Equal(t, "right", m.read("base", "dir/f"))
-	require.NoError(t, os.RemoveAll(repo.Path))
-
-	overwrite(t, "wrong!", site.glob("objects/*/*")...)
-	assert.Equal(t, "right", m.read("base", "dir/f"))
-
-	// A power cut leaves unsynced files empty.
-	overwrite(t, "", site.glob("objects/*/*")...)
-	site.restart()
-	assert.Equal(t, "right", site.connect("gitfs_remotes: [%q]", repo.Path).read("base", "dir/f"))
-}
-
-func TestADamagedStoreIsFetchedAgain(t *testing.T) {
-	t.Parallel()
-	for _, pattern := range []string{"packs/*.pack", "packs/*.idx", "manifest.json"} {
-		repo := gittest.NewRepo(t, files{"f": "right"})
-		const config = "{gitfs_remotes: [%q], gitfs_update_interval: 3600}"
-		site := newSite(t).start()
-		site.connect(config, repo.Path).update()
-
-		overwrite(t, "garbage", site.glob(pattern)...)
-		site.restart()
-
-		m := site.connect(config, repo.Path)
-		gittest.Eventually(t, "the repair of "+pattern, func() bool {
-			content, err := m.tryRead("base", "f")
-			require.True(t, err != nil || content == "right", content)
-			return err == nil
-		})
-	}
 }
 
 func TestANewerFormatIsRefusedAndLeftAlone(t *testing.T) {

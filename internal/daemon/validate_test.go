@@ -3,8 +3,6 @@ package daemon_test
 import (
 	"os"
 	"path/filepath"
-	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -12,7 +10,6 @@ import (
 
 	"gitsnap/bridge"
 	"gitsnap/internal/gittest"
-	"gitsnap/internal/process"
 )
 
 const validated = "gitsnap_poll: false\ngitfs_remotes: [%q]\ngitsnap_validate: %q\n"
@@ -49,50 +46,6 @@ func TestACommitThatFailsValidationIsNotServed(t *testing.T) {
 	assert.Equal(t, "mended", m.read("base", "d/f"))
 	m.rollback()
 	assert.Equal(t, "good", m.read("base", "d/f"))
-}
-
-func TestValidateRunsOncePerCommitUnlessAskedAgain(t *testing.T) {
-	t.Parallel()
-	repo, dir := gittest.NewRepo(t, files{"f": "1"}), t.TempDir()
-	command := `echo "$GITSNAP_COMMIT $GITSNAP_REMOTE $(cat "$GITSNAP_DIR/f")" >> ` + dir + "/runs; test -e " + dir + "/mended"
-	m := serve(t, validated, repo.Path, command)
-	run := head(repo) + " " + repo.Path + " 1\n"
-
-	m.update()
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "mended"), nil, 0o600))
-	assert.Equal(t, bridge.Failed, m.update().Result)
-	assert.Equal(t, run, content(t, dir, "runs"))
-
-	m.deploy(bridge.Update{Recheck: true})
-	repo.Git("tag", "-a", "-m", "v1", "v1", "master")
-	repo.Git("branch", "dev", "master")
-	m.deploy(bridge.Update{Recheck: true})
-	assert.Equal(t, "1", m.read("base", "f"))
-	assert.Equal(t, "1", m.read("v1", "f"))
-	assert.Equal(t, run+run, content(t, dir, "runs"))
-}
-
-func TestValidateEndsAtItsDeadlineWithItsChildren(t *testing.T) {
-	t.Parallel()
-	m := serve(t, validated+"gitsnap_validate_timeout: 2", gittest.NewRepo(t, files{"f": "1"}).Path, "sleep 600 & echo $!; wait")
-
-	outcome := m.update()
-
-	assert.Contains(t, outcome.Error, "did not finish within the validate_timeout of 2s")
-	pid, err := strconv.Atoi(outcome.ValidateOutput["master"])
-	require.NoError(t, err)
-	child, _ := process.Find(pid)
-	gittest.Eventually(t, "the child to end", func() bool { return !child.Running() })
-}
-
-func TestALongOutputKeepsBothEndsAndNoControlCharacters(t *testing.T) {
-	t.Parallel()
-	m := serve(t, validated, gittest.NewRepo(t, files{"f": "1"}).Path, `printf 'first\033[2J'; seq 100000; echo last >&2; false`)
-
-	output := m.update().ValidateOutput["master"]
-
-	assert.Less(t, len(output), 5000)
-	assert.True(t, strings.HasPrefix(output, "first?[2J1\n") && strings.HasSuffix(output, "100000\nlast"), output)
 }
 
 func TestTheLastGoodCommitIsServedWhileValidateRuns(t *testing.T) {

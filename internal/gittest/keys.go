@@ -67,6 +67,16 @@ func (k *Key) git(args ...string) []string {
 	return append([]string{"-c", how, "-c", "user.signingkey=" + k.id}, args...)
 }
 
+// Allow returns an allowed_signers file with just this ssh key.
+func Allow(t *testing.T, key *Key) string { return FileWith(t, "ops@example.com "+key.Public()) }
+
+// SignedRepo has the file f on a signed master.
+func SignedRepo(t *testing.T) (repo *Repo, key *Key) {
+	repo, key = NewRepo(t, Files{"f": "signed"}), NewSSHKey(t)
+	repo.Sign(key, "master")
+	return repo, key
+}
+
 // Sign replaces the tip of a branch by a signed one, and returns that.
 func (r *Repo) Sign(key *Key, branch string) string {
 	r.t.Helper()

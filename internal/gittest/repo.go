@@ -111,3 +111,12 @@ func Eventually(t testing.TB, what string, condition func() bool) {
 		}
 	}
 }
+
+// Head returns the commit of master.
+func (r *Repo) Head() string { return r.Git("rev-parse", "master") }
+
+// ForcePush replaces a branch by a commit without a parent.
+func (r *Repo) ForcePush(branch string, files Files) {
+	r.Git("update-ref", "-d", "refs/heads/"+branch)
+	r.Commit(branch, files)
+}

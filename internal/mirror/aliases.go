@@ -14,7 +14,7 @@ import (
 	"gitsnap/internal/verify"
 )
 
-// These have moved.
+//nolint:revive // these have moved
 type (
 	Attempt     = repo.Attempt
 	Unpublished = repo.Unpublished
@@ -23,7 +23,10 @@ type (
 )
 
 // These are in verify.
-const ByMinion, ByOperator = verify.ByMinion, verify.ByOperator
+const (
+	ByMinion   = verify.ByMinion
+	ByOperator = verify.ByOperator
+)
 
 // Options is Config.
 type Options struct {

@@ -1,5 +1,5 @@
-// Package repo is the daemon's handle on one store: it has workers read the packs, and lets one change
-// at a time publish new ones. It does not decide what is fetched, what may be served or what is kept.
+// Package repo is the daemon's way to the packs of one store, which any number may read while one at a time
+// changes them. It does not decide what is fetched, what may be served or what is kept.
 package repo
 
 import (

@@ -19,9 +19,9 @@ import (
 
 // What logins and errors need to know of the LFS API.
 const (
-	// LFSServerPath follows a repository's URL, and LFSBatchPath a server's.
-	LFSServerPath, LFSBatchPath = "/info/lfs", "/objects/batch"
-	LFSMediaType                = "application/vnd.git-lfs+json"
+	LFSServerPath = "/info/lfs"      // follows a repository's URL
+	LFSBatchPath  = "/objects/batch" // follows a server's URL
+	LFSMediaType  = "application/vnd.git-lfs+json"
 )
 
 // lfsComplaint returns what an LFS server says in a response with an error, such as that a quota is used up.

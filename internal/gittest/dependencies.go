@@ -8,6 +8,9 @@ import (
 // Submodule is an entry of .gitmodules, and the commit that it is at.
 type Submodule struct{ Path, URL, Commit string }
 
+// At returns a Submodule.
+func At(path, url, commit string) Submodule { return Submodule{path, url, commit} }
+
 // Link commits a .gitmodules with just these submodules on top of a branch, and returns the commit.
 func (r *Repo) Link(branch string, submodules ...Submodule) string {
 	r.t.Helper()
@@ -24,6 +27,9 @@ func (r *Repo) Link(branch string, submodules ...Submodule) string {
 	r.Pipe(fmt.Sprintf("%s%sM 100644 inline .gitmodules\ndata %d\n%s\n", script, links, len(gitmodules), gitmodules), "fast-import", "--quiet")
 	return r.Git("rev-parse", ref)
 }
+
+// TracksBin is a .gitattributes that gives *.bin to LFS.
+const TracksBin = "*.bin filter=lfs diff=lfs merge=lfs -text\n"
 
 // Pointer returns the LFS pointer file for content.
 func Pointer(content string) string {

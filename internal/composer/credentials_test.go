@@ -1,4 +1,4 @@
-package daemon_test
+package composer_test
 
 import (
 	"encoding/pem"
@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"gitsnap/internal/gittest"
+	"gitsnap/internal/mirror/mirrortest"
 )
 
 // trusting returns the option that trusts every TLS server of the tests.
@@ -41,9 +42,9 @@ func TestASubmoduleGetsCredentialsOnlyOnAHostThatTheConfigNames(t *testing.T) {
 	near, _ := own.Add("near.git", files{"f": "near"})
 	far, farURL := other.Add("far.git", files{"f": "far"})
 	repo, url := own.Add("states.git", nil)
-	repo.Link("master", at("sub", "../near.git", head(near)))
-	repo.Link("far", at("sub", farURL, head(far)))
-	repo.Link("moved", at("sub", "../moved.git", far.Commit("moved", files{"f": "moved"})))
+	repo.Link("master", gittest.At("sub", "../near.git", near.Head()))
+	repo.Link("far", gittest.At("sub", farURL, far.Head()))
+	repo.Link("moved", gittest.At("sub", "../moved.git", far.Commit("moved", files{"f": "moved"})))
 	own.Use(func(w http.ResponseWriter, r *http.Request, git http.Handler) {
 		if rest, isMoved := strings.CutPrefix(r.URL.RequestURI(), "/moved.git"); isMoved {
 			http.Redirect(w, r, farURL+rest, http.StatusFound)
@@ -52,22 +53,22 @@ func TestASubmoduleGetsCredentialsOnlyOnAHostThatTheConfigNames(t *testing.T) {
 		}
 	})
 	other.Use(gittest.RequireLogin("stored", "kept"))
-	site, config := newSite(t).start(), withParts+trusting(t, own)+"gitfs_user: deploy\ngitfs_password: s3cret\n"
+	cache, config := mirrortest.NewCache(t).Start(), composed+trusting(t, own)+"gitfs_user: deploy\ngitfs_password: s3cret\n"
 
-	m := site.connect(config, url)
+	m := cache.Connect(config, url)
 
-	assert.Equal(t, "near", m.read("base", "sub/f"))
+	assert.Equal(t, "near", m.Read("base", "sub/f"))
 	for _, env := range []string{"far", "moved"} {
-		assert.Contains(t, m.refusal(env), fmt.Sprintf("add %s to credential_hosts", other.Listener.Addr()))
+		assert.Contains(t, m.Refusal(env), fmt.Sprintf("add %s to credential_hosts", other.Listener.Addr()))
 	}
 	require.NotEmpty(t, other.Requests(""))
 	for _, request := range other.Requests("") {
 		assert.Empty(t, request.Header.Get("Authorization")+request.Header.Get("X-Token"))
 	}
 
-	listed := site.connect(config+"gitsnap_credential_hosts: [%[2]q]", url, other.Listener.Addr())
-	assert.Equal(t, "far", listed.read("far", "sub/f"))
-	assert.Equal(t, "moved", listed.read("moved", "sub/f"))
+	listed := cache.Connect(config+"gitsnap_credential_hosts: [%[2]q]", url, other.Listener.Addr())
+	assert.Equal(t, "far", listed.Read("far", "sub/f"))
+	assert.Equal(t, "moved", listed.Read("moved", "sub/f"))
 }
 
 func TestASubmoduleIsReachedByTheEntrysTransportOrByInsteadOf(t *testing.T) {
@@ -80,12 +81,12 @@ func TestASubmoduleIsReachedByTheEntrysTransportOrByInsteadOf(t *testing.T) {
 	mirrored, _ := mirror.Add("formula.git", files{"f": "mirrored"})
 	repo, url := forge.Add("states.git", nil)
 	// Port 1 stands for the forge's ssh port: no config names it, so it is never tried.
-	repo.Link("master", at("a", "ssh://git@127.0.0.1:1/lib/sub.git", head(sub)), at("b", forge.URL+"/upstream/formula.git", head(mirrored)))
+	repo.Link("master", gittest.At("a", "ssh://git@127.0.0.1:1/lib/sub.git", sub.Head()), gittest.At("b", forge.URL+"/upstream/formula.git", mirrored.Head()))
 
-	m := serve(t, withParts, url)
+	m := mirrortest.Serve(t, composed, url)
 
-	assert.Equal(t, "sub", m.read("base", "a/f"))
-	assert.Equal(t, "mirrored", m.read("base", "b/f"))
+	assert.Equal(t, "sub", m.Read("base", "a/f"))
+	assert.Equal(t, "mirrored", m.Read("base", "b/f"))
 }
 
 func TestARepositoryCannotNameTheMastersPaths(t *testing.T) {
@@ -101,28 +102,28 @@ func TestARepositoryCannotNameTheMastersPaths(t *testing.T) {
 	for target, refusal := range refusals {
 		env := fmt.Sprint("b", len(envs))
 		envs[env] = refusal
-		repo.Link(env, at("sub", target, head(secret)))
+		repo.Link(env, gittest.At("sub", target, secret.Head()))
 	}
-	site, dirs := newSite(t).start(), fmt.Sprintf("gitsnap_submodule_dirs: [%q]", filepath.Dir(secret.Path))
+	cache, dirs := mirrortest.NewCache(t).Start(), fmt.Sprintf("gitsnap_submodule_dirs: [%q]", filepath.Dir(secret.Path))
 
-	m := site.connect(withParts+dirs, url)
+	m := cache.Connect(composed+dirs, url)
 
-	assert.Equal(t, "1", m.read("base", "f"))
+	assert.Equal(t, "1", m.Read("base", "f"))
 	for env, refusal := range envs {
-		assert.Contains(t, m.refusal(env), refusal)
+		assert.Contains(t, m.Refusal(env), refusal)
 	}
 
 	relative, err := filepath.Rel(repo.Path, secret.Path)
 	require.NoError(t, err)
-	repo.Link("local", at("sub", relative, head(secret)))
-	assert.Contains(t, site.connect(withParts, repo.Path).refusal("local"), "to submodule_dirs")
-	assert.Equal(t, "secret", site.connect(withParts+dirs, repo.Path).read("local", "sub/secret"))
+	repo.Link("local", gittest.At("sub", relative, secret.Head()))
+	assert.Contains(t, cache.Connect(composed, repo.Path).Refusal("local"), "to submodule_dirs")
+	assert.Equal(t, "secret", cache.Connect(composed+dirs, repo.Path).Read("local", "sub/secret"))
 }
 
 func TestAnLFSServerCannotSendCredentialsElsewhere(t *testing.T) {
 	t.Parallel()
 	forge, cdn, plain := gittest.NewForge(t, httptest.NewTLSServer), gittest.NewForge(t, httptest.NewTLSServer), gittest.NewForge(t, httptest.NewServer)
-	repo, url := forge.Add("states.git", files{".gitattributes": tracksBin, "a.bin": forge.Upload("own")})
+	repo, url := forge.Add("states.git", files{".gitattributes": gittest.TracksBin, "a.bin": forge.Upload("own")})
 	onStorage := func(middleware gittest.Middleware) {
 		forge.Use(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 			if strings.HasPrefix(r.URL.Path, "/storage/") {
@@ -133,17 +134,17 @@ func TestAnLFSServerCannotSendCredentialsElsewhere(t *testing.T) {
 		})
 	}
 	onStorage(gittest.Under("nothing", nil))
-	m := serve(t, withParts+trusting(t, forge)+"gitfs_user: deploy\ngitfs_password: s3cret\n", strings.TrimSuffix(url, ".git"))
-	assert.Equal(t, "own", m.read("base", "a.bin"), "the server's token outranks the login")
+	m := mirrortest.Serve(t, composed+trusting(t, forge)+"gitfs_user: deploy\ngitfs_password: s3cret\n", strings.TrimSuffix(url, ".git"))
+	assert.Equal(t, "own", m.Read("base", "a.bin"), "the server's token outranks the login")
 	push := func(content string) string {
 		cdn.Upload(content)
 		repo.Commit("master", files{"a.bin": forge.Upload(content)})
-		return m.update().Error
+		return m.Update().Error
 	}
 
 	forge.StoreOn(cdn)
 	require.Empty(t, push("on the CDN"))
-	assert.Equal(t, "on the CDN", m.read("base", "a.bin"))
+	assert.Equal(t, "on the CDN", m.Read("base", "a.bin"))
 
 	forge.StoreOn(plain)
 	assert.Contains(t, push("in the clear"), "at a URL that is not https")
@@ -160,27 +161,27 @@ func TestAnLFSServerCannotSendCredentialsElsewhere(t *testing.T) {
 
 	cdn.Use(gittest.RequireLogin("deploy", "s3cret"))
 	repo.Commit("master", files{".lfsconfig": "[lfs]\nurl = " + cdn.URL + "/lfs\n"})
-	assert.Contains(t, m.update().Error, "to credential_hosts")
+	assert.Contains(t, m.Update().Error, "to credential_hosts")
 	assert.NotEmpty(t, cdn.Requests("/lfs/objects/batch"))
 	assert.Empty(t, logins(cdn.Requests("")))
 	assert.Empty(t, plain.Requests(""))
 
 	repo.Commit("master", files{".lfsconfig": "[lfs]\nurl = file://" + repo.Path + "\n"})
-	assert.Contains(t, m.update().Error, "it is a path on the master")
+	assert.Contains(t, m.Update().Error, "it is a path on the master")
 }
 
 func TestAStrangersServerCannotHaveTheMasterLogInOnItsBehalf(t *testing.T) {
 	t.Parallel()
 	own, stranger := gittest.NewForge(t, httptest.NewTLSServer), gittest.NewForge(t, httptest.NewTLSServer)
-	_, url := own.Add("states.git", files{".gitattributes": tracksBin, ".lfsconfig": "[lfs]\nurl = " + stranger.URL, "a.bin": own.Upload("large")})
+	_, url := own.Add("states.git", files{".gitattributes": gittest.TracksBin, ".lfsconfig": "[lfs]\nurl = " + stranger.URL, "a.bin": own.Upload("large")})
 	own.Use(gittest.RequireLogin("deploy", "s3cret"))
 	stranger.Use(func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
 		http.Redirect(w, r, own.URL+"/any/path", http.StatusTemporaryRedirect)
 	})
 
-	m := serve(t, withParts+trusting(t, own)+"gitfs_user: deploy\ngitfs_password: s3cret\n", url)
+	m := mirrortest.Serve(t, composed+trusting(t, own)+"gitfs_user: deploy\ngitfs_password: s3cret\n", url)
 
-	assert.Contains(t, m.refusal("base"), fmt.Sprintf("add %s to credential_hosts", stranger.Listener.Addr()))
+	assert.Contains(t, m.Refusal("base"), fmt.Sprintf("add %s to credential_hosts", stranger.Listener.Addr()))
 	require.NotEmpty(t, own.Requests("/any/path"))
 	assert.Empty(t, logins(own.Requests("/any/path")))
 }

@@ -1,4 +1,4 @@
-package daemon_test
+package worker_test
 
 import (
 	"fmt"
@@ -9,17 +9,18 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
-	"gitsnap/bridge"
 	"gitsnap/internal/gittest"
+	"gitsnap/internal/mirror/mirrortest"
 )
 
-// onOneForge returns the entries of many remotes, for a flow sequence.
-func onOneForge(forge *gittest.Forge, count int, options string) (entries string) {
+// updateMany asks for a fetch of each of many remotes on one forge.
+func updateMany(cache *mirrortest.Cache, forge *gittest.Forge, count int, options string) (waits []func() error) {
 	for i := range count {
-		entries += fmt.Sprintf("'%s/%d.git': [%s], ", forge.URL, i, options)
+		waits = append(waits, cache.Connect("gitfs_remotes: ['%s/%d.git': [%s]]", forge.URL, i, options).Mirror.Update().Wait)
 	}
-	return entries
+	return waits
 }
 
 func TestAHungHostTakesFewWorkersAndHoldsUpNoOther(t *testing.T) {
@@ -36,13 +37,12 @@ func TestAHungHostTakesFewWorkersAndHoldsUpNoOther(t *testing.T) {
 		w.WriteHeader(http.StatusInternalServerError)
 	})
 	repo := gittest.NewRepo(t, files{"f": "1"})
-	site := newSite(t).start()
-	stuck := site.connect("gitfs_remotes: [%s]", onOneForge(forge, remotes, "optional: true"))
-	go func() { _, _ = bridge.Call[any](stuck.Client, bridge.OpUpdate, bridge.Update{Fileserver: true}) }()
+	cache := mirrortest.NewCache(t).Start()
+	updateMany(cache, forge, remotes, "fetch_timeout: 600")
 	gittest.Eventually(t, "the fetches", func() bool { return hung.Load() >= most })
 
 	// Fetches start in the order in which they were asked for, so each of the others has had its chance.
-	assert.Equal(t, "1", site.connect("gitfs_remotes: [%q]", repo.Serve(httptest.NewServer).URL).read("base", "f"))
+	assert.Equal(t, "1", cache.Connect("gitfs_remotes: [%q]", repo.Serve(httptest.NewServer).URL).Read("base", "f"))
 	assert.EqualValues(t, most, hung.Load())
 
 	close(resume)
@@ -53,12 +53,13 @@ func TestFetchesThatWaitForAHungHostFailWithThoseAheadOfThem(t *testing.T) {
 	t.Parallel()
 	forge := gittest.NewForge(t, httptest.NewServer)
 	forge.Use(gittest.Hang)
-	m := serve(t, "gitfs_remotes: [%s]", onOneForge(forge, 24, "fetch_timeout: 3"))
+	waits := updateMany(mirrortest.NewCache(t).Start(), forge, 24, "fetch_timeout: 3")
 
 	spared := 0
-	for _, outcome := range m.updateAll().Fileserver {
-		assert.Equal(t, bridge.Failed, outcome.Result)
-		if strings.Contains(outcome.Error, "other fetches from its host got no answer") {
+	for _, wait := range waits {
+		err := wait()
+		require.Error(t, err)
+		if strings.Contains(err.Error(), "other fetches from its host got no answer") {
 			spared++
 		}
 	}
