@@ -113,7 +113,7 @@ func inBatches(dependencies []compose.Dependency) (all [][]compose.Dependency) {
 }
 
 // fromHost sends one batch ahead, so that a wrong password or a dead server is met once and not for each
-// submodule. The entry's own host has just answered, so there a why speaks only for its origin.
+// submodule. The entry's own host has just answered, so there a fault speaks only for its origin.
 func (f *fetch) fromHost(ctx context.Context, host worker.Host, batches [][]compose.Dependency, slots chan struct{}) error {
 	send := func(batch []compose.Dependency) error {
 		slots <- struct{}{}

@@ -87,7 +87,7 @@ func TestACommitWaitsForItsLFSFiles(t *testing.T) {
 	m.Update()
 	repo.Commit("master", files{"a.bin": gittest.Pointer("new"), "b.bin": forge.Upload("early")})
 
-	assert.Contains(t, m.Update().Error, `its LFS file "a.bin" (from `+url+`) cannot be had: the server does not have it. Upload it with git lfs push`)
+	assert.Contains(t, m.Update().Error, `its LFS file "a.bin" (from `+url+`) cannot be had: the server does not have it. Upload it with git lfs push --all origin`)
 	cache.Compact(m, repo)
 	forge.Upload("new")
 

@@ -71,7 +71,7 @@ type composer struct {
 	Request
 	objects   git.Objects
 	inspector *git.Inspector
-	// made holds the content of the trees that the packs missing.
+	// made holds the content of the trees that the packs lack.
 	made map[store.ID][]byte
 	// done holds directories by their key, and foundPlain the keys of large ones without dependencies.
 	done       map[store.ID]assembly

@@ -20,7 +20,7 @@ import (
 	"gitsnap/internal/store"
 )
 
-const fixLFSPush = "Upload it with git lfs push --all request."
+const fixLFSPush = "Upload it with git lfs push --all origin."
 
 // fileSource opens the content of LFS files.
 type fileSource func(Pointer) (io.ReadCloser, error)
