@@ -6,8 +6,8 @@ type Actor struct {
 	Reason string `msgpack:"reason,omitempty"`
 }
 
-// Pin holds an environment at what it serves now, but for the remotes that have one of Commits.
-type Pin struct {
+// PinArgs holds an environment at what it serves now, but for the remotes that have one of Commits.
+type PinArgs struct {
 	Env string `msgpack:"env"`
 	// Commits holds ids or their prefixes. Names narrows down the remotes that are searched for them.
 	Commits []string `msgpack:"commits"`
@@ -25,7 +25,7 @@ type Rollback struct {
 	Names []string `msgpack:"names,omitempty"`
 	// Test changes nothing, and answers with the paths too.
 	Test bool `msgpack:"test,omitempty"`
-	// Force is as in Pin.
+	// Force is as in PinArgs.
 	Force bool `msgpack:"force,omitempty"`
 	// Request is unique to one command, so that asking a new daemon again does not do it twice.
 	Request string `msgpack:"request"`

@@ -12,21 +12,21 @@ const (
 	KindPillar     = "pillar"
 )
 
-// Entry names a remote of the config.
-type Entry struct {
+// RemoteKey names a remote of the config.
+type RemoteKey struct {
 	// Kind is "fileserver" or "pillar", and Label the remote's key in that half of a Report.
 	Kind, Label string
 }
 
 // Entries yields the fileserver's remotes and then pillar's, each by the alphabet.
-func (r Report[T]) Entries() iter.Seq2[Entry, T] {
-	return func(yield func(Entry, T) bool) {
+func (r Report[T]) Entries() iter.Seq2[RemoteKey, T] {
+	return func(yield func(RemoteKey, T) bool) {
 		for _, half := range []struct {
 			kind    string
 			remotes map[string]T
 		}{{KindFileserver, r.Fileserver}, {KindPillar, r.Pillar}} {
 			for _, label := range slices.Sorted(maps.Keys(half.remotes)) {
-				if !yield(Entry{half.kind, label}, half.remotes[label]) {
+				if !yield(RemoteKey{half.kind, label}, half.remotes[label]) {
 					return
 				}
 			}
@@ -35,12 +35,12 @@ func (r Report[T]) Entries() iter.Seq2[Entry, T] {
 }
 
 // Entries is in the order of a Report's.
-func (p Pinned) Entries() iter.Seq2[Entry, PinnedCommit] {
+func (p Pinned) Entries() iter.Seq2[RemoteKey, PinnedCommit] {
 	return Report[PinnedCommit]{Fileserver: p.Fileserver, Pillar: p.Pillar}.Entries()
 }
 
 // Add puts a remote's value into its half.
-func (r *Report[T]) Add(remote Entry, value T) {
+func (r *Report[T]) Add(remote RemoteKey, value T) {
 	half := &r.Pillar
 	if remote.Kind == KindFileserver {
 		half = &r.Fileserver

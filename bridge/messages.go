@@ -31,7 +31,7 @@ const (
 	OpUpdateEvent  = "update_event"  // AskUpdateEvent -> UpdateEvent
 	OpCheck        = "check"         // -> Checked; needs no configure, but can then fetch only what others use
 
-	OpPin          = "pin"           // Pin -> Report[Difference]
+	OpPin          = "pin"           // PinArgs -> Report[Difference]
 	OpUnpin        = "unpin"         // Unpin -> Report[Difference]
 	OpRollback     = "rollback"      // Rollback -> Report[Difference]
 	OpHistory      = "history"       // History -> Report[Timeline]
@@ -199,16 +199,16 @@ type Pillar struct {
 	// EnvFromSaltEnv is Salt's pillarenv_from_saltenv.
 	EnvFromSaltEnv bool `msgpack:"pillarenv_from_saltenv"`
 	Caller         `msgpack:"caller,omitempty,noinline"`
-	// Generation comes from a Render of an earlier block of the same compile.
-	Generation string `msgpack:"generation,omitempty"`
+	// Revision comes from a Render of an earlier block of the same compile.
+	Revision string `msgpack:"revision,omitempty"`
 }
 
 // Render is one pillar compile: Roots are the pillar_roots of Env.
 type Render struct {
 	Env   string `msgpack:"env"`
 	Roots []Root `msgpack:"roots"`
-	// Generation names the commits that were used. It is set if ext_pillar has several blocks.
-	Generation string `msgpack:"generation,omitempty"`
+	// Revision names the commits that were used. It is set if ext_pillar has several blocks.
+	Revision string `msgpack:"revision,omitempty"`
 	// DataOnly forbids templates and any read outside Roots, since a minion chose the repository.
 	DataOnly bool `msgpack:"data_only,omitempty"`
 }

@@ -8,7 +8,7 @@ type Update struct {
 	Names []string `msgpack:"names"`
 	// OncePerRun settles for the run's first fetch, if the options name a run.
 	OncePerRun bool `msgpack:"once_per_run,omitempty"`
-	// Recheck has the commits that a guard has refused checked again.
+	// Recheck has the commits that a check has refused checked again.
 	Recheck bool `msgpack:"recheck,omitempty"`
 	// Commit is an id or its prefix. The update then goes on until that is served, in Env
 	// if that is given, for at most Timeout seconds or else a minute.

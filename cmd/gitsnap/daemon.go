@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"gitsnap/internal/daemon"
+	"gitsnap/internal/gc"
 	"gitsnap/internal/launch"
-	"gitsnap/internal/mirror"
 )
 
 func runDaemon(args []string) error {
@@ -21,7 +21,7 @@ func runDaemon(args []string) error {
 		WorkerSocketDir: ".", IdleExit: 10 * time.Second, ColdWait: 20 * time.Second, CollectEvery: 20 * time.Second,
 		RelayWait: 15 * time.Second, AnswerWait: 20 * time.Second,
 		// A shim waits 50 s for an answer.
-		Retention: mirror.Retention{Export: time.Minute, Store: 7 * 24 * time.Hour, GuestStore: time.Hour},
+		Retention: gc.Retention{Export: time.Minute, Store: 7 * 24 * time.Hour, GuestStore: time.Hour},
 	}
 	flags := flag.NewFlagSet("gitsnap daemon", flag.ExitOnError)
 	flags.StringVar(&options.CacheDir, "cache", "", "the daemon's own cache directory")

@@ -29,7 +29,7 @@ func historyCommand(i *invocation) *cobra.Command {
 
 // moment is a period of one remote, with the environments that share it.
 type moment struct {
-	bridge.Entry
+	bridge.RemoteKey
 	bridge.Period
 	began time.Time
 	envs  []string
@@ -44,7 +44,7 @@ func timeline(report bridge.Report[bridge.Timeline]) (moments []*moment) {
 				period.Ref = "" // most often the environment's name again
 				if seen[period] == nil {
 					began, _ := time.Parse(time.RFC3339, period.Since) // the row then shows the text
-					seen[period] = &moment{Entry: e, Period: period, began: began}
+					seen[period] = &moment{RemoteKey: e, Period: period, began: began}
 					moments = append(moments, seen[period])
 				}
 				seen[period].envs = append(seen[period].envs, env)

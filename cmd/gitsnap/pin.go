@@ -20,7 +20,7 @@ func pinCommand(i *invocation) *cobra.Command {
 		if hasEmpty(args[1:]...) {
 			return refuse(i, "commit is empty. Give it a value, or leave the argument out")
 		}
-		asked := bridge.Pin{Env: operand(args, 0), Commits: names(args[1:]), Names: names(*remotes), Force: *force, Actor: *actor}
+		asked := bridge.PinArgs{Env: operand(args, 0), Commits: names(args[1:]), Names: names(*remotes), Force: *force, Actor: *actor}
 		return changePins(i, bridge.OpPin, asked, asked.Env, false, func(env string, _ bool) string {
 			return fmt.Sprintf("%s is pinned. To release it, run: gitsnap unpin %s", env, quoted(env))
 		})

@@ -43,19 +43,19 @@ func printStatus(s *screen, report statusReport, all bool) {
 }
 
 // inConfigOrder leaves the entries as they come if the status has no positions for them.
-func inConfigOrder[T any](entries iter.Seq2[bridge.Entry, T], report statusReport) iter.Seq2[bridge.Entry, T] {
-	positions, values := map[bridge.Entry]int{}, map[bridge.Entry]T{}
+func inConfigOrder[T any](entries iter.Seq2[bridge.RemoteKey, T], report statusReport) iter.Seq2[bridge.RemoteKey, T] {
+	positions, values := map[bridge.RemoteKey]int{}, map[bridge.RemoteKey]T{}
 	for e, status := range report.Entries() {
 		positions[e] = status.Position
 	}
-	var order []bridge.Entry
+	var order []bridge.RemoteKey
 	for e, value := range entries {
 		order, values[e] = append(order, e), value
 	}
-	slices.SortStableFunc(order, func(a, b bridge.Entry) int {
+	slices.SortStableFunc(order, func(a, b bridge.RemoteKey) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(positions[a], positions[b]))
 	})
-	return func(yield func(bridge.Entry, T) bool) {
+	return func(yield func(bridge.RemoteKey, T) bool) {
 		for _, e := range order {
 			if !yield(e, values[e]) {
 				return

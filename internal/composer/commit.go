@@ -28,7 +28,7 @@ func (c *Composer) Complete(entry *config.Remote, tip store.Tip, isAsked bool) (
 	if err != nil {
 		return tip, err
 	}
-	if whole.Flaw != "" {
+	if whole.Fault != "" {
 		return whole, errors.New(whole.Refusal(config.Policy{MaxEntries: whole.Entries}))
 	}
 	return whole, nil
@@ -76,7 +76,7 @@ func (c *Composer) ComposeOffline(raw store.Tip) (store.Tip, error) {
 	}
 	if !composed.NeedsStaging {
 		tip, err := pick(composed.Tips, raw)
-		if err != nil || tip.Flaw != "" || c.Collector.KeepBriefly(tip, firstPack) {
+		if err != nil || tip.Fault != "" || c.Collector.KeepBriefly(tip, firstPack) {
 			return explainLack(tip, dependencies), err
 		}
 	}
@@ -113,7 +113,7 @@ func explainLack(tip store.Tip, dependencies *store.Dependencies) store.Tip {
 	tip.Fix = "Submodules and LFS files are fetched for the tips of refs and for the commits that the config names. Tag it or name it, and run salt-run gitsnap.update"
 	for _, named := range dependencies.Named {
 		if named.Commit == tip.Commit && named.Lacking {
-			tip.Flaw, tip.Fix = named.Flaw, named.Fix
+			tip.Fault, tip.Fix = named.Fault, named.Fix
 		}
 	}
 	return tip

@@ -102,7 +102,7 @@ func (j *Job) publish(toCompose, forLFS commits) (map[store.ID]store.Tip, error)
 		return nil, err
 	}
 	for name, waiting := range j.change.Refs {
-		if tip, isComposed := tips[waiting.Commit]; waiting.Lacking && isComposed && (!j.isOffline || tip.Flaw == "") {
+		if tip, isComposed := tips[waiting.Commit]; waiting.Lacking && isComposed && (!j.isOffline || tip.Fault == "") {
 			tip.Object = waiting.Object
 			j.change.Refs[name] = tip
 		}

@@ -26,7 +26,7 @@ func (j *Job) lfsEntries() []*config.Remote {
 func servedCommits(entries []*config.Remote, refs iter.Seq2[string, store.Tip], isSettled func(commit store.ID) bool) []store.ID {
 	commits := map[store.ID]bool{}
 	for name, tip := range refs {
-		if !tip.Commit.IsZero() && tip.Flaw == "" && !isSettled(tip.Commit) && anyServes(entries, name) {
+		if !tip.Commit.IsZero() && tip.Fault == "" && !isSettled(tip.Commit) && anyServes(entries, name) {
 			commits[tip.Commit] = true
 		}
 	}

@@ -22,7 +22,7 @@ func (j *Job) signed(entries []*config.Remote) compose.Signed {
 	v := compose.Signed{Tags: map[store.ID][]store.ID{}, Exempt: map[store.ID]bool{}}
 	var lax []*config.Remote
 	for _, entry := range entries {
-		signers := entry.Guard.Signers
+		signers := entry.Checks.Signers
 		if !signers.AreRequired() {
 			lax, v.ExemptPrefixes = append(lax, entry), append(v.ExemptPrefixes, config.CommitPrefixes(entry.NamedRefs)...)
 		} else if !slices.ContainsFunc(v.Trusts, func(trust signature.Trust) bool { return trust.Signers == signers }) {

@@ -52,7 +52,7 @@ func (j *Job) composeFetched(fetched Fetched) error {
 	var ids []store.ID
 	isNew := map[store.ID]bool{}
 	for _, tip := range fetched.Tips {
-		if !tip.Commit.IsZero() && tip.Flaw == "" {
+		if !tip.Commit.IsZero() && tip.Fault == "" {
 			ids, isNew[tip.Object] = append(ids, tip.Commit), true
 		}
 	}
@@ -68,8 +68,8 @@ func (j *Job) composeFetched(fetched Fetched) error {
 	}
 	for commit, tip := range tips {
 		if served, wasWhole := whole[commit]; wasWhole && tip.Lacking {
-			j.Repo.Warn(fmt.Sprintf("commit %s stays served, but the cache may have lost a submodule or an LFS file of it: %s", commit.Short(), tip.Flaw))
-			tip.Tree, tip.Submodules, tip.Flaw, tip.Fix, tip.Lacking = served.Tree, served.Submodules, "", "", false
+			j.Repo.Warn(fmt.Sprintf("commit %s stays served, but the cache may have lost a submodule or an LFS file of it: %s", commit.Short(), tip.Fault))
+			tip.Tree, tip.Submodules, tip.Fault, tip.Fix, tip.Lacking = served.Tree, served.Submodules, "", "", false
 			tip.Entries = max(tip.Entries, served.Entries)
 			tips[commit] = tip
 		}

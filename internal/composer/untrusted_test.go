@@ -23,7 +23,7 @@ func refusalOfPin(t *testing.T, m *mirrortest.Remote, commit string) string {
 	m.Mirror.Composer.FetchLFS(m.Entry, tip.Commit)
 	ref, err := m.Verifier.AwaitCheck(tip)
 	require.NoError(t, err)
-	return ref.Problem
+	return ref.Fault
 }
 
 // dependencyKinds has each way in which a commit can name a server. Its name function makes master get the file from there.

@@ -31,11 +31,11 @@ func (s Signers) AreRequired() bool { return s.Keyring != "" || s.Allowed != "" 
 
 // setChecks names the checks by a digest, since a policy is written to the cache and a command may hold a token.
 func (r *Remote) setChecks(checks Checks) {
-	r.Guard, r.Policy.Guard = checks, ""
+	r.Checks, r.Policy.Checks = checks, ""
 	if signers := checks.Signers; signers.AreRequired() || checks.Validate != "" {
 		sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %t %q",
 			signers.Keyring, signers.Allowed, signers.Revoked, signers.UnsignedSubmodules, checks.Validate))
-		r.Policy.Guard = hex.EncodeToString(sum[:12])
+		r.Policy.Checks = hex.EncodeToString(sum[:12])
 	}
 }
 
@@ -105,9 +105,9 @@ func QuoteShell(text string) string { return "'" + strings.ReplaceAll(text, "'",
 func checkOnDemand(supplied, configured []PillarBlock) {
 	known := (&Config{Pillar: configured}).Remotes()
 	for _, remote := range (&Config{Pillar: supplied}).Remotes() {
-		checks := remote.Guard
-		if i := slices.IndexFunc(known, func(r *Remote) bool { return r.Source.URL == remote.Source.URL && r.Policy.Guard != "" }); i >= 0 {
-			checks = known[i].Guard
+		checks := remote.Checks
+		if i := slices.IndexFunc(known, func(r *Remote) bool { return r.Source.URL == remote.Source.URL && r.Policy.Checks != "" }); i >= 0 {
+			checks = known[i].Checks
 		} else if remote.Source.Guest {
 			checks.Validate = ""
 		}

@@ -16,7 +16,7 @@ func TestAnEntrysKeysReplaceTheGlobalOnes(t *testing.T) {
 		"allowed_signers: false": {},
 	} {
 		remote := firstRemote(t, "{gitsnap_keyring: /k, gitsnap_allowed_signers: /a, gitsnap_revoked_signers: /r, gitfs_remotes: [/a: [%s]]}", own)
-		assert.Equal(t, want, remote.Guard.Signers, own)
+		assert.Equal(t, want, remote.Checks.Signers, own)
 	}
 }
 
@@ -26,6 +26,6 @@ func TestValidateIsAShellLineOrAListOfWords(t *testing.T) {
 		`[lint, "it's $HOME", 2]`:     `'lint' 'it'\''s $HOME' '2'`,
 		"false":                       "",
 	} {
-		assert.Equal(t, want, firstRemote(t, "{gitsnap_validate: other, gitfs_remotes: [/a: [validate: %s]]}", written).Guard.Validate)
+		assert.Equal(t, want, firstRemote(t, "{gitsnap_validate: other, gitfs_remotes: [/a: [validate: %s]]}", written).Checks.Validate)
 	}
 }

@@ -75,7 +75,7 @@ type Remote struct {
 	Name     string
 	Source   Source
 	Policy   Policy
-	Guard    Checks
+	Checks   Checks
 	Interval time.Duration
 	// Poll is false if only an update or a webhook is to fetch.
 	Poll bool
@@ -109,8 +109,8 @@ func (r *Remote) Answers(text string) bool {
 // Policy decides which commits may be served.
 type Policy struct {
 	MaxEntries int64 `json:"max_entries"`
-	// Guard is a digest of the entry's Guard, or empty if it has none.
-	Guard string `json:"guard,omitempty"`
+	// Checks is a digest of the entry's Checks, or empty if it has none.
+	Checks string `json:"guard,omitempty"`
 }
 
 // Parse validates the options that a shim sent. ext_pillar in them holds only

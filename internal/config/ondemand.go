@@ -95,7 +95,7 @@ func findSource(blocks []PillarBlock, shown string) *Source {
 }
 
 // trusts reports whether gitsnap_on_demand_trust lists the URL, or a directory that holds it.
-func (s *settings) trusts(shown string, address Address) bool {
+func (s *settings) trusts(shown string, address giturl.Address) bool {
 	// A server may read any of these as a way out of that directory.
 	if path, _ := url.PathUnescape(address.Path); path != address.Path || strings.Contains(path, "..") || strings.ContainsAny(path, `\;`) {
 		return false

@@ -14,14 +14,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"gitsnap/bridge"
+	"gitsnap/internal/gc"
 	"gitsnap/internal/gittest"
-	"gitsnap/internal/mirror"
 	"gitsnap/internal/store"
 )
 
 func collectingSite(t *testing.T) *site {
 	s := newSite(t)
-	s.CollectEvery, s.Retention = 50*time.Millisecond, mirror.Retention{Store: time.Hour}
+	s.CollectEvery, s.Retention = 50*time.Millisecond, gc.Retention{Store: time.Hour}
 	return s
 }
 

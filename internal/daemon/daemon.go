@@ -18,6 +18,7 @@ import (
 	"gitsnap/internal/deploy"
 	"gitsnap/internal/downloads"
 	"gitsnap/internal/events"
+	"gitsnap/internal/gc"
 	"gitsnap/internal/listener"
 	"gitsnap/internal/logs"
 	"gitsnap/internal/metrics"
@@ -49,7 +50,7 @@ type Options struct {
 	RelayWait, AnswerWait time.Duration
 	// CollectEvery is how often what Retention lets go is removed.
 	CollectEvery time.Duration
-	Retention    mirror.Retention
+	Retention    gc.Retention
 }
 
 type daemon struct {
@@ -141,17 +142,9 @@ func (d *daemon) open() {
 		Runs: d.runs, Downloads: d.downloads, Relay: d.relay, Log: d.log, HasMaster: hasMaster, AnswerWait: d.AnswerWait,
 		SocketDir: filepath.Dir(d.Socket), IsStopping: d.isStopping, OnFailedRun: d.tickets.Revoke,
 	})
-	d.registry = mirror.NewRegistry(mirror.Options{
-		StoresDir:  filepath.Join(d.CacheDir, "stores"),
-		OwnsCache:  d.lock.intact,
-		SocketDir:  d.WorkerSocketDir,
-		ColdWait:   d.ColdWait,
-		Log:        d.log.Logger,
-		OnChange:   d.afterChange,
-		Observe:    d.afterFetch,
-		Holds:      d.holdsOn,
-		Remembered: func(lineage string) *store.Manifest { return store.Holding(d.deployments.History.Tips(lineage)) },
-		IsPinned:   d.deployments.IsPinned,
+	d.registry = mirror.Open(mirror.Options{
+		StoresDir: filepath.Join(d.CacheDir, "stores"), OwnsCache: d.lock.intact, SocketDir: d.WorkerSocketDir, ColdWait: d.ColdWait,
+		Log: d.log.Logger, KeepSet: keepSet{d}, OnFetch: d.afterFetch, OnChange: d.afterChange,
 	})
 	d.sweep()
 	d.tickets.Recorded()

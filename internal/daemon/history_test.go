@@ -82,7 +82,7 @@ func TestPurgeRemovesASecretThatWasForcePushedAway(t *testing.T) {
 	assert.Equal(t, bridge.Purged{Dropped: 1}, call[bridge.Purged](f.master, bridge.OpPurgeHistory, nil))
 
 	gittest.Eventually(t, "the secret to go", func() bool { return !f.site.hasInCache(f.pillar, secret) })
-	assert.Contains(t, f.failure(bridge.OpPin, bridge.Pin{Env: "base", Commits: []string{leak}}), "has a commit")
+	assert.Contains(t, f.failure(bridge.OpPin, bridge.PinArgs{Env: "base", Commits: []string{leak}}), "has a commit")
 	assert.Equal(t, "s1 p2", f.serves())
 }
 

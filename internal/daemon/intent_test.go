@@ -209,7 +209,7 @@ func TestANewValidateTakesNothingAway(t *testing.T) {
 	assert.Equal(t, bridge.StateFailing, f.status().State)
 	assert.Equal(t, "hunter2", f.status().ValidateOutput["master"])
 	unserved := f.push("s3")
-	assert.NotContains(t, f.failure(bridge.OpPin, bridge.Pin{Env: "base", Commits: []string{unserved}}), "hunter2")
+	assert.NotContains(t, f.failure(bridge.OpPin, bridge.PinArgs{Env: "base", Commits: []string{unserved}}), "hunter2")
 	f.rollback()
 	require.Equal(t, "s1 p1", f.serves())
 

@@ -109,7 +109,7 @@ func TestAnOlderCommitGetsItsLFSFilesWhenItIsNamedOrPinned(t *testing.T) {
 	assert.Equal(t, "named", m.read("old", "a.bin"))
 	assert.Equal(t, "1", m.read(pinned, "f"))
 	assert.Contains(t, m.fileRefusal(pinned, "a.bin"), "tag it, name it or pin it")
-	call[any](m, bridge.OpPin, bridge.Pin{Env: "base", Commits: []string{pinned}})
+	call[any](m, bridge.OpPin, bridge.PinArgs{Env: "base", Commits: []string{pinned}})
 	assert.Equal(t, "pinned", m.read("base", "a.bin"))
 }
 

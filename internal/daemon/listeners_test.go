@@ -269,7 +269,7 @@ gitsnap_metrics_listen: %s`, repo.Path, address)
 	const refused = `gitsnap_remote_refused_refs{kind="fileserver",remote="states"} `
 	assert.Contains(t, scrape(), refused+"0\n")
 
-	pinned := call[bridge.Report[bridge.Change]](m, bridge.OpPin, bridge.Pin{Env: "base"})
+	pinned := call[bridge.Report[bridge.Change]](m, bridge.OpPin, bridge.PinArgs{Env: "base"})
 	repo.Commit("master", gittest.Files{"a": "2"})
 	repo.Commit("master", gittest.Files{"a": "3"})
 	repo.Commit("dev", gittest.Files{"a": "broken"})

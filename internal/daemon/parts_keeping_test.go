@@ -42,7 +42,7 @@ func TestAPinFetchesItsPartsAndTheGateSeesThem(t *testing.T) {
 	repo.Commit("master", files{"a.bin": forge.Upload("good")})
 	m := serve(t, withParts+"gitsnap_validate: grep -q good a.bin", url)
 	m.update()
-	pin := bridge.Pin{Env: "base", Commits: []string{older}}
+	pin := bridge.PinArgs{Env: "base", Commits: []string{older}}
 
 	_, err := bridge.Call[any](m.Client, bridge.OpPin, pin)
 	require.ErrorContains(t, err, "the server does not have it")

@@ -79,7 +79,7 @@ func (m *master) rollback() pinReport {
 
 func (m *master) pin(commits ...string) {
 	m.t.Helper()
-	call[pinReport](m, bridge.OpPin, bridge.Pin{Env: "base", Commits: commits})
+	call[pinReport](m, bridge.OpPin, bridge.PinArgs{Env: "base", Commits: commits})
 }
 
 func (m *master) unpin() pinReport {
@@ -182,7 +182,7 @@ func TestAPinAtNamedCommits(t *testing.T) {
 	f.pin(strings.ToUpper(served))
 	assert.Equal(t, "s2 p3", f.serves())
 
-	for want, args := range map[string]bridge.Pin{
+	for want, args := range map[string]bridge.PinArgs{
 		`there is no environment "bsae"`:          {Env: "bsae"},
 		`"main" is no commit id`:                  {Env: "base", Commits: []string{"main"}},
 		"has a commit deadbeef":                   {Env: "base", Commits: []string{"deadbeef"}},
@@ -200,7 +200,7 @@ func TestAPinHoldsAnEnvironmentWhoseBranchComesOrGoes(t *testing.T) {
 	f := newFleet(newSite(t), "")
 	f.states.Commit("dev", files{"f": "dev"})
 	f.updateAll()
-	call[pinReport](f.master, bridge.OpPin, bridge.Pin{Env: "dev"})
+	call[pinReport](f.master, bridge.OpPin, bridge.PinArgs{Env: "dev"})
 
 	f.states.Git("branch", "-D", "dev")
 	f.pillar.Commit("dev", files{"f": "too late"})

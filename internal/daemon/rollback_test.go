@@ -37,7 +37,7 @@ func TestForceClearsTheMarkOfAnInnocentCommit(t *testing.T) {
 	f := newFleet(newSite(t), "")
 	innocent := f.push("s2")
 	f.rollback()
-	assert.Contains(t, f.failure(bridge.OpPin, bridge.Pin{Env: "base", Commits: []string{innocent}}), "is bad")
+	assert.Contains(t, f.failure(bridge.OpPin, bridge.PinArgs{Env: "base", Commits: []string{innocent}}), "is bad")
 
 	call[pinReport](f.master, bridge.OpUnpin, bridge.Unpin{Env: "base", Force: true})
 	assert.Equal(t, "s2 p1", f.serves())
@@ -151,7 +151,7 @@ func TestEnvironmentsThatBorrowARolledBackRefFollowIt(t *testing.T) {
 	t.Parallel()
 	f, serves := borrowing(t)
 	f.push("s2", "p2")
-	call[pinReport](f.master, bridge.OpPin, bridge.Pin{Env: "qa"})
+	call[pinReport](f.master, bridge.OpPin, bridge.PinArgs{Env: "qa"})
 
 	report := f.rollback()
 
@@ -195,5 +195,5 @@ func TestEachChangeIsLoggedWithWhoAndWhy(t *testing.T) {
 	assert.Equal(t, f.states.Git("log", "-1", "--format=%an", bad), periods[1].Author)
 
 	actor.Reason = strings.Repeat("x", 501)
-	assert.Contains(t, f.failure(bridge.OpPin, bridge.Pin{Env: "base", Actor: actor}), "more than 500 characters")
+	assert.Contains(t, f.failure(bridge.OpPin, bridge.PinArgs{Env: "base", Actor: actor}), "more than 500 characters")
 }

@@ -277,7 +277,7 @@ func TestTheBlocksOfOneCompileReadOneCommit(t *testing.T) {
 	site.restart()
 	m = site.connect(config, repo.Path)
 
-	assert.Equal(t, first, call[[]bridge.Render](m, bridge.OpPillar, bridge.Pillar{Block: 1, Generation: first.Generation})[0])
+	assert.Equal(t, first, call[[]bridge.Render](m, bridge.OpPillar, bridge.Pillar{Block: 1, Revision: first.Revision})[0])
 	assert.NotEqual(t, first.Roots, call[[]bridge.Render](m, bridge.OpPillar, bridge.Pillar{Block: 1})[0].Roots)
 }
 

@@ -36,7 +36,7 @@ func TestThereIsNoWayRoundASignature(t *testing.T) {
 		assert.Contains(t, m.refusal(env), "it is not signed", env)
 	}
 	assert.Contains(t, m.failure(bridge.OpPillar, bridge.Pillar{PillarEnv: "dev"}), "it is not signed")
-	assert.Contains(t, m.failure(bridge.OpPin, bridge.Pin{Env: "base", Commits: []string{unsigned}}), "it is not signed")
+	assert.Contains(t, m.failure(bridge.OpPin, bridge.PinArgs{Env: "base", Commits: []string{unsigned}}), "it is not signed")
 	assert.NotContains(t, content(t, ran), "unsigned", "validate may run what it is given")
 	named := site.connect(allowing+"gitfs_base: %[3]q", repo.Path, allow(t, key), unsigned)
 	assert.Contains(t, named.refusal("base"), "it is not signed")

@@ -42,11 +42,18 @@ func (d *daemon) collectRegularly() {
 	}
 }
 
-func (d *daemon) holdsOn(key, lineage string) ([]*store.Manifest, []store.ID) {
-	pinned := store.Holding(d.deployments.Pins.Current().Tips(lineage))
-	d.tickets.Replay()
-	return append(d.revisions.Kept.Manifests(key, lineage), pinned), d.downloads.Blobs(key)
+// keepSet is the gc.KeepSet: what runs, downloads, pins and the history need. A store keeps its last good commits by itself.
+type keepSet struct{ *daemon }
+
+func (k keepSet) InUse(key, lineage string) ([]*store.Manifest, []store.ID) {
+	pinned := store.Holding(k.deployments.Pins.Current().Tips(lineage))
+	k.tickets.Replay()
+	return append(k.revisions.Kept.Manifests(key, lineage), pinned), k.downloads.Blobs(key)
 }
+
+func (k keepSet) History(lineage string) []store.Tip { return k.deployments.History.Tips(lineage) }
+
+func (k keepSet) IsPinned(key string) bool { return k.deployments.IsPinned(key) }
 
 func (d *daemon) check() (bridge.Checked, error) {
 	_ = d.deployments.Load() // status reports that

@@ -37,7 +37,7 @@ func TestNoRequestWaitsForValidate(t *testing.T) {
 	assert.Contains(t, m.refusal(older[19]), "other commits are waiting for validate")
 
 	assert.Empty(t, m.update().Error)
-	call[any](m, bridge.OpPin, bridge.Pin{Env: "base", Commits: []string{forPin}})
+	call[any](m, bridge.OpPin, bridge.PinArgs{Env: "base", Commits: []string{forPin}})
 	assert.Equal(t, "pinned", m.read("base", "f"))
 	assert.LessOrEqual(t, strings.Count(content(t, dir, "runs"), "slow"), 1)
 
@@ -60,7 +60,7 @@ func TestACommitThatTheConfigOrAPinNamesIsValidatedOnceAndUnasked(t *testing.T) 
 	late := repo.Git("rev-parse", "late")
 	repo.Git("branch", "-D", "late")
 	site := newSite(t).start()
-	call[any](site.connect(config, repo.Path, named, late), bridge.OpPin, bridge.Pin{Env: "base", Commits: []string{pinned}})
+	call[any](site.connect(config, repo.Path, named, late), bridge.OpPin, bridge.PinArgs{Env: "base", Commits: []string{pinned}})
 	restart := func() *master {
 		site.restart()
 		return site.connect(config+"gitsnap_validate: cat f >> "+runs, repo.Path, named, late)

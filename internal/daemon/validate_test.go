@@ -36,7 +36,7 @@ func TestACommitThatFailsValidationIsNotServed(t *testing.T) {
 	assert.Contains(t, m.refusal("new"), "validate failed", "it has no good commit")
 	assert.Contains(t, m.refusal(bad), "validate failed")
 	assert.NotContains(t, m.refusal(bad), "hunter2")
-	assert.Contains(t, m.failure(bridge.OpPin, bridge.Pin{Env: "base", Commits: []string{bad}}), "validate failed")
+	assert.Contains(t, m.failure(bridge.OpPin, bridge.PinArgs{Env: "base", Commits: []string{bad}}), "validate failed")
 	_, errors := m.deploy(bridge.Update{Commit: bad, Timeout: 3600})
 	assert.Contains(t, errors, "validate failed")
 

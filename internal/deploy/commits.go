@@ -10,6 +10,7 @@ import (
 	"gitsnap/bridge"
 	"gitsnap/internal/config"
 	"gitsnap/internal/deploy/history"
+	"gitsnap/internal/giturl"
 	"gitsnap/internal/remotes"
 	"gitsnap/internal/revision"
 	"gitsnap/internal/store"
@@ -19,13 +20,13 @@ import (
 func ParseCommit(text string) (prefix string, err error) {
 	prefix = strings.ToLower(strings.TrimSpace(text))
 	if !config.IsCommitPrefix(prefix) {
-		return "", fmt.Errorf("%.50q is no commit id. Give 4 to 40 of its hex digits", config.Redact(text))
+		return "", fmt.Errorf("%.50q is no commit id. Give 4 to 40 of its hex digits", giturl.Redact(text))
 	}
 	return prefix, nil
 }
 
 // resolveCommits returns what a pin is to hold of the remotes that have one of its commits.
-func (d *Deployer) resolveCommits(rev *revision.Revision, args bridge.Pin) (map[*remotes.Remote]history.Served, error) {
+func (d *Deployer) resolveCommits(rev *revision.Revision, args bridge.PinArgs) (map[*remotes.Remote]history.Served, error) {
 	among, err := d.remotes.Named(args.Names)
 	if err != nil {
 		return nil, err
@@ -121,9 +122,9 @@ func recheck(r *remotes.Remote, served history.Served, wasServed bool) (history.
 	if r.Mirror.Manifest() == nil {
 		return served, r.Mirror.Unavailable()
 	}
-	check := r.Verifier.AwaitAdmit
+	check := r.Verifier.AwaitCheck
 	if wasServed {
-		check = func(tip store.Tip) (store.Ref, error) { return r.Verifier.Readmit(tip, served.Policy == r.Policy) }
+		check = func(tip store.Tip) (store.Ref, error) { return r.Verifier.CheckServed(tip, served.Policy == r.Policy) }
 	}
 	var ref store.Ref
 	tip, err := whole(r, served)
@@ -136,9 +137,9 @@ func recheck(r *remotes.Remote, served history.Served, wasServed bool) (history.
 	case ref.Commit.IsZero() && ref.Output != "":
 		return served, r.Wrap(fmt.Errorf("commit %s is refused: validate failed. Run that command on a checkout of it to see why", tip.Commit.Short()))
 	case ref.Commit.IsZero():
-		return served, r.Wrap(errors.New(cmp.Or(ref.Problem,
+		return served, r.Wrap(errors.New(cmp.Or(ref.Fault,
 			fmt.Sprintf("commit %s is no longer in the cache. Push it again, and run salt-run gitsnap.update", served.Tip.Commit.Short()))))
-	case ref.Problem == "" && !ref.Pending:
+	case ref.Fault == "" && !ref.Pending:
 		served.Policy = r.Policy
 	}
 	served.Tip, served.Store = ref.Tip(), r.Mirror.Lineage()
@@ -156,10 +157,10 @@ func whole(r *remotes.Remote, served history.Served) (tip store.Tip, err error) 
 		}
 	}
 	if tip, err = r.Locate(m.Manifest(), served); err == nil {
-		tip, err = m.Complete(r.Remote, tip, true)
+		tip, err = m.Composer.Complete(r.Remote, tip, true)
 	}
-	if err == nil && !tip.Commit.IsZero() && tip.Flaw == "" {
-		m.FetchLFS(r.Remote, tip.Commit)
+	if err == nil && !tip.Commit.IsZero() && tip.Fault == "" {
+		m.Composer.FetchLFS(r.Remote, tip.Commit)
 	}
 	return tip, err
 }

@@ -8,6 +8,7 @@ import (
 	"gitsnap/bridge"
 	"gitsnap/internal/config"
 	"gitsnap/internal/deploy/history"
+	"gitsnap/internal/giturl"
 	"gitsnap/internal/remotes"
 	"gitsnap/internal/revision"
 	"gitsnap/internal/store"
@@ -106,7 +107,7 @@ func (d *Deployer) sideOf(rev *revision.Revision, name, env string) (layers side
 		return layers, nil
 	}
 	if !config.IsCommitPrefix(name) {
-		return nil, fmt.Errorf("%.50q is neither an environment nor a commit id. salt-run gitsnap.history lists both", config.Redact(name))
+		return nil, fmt.Errorf("%.50q is neither an environment nor a commit id. salt-run gitsnap.history lists both", giturl.Redact(name))
 	}
 	found, _, err := d.findCommit(rev, env, name, d.remotes.All)
 	if err != nil {

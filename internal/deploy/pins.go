@@ -15,7 +15,7 @@ import (
 )
 
 // Pin holds an environment. Over a rollback, named commits replace that, and a plain pin only lies on top of it.
-func (d *Deployer) Pin(args bridge.Pin) (Moves, error) {
+func (d *Deployer) Pin(args bridge.PinArgs) (Moves, error) {
 	c, err := d.newChange(args.Env, args.Actor, args.Force)
 	if err != nil {
 		return Moves{}, err
@@ -128,7 +128,7 @@ func (c *change) unpin(failures map[*remotes.Remote]error) error {
 			c.next.Clear(c.env, newest.Commit())
 		case isBad:
 			reason := fmt.Sprintf("%q of %s %s is still at the bad commit %s", newest.Ref(), remote.Kind, remote.Label, newest.Commit().Short())
-			if why := cmp.Or(bridge.ErrorText(failures[remote]), newest.Problem(), c.before.Of(remote).LockedOut("")); why != "" {
+			if why := cmp.Or(bridge.ErrorText(failures[remote]), newest.Fault(), c.before.Of(remote).LockedOut("")); why != "" {
 				reason += " (" + why + ")"
 			}
 			reasons = append(reasons, reason)

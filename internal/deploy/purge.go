@@ -80,7 +80,7 @@ func holdsOnOlder(rev *revision.Revision) (held []string) {
 		if message := s.LockedOut(""); message != "" {
 			held = append(held, message)
 		}
-		held = append(held, s.Summary().Problems...)
+		held = append(held, s.Summary().Faults...)
 	}
 	return bridge.AllPrintable(slices.Compact(held))
 }

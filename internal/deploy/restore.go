@@ -78,7 +78,7 @@ func restoreCommit(r *remotes.Remote, served history.Served, isAsked bool) histo
 		_ = r.Mirror.Deepen().Wait()
 		tip, _ = r.Locate(r.Mirror.Manifest(), served)
 	}
-	if _, err := r.Mirror.Complete(r.Remote, tip, isAsked); err != nil {
+	if _, err := r.Mirror.Composer.Complete(r.Remote, tip, isAsked); err != nil {
 		return served
 	}
 	restored, err := recheck(r, served, true)
@@ -171,7 +171,7 @@ func has(r *remotes.Remote, served history.Served) bool {
 // and on those that were pinned under other terms. Whoever asks for one of them is told of a failure.
 func (d *Deployer) awaitChecks(r *remotes.Remote) {
 	manifest := r.Mirror.Manifest()
-	if r.Guard.Validate == "" || manifest == nil {
+	if r.Checks.Validate == "" || manifest == nil {
 		return
 	}
 	names := slices.Clone(r.NamedRefs)
@@ -186,7 +186,7 @@ func (d *Deployer) awaitChecks(r *remotes.Remote) {
 	for _, name := range names {
 		if config.IsCommitPrefix(name) {
 			tip, _ := r.Mirror.FindCommit(manifest, strings.ToLower(name), true, r.Source.Limits)
-			_, _ = r.Check(tip, r.Verifier.AwaitAdmit)
+			_, _ = r.Check(tip, r.Verifier.AwaitCheck)
 		}
 	}
 }

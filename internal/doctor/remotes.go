@@ -29,14 +29,14 @@ func (e *exam) checkRemotes() {
 	probed := e.probe()
 	for _, remote := range e.Remotes {
 		unreachable, summary := *probed[remote.Mirror], remote.Summary()
-		if err := cmp.Or(unreachable, remote.Failure()); err != nil {
+		if err := cmp.Or(unreachable, remote.Fault()); err != nil {
 			message := err.Error()
 			if unreachable == nil {
 				message = strings.Replace(message, ": ", ": it can be reached, but its last fetch failed: ", 1)
 			}
 			e.addMessage(bridge.LevelFault, "remote", message, "Check the URL, the server and the network, then run salt-run gitsnap.update.")
 		}
-		for _, problem := range summary.Problems {
+		for _, problem := range summary.Faults {
 			e.addMessage(bridge.LevelFault, "refs", problem, "Correct the repository or the config.")
 		}
 		if advice := summary.Advice; advice != "" {

@@ -44,8 +44,8 @@ func (d *download) indexOf(file *bridge.File) int {
 	return slices.IndexFunc(d.Versions, func(v *version) bool { return v.is(file) })
 }
 
-// admits is false only for ErrClash.
-func (d *download) admits(file *bridge.File, chunkSize int64) bool {
+// hasRoomFor is false only for ErrClash.
+func (d *download) hasRoomFor(file *bridge.File, chunkSize int64) bool {
 	i := d.indexOf(file)
 	return i >= 0 && !d.Versions[i].IsDone || newVersion(file, chunkSize, d.Versions) != nil
 }

@@ -138,7 +138,7 @@ func (all *Downloads) HoldsOnly(env, path string, file *bridge.File) bool {
 	defer all.mu.Unlock()
 	for _, ofReader := range all.readers {
 		for _, d := range ofReader {
-			if d.Path == path && d.Env == env && (d.Hashed != nil && *d.Hashed != *file || !d.admits(file, file.Size+1)) {
+			if d.Path == path && d.Env == env && (d.Hashed != nil && *d.Hashed != *file || !d.hasRoomFor(file, file.Size+1)) {
 				return false
 			}
 		}

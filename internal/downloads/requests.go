@@ -94,7 +94,7 @@ type Chunk struct {
 func (all *Downloads) Hashed(key Key, file *bridge.File, chunkSize int64, now time.Time) error {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	if d := all.find(key); d != nil && file != nil && key.IsShared && !d.admits(file, chunkSize) {
+	if d := all.find(key); d != nil && file != nil && key.IsShared && !d.hasRoomFor(file, chunkSize) {
 		return ErrClash
 	}
 	all.hashed(key, file, now)

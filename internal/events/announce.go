@@ -65,7 +65,7 @@ func (r *Relay) announceRemotes(revisions *revision.Builder) {
 				hasChanged = hasChanged || state.Commits == nil
 				state.Commits = announceRefs(state.Commits, summary, rev.Pins, s.File != nil, announce)
 			}
-			if fault := revision.FaultText(s.Failure(), summary); fault != "" && !state.Failing {
+			if fault := revision.FaultText(s.Fault(), summary); fault != "" && !state.Failing {
 				announce("failing", map[string]any{"error": fault})
 				state.Failing = true
 			} else if fault == "" && state.Failing && s.Mirror.IsHealthKnown() && len(summary.Pending) == 0 {

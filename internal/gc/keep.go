@@ -118,7 +118,7 @@ func (c *Collector) tipsOf(manifests []*store.Manifest) (tips []store.Tip) {
 		tip, _ := c.Found.Peek(query)
 		if !slices.Contains(manifests, query.Manifest) {
 			c.Found.Remove(query)
-		} else if !tip.Commit.IsZero() && tip.Flaw == "" {
+		} else if !tip.Commit.IsZero() && tip.Fault == "" {
 			tips = append(tips, tip)
 		}
 	}
@@ -147,7 +147,7 @@ func (c *Collector) keep(further ...store.Tip) git.Keep {
 	manifests = append(manifests, store.Holding(further))
 	commits, trees, submodules := map[store.ID]bool{}, map[store.ID]bool{}, map[store.ID]bool{}
 	for _, tip := range append(c.tipsOf(manifests), c.composedTips()...) {
-		if tip.Flaw != "" && !tip.Lacking {
+		if tip.Fault != "" && !tip.Lacking {
 			continue
 		}
 		commits[tip.Object], trees[tip.Tree] = true, true

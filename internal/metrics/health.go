@@ -31,15 +31,15 @@ func health(status func() bridge.Report[bridge.Status]) http.HandlerFunc {
 				minor = append(minor, fmt.Sprintf("the %s listener is %s", name, state))
 			}
 		}
-		verdict, code := "ok", http.StatusOK
+		state, code := "ok", http.StatusOK
 		if len(fatal) > 0 {
-			verdict, code = "unavailable", http.StatusServiceUnavailable
+			state, code = "unavailable", http.StatusServiceUnavailable
 		} else if len(minor) > 0 {
-			verdict = "degraded"
+			state = "degraded"
 		}
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 		w.Header().Set("Cache-Control", "no-store")
 		w.WriteHeader(code)
-		_, _ = fmt.Fprintln(w, strings.Join(slices.Concat([]string{verdict}, fatal, minor), "\n"))
+		_, _ = fmt.Fprintln(w, strings.Join(slices.Concat([]string{state}, fatal, minor), "\n"))
 	}
 }

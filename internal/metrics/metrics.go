@@ -16,7 +16,7 @@ import (
 	"gitsnap/internal/webhook"
 )
 
-func labels(remote bridge.Entry, more ...string) []string {
+func labels(remote bridge.RemoteKey, more ...string) []string {
 	return append([]string{remote.Kind, validLabel(remote.Label)}, more...)
 }
 

@@ -94,7 +94,7 @@ func countRefused(remote *remotes.Remote) (count int) {
 		return 0
 	}
 	for name, ref := range remote.Refs(manifest) {
-		if ref.Problem != "" && !manifest.Refs[name].Commit.IsZero() && remote.MayServe(name) {
+		if ref.Fault != "" && !manifest.Refs[name].Commit.IsZero() && remote.MayServe(name) {
 			count++
 		}
 	}

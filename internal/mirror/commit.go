@@ -32,7 +32,7 @@ func (m *Mirror) FindCommit(manifest *store.Manifest, prefix string, named bool,
 		}
 	}
 	tip, err = repo.Read(m.Ctx, m.Repo, worker.FindCommit, request)
-	if err == nil && m.source.IsComposed() && !tip.Commit.IsZero() && tip.Flaw == "" {
+	if err == nil && m.source.IsComposed() && !tip.Commit.IsZero() && tip.Fault == "" {
 		tip, err = m.Composer.ComposeOffline(tip)
 	}
 	if err != nil {

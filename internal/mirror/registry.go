@@ -21,8 +21,8 @@ import (
 	"gitsnap/internal/worker"
 )
 
-// Config configures a Registry.
-type Config struct {
+// Options configures a Registry.
+type Options struct {
 	// StoresDir holds one directory per store.
 	StoresDir string
 	// OwnsCache turns false when the cache is deleted, after which StoresDir may be another daemon's.
@@ -41,7 +41,7 @@ type Config struct {
 
 // Registry shares mirrors and stores between all the configs that name them.
 type Registry struct {
-	Config
+	Options
 	shared  *repo.Shared
 	cancel  context.CancelFunc
 	running sync.WaitGroup
@@ -84,11 +84,11 @@ func keyOf(source config.Source) mirrorKey {
 }
 
 // Open returns an empty Registry. Close it to end all workers.
-func Open(c Config) *Registry {
+func Open(options Options) *Registry {
 	ctx, cancel := context.WithCancel(context.Background())
 	return &Registry{
-		Config: c, cancel: cancel, stores: map[string]*openStore{}, mirrors: map[mirrorKey]*Mirror{},
-		shared: &repo.Shared{Ctx: ctx, Workers: worker.NewPool(c.SocketDir, c.Log), Cache: snapshot.NewCache(), Log: c.Log, ColdWait: c.ColdWait},
+		Options: options, cancel: cancel, stores: map[string]*openStore{}, mirrors: map[mirrorKey]*Mirror{},
+		shared: &repo.Shared{Ctx: ctx, Workers: worker.NewPool(options.SocketDir, options.Log), Cache: snapshot.NewCache(), Log: options.Log, ColdWait: options.ColdWait},
 	}
 }
 

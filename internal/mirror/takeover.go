@@ -27,7 +27,7 @@ func (m *Mirror) TakeOver(remote *config.Remote, key string, policy config.Polic
 		return !remote.MayServe(name) || tip.Refusal(remote.Policy) != ""
 	})
 	if policy != remote.Policy {
-		err = verify.DropUnsigned(m.ctx, m.Repo, remote.Guard.Signers, served)
+		err = verify.DropUnsigned(m.ctx, m.Repo, remote.Checks.Signers, served)
 	}
 	if err == nil {
 		err = m.Store.TakeOver(remote.Policy, served)

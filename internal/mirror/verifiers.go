@@ -12,7 +12,7 @@ import (
 func (r *Registry) addVerifier(s *openStore, remote *config.Remote) {
 	if verifier := s.verifiers[remote.Policy]; verifier != nil {
 		verifier.Add(remote)
-	} else if remote.Policy.Guard != "" {
+	} else if remote.Policy.Checks != "" {
 		verifier = verify.New(s.Repo, remote, r.OnChange)
 		s.verifiers[remote.Policy] = verifier
 		r.whileOpen(s, verifier.Run)

@@ -5,19 +5,21 @@ import (
 
 	"gitsnap/bridge"
 	"gitsnap/internal/mirror"
+	"gitsnap/internal/repo"
+	"gitsnap/internal/verify"
 )
 
 // StartPolling has each remote fetched at its interval, or only once if the config is for one run.
 func (s *Set) StartPolling() {
 	s.polling.Do(func() {
 		for _, r := range s.All {
-			var polled *mirror.Attempt
+			var polled *repo.Attempt
 			if !s.Config.OneRun {
 				polled = r.Mirror.Poll(r.Remote)
 			} else if s.once[r.Mirror] == nil {
 				s.once[r.Mirror] = r.Mirror.Update()
 			}
-			r.checked = r.Verifier.FirstVerdicts(r.Mirror, polled, func() { s.AfterFetch(r) })
+			r.checked = r.Mirror.Ready(r.Verifier, polled, func() { s.AfterFetch(r) })
 		}
 	})
 }
@@ -25,7 +27,7 @@ func (s *Set) StartPolling() {
 // Fetch fetches some remotes at once, and has an error or nil for each. What they
 // have brought is checked, and being served, by the time it returns.
 func (s *Set) Fetch(selected []*Remote, how bridge.Update) map[*Remote]error {
-	attempts := map[*mirror.Mirror]*mirror.Attempt{}
+	attempts := map[*mirror.Mirror]*repo.Attempt{}
 	if how.OncePerRun && s.Config.OneRun {
 		s.StartPolling()
 		attempts = s.once
@@ -37,11 +39,11 @@ func (s *Set) Fetch(selected []*Remote, how bridge.Update) map[*Remote]error {
 	}
 	// Only now, so that a cold remote's first poll is the fetch just asked for.
 	s.StartPolling()
-	failures, checks := map[*Remote]error{}, map[*mirror.Warden]*mirror.Attempt{}
+	failures, checks := map[*Remote]error{}, map[*verify.Verifier]*repo.Attempt{}
 	for _, r := range selected {
 		failures[r] = attempts[r.Mirror].Wait()
 		// Entries that share a verifier are rechecked once.
-		checks[r.Verifier] = r.Verifier.Review(how.Recheck && checks[r.Verifier] == nil)
+		checks[r.Verifier] = r.Verifier.CheckTips(how.Recheck && checks[r.Verifier] == nil)
 	}
 	for _, r := range selected {
 		failures[r] = cmp.Or(failures[r], checks[r.Verifier].Wait())

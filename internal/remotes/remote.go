@@ -9,7 +9,9 @@ import (
 	"gitsnap/bridge"
 	"gitsnap/internal/config"
 	"gitsnap/internal/mirror"
+	"gitsnap/internal/repo"
 	"gitsnap/internal/store"
+	"gitsnap/internal/verify"
 	"gitsnap/internal/view"
 )
 
@@ -25,13 +27,13 @@ type Remote struct {
 
 	Mirror *mirror.Mirror
 	// Verifier is nil for an entry without keys or validate, and then passes every commit.
-	Verifier *mirror.Warden
+	Verifier *verify.Verifier
 	// checked is closed when readers need not wait for its first checks any longer.
 	checked <-chan struct{}
 }
 
-// Failure is why the remote cannot be fetched or checked, or nil.
-func (r *Remote) Failure() error { return cmp.Or(r.Mirror.Failure(), r.Verifier.Failure()) }
+// Fault is why the remote cannot be fetched or checked, or nil.
+func (r *Remote) Fault() error { return cmp.Or(r.Mirror.Fault(), r.Verifier.Fault()) }
 
 // Wrap names the remote in an error.
 func (r *Remote) Wrap(err error) error { return fmt.Errorf("remote %s: %w", r.Source.URL, err) }
@@ -41,25 +43,25 @@ func (r *Remote) Refs(manifest *store.Manifest) map[string]store.Ref {
 	return manifest.Served(r.Policy, r.KeptRefs)
 }
 
-// Check puts a commit that no ref has led to through the limits, and then verify. The Ref is zero for a zero Tip.
-func (r *Remote) Check(tip store.Tip, verify func(store.Tip) (store.Ref, error)) (store.Ref, error) {
+// Check puts a commit that no ref has led to through the limits, and then check. The Ref is zero for a zero Tip.
+func (r *Remote) Check(tip store.Tip, check func(store.Tip) (store.Ref, error)) (store.Ref, error) {
 	if tip.Commit.IsZero() {
 		return store.Ref{}, nil
 	}
 	if refusal := tip.Refusal(r.Policy); refusal != "" {
-		return store.Ref{Problem: refusal}, nil
+		return store.Ref{Fault: refusal}, nil
 	}
-	return verify(tip)
+	return check(tip)
 }
 
 // exportBeforeServing has each fetch write the pillar directories of its commits, so that it fails if there is no room for them.
 func (r *Remote) exportBeforeServing() {
-	r.Mirror.BeforeServing(r.Remote, func(next mirror.Unpublished) error {
-		repo := &view.Repo{Key: r.Mirror.Key, Objects: next.Objects}
+	r.Mirror.BeforeServing(r.Remote, func(next repo.Unpublished) error {
+		unpublished := &view.Repo{Key: r.Mirror.Key, Objects: next.Objects}
 		if r.Source.ResolvesLFS() {
-			repo.BlobOf = next.BlobOf
+			unpublished.BlobOf = next.BlobOf
 		}
-		layer := view.PillarRemote{PillarRemote: r.Pillar, Repo: repo}.Entry().At("", next.Tip)
+		layer := view.PillarRemote{PillarRemote: r.Pillar, Repo: unpublished}.Entry().At("", next.Tip)
 		content, err := layer.Content(func(string) {}) // the request gives the warnings
 		if err == nil {
 			_, err = next.Objects.Export(next.Tip.Tree, content.Files)
@@ -69,4 +71,4 @@ func (r *Remote) exportBeforeServing() {
 }
 
 // Key names the remote in a report.
-func (r *Remote) Key() bridge.Entry { return bridge.Entry{Kind: r.Kind, Label: r.Label} }
+func (r *Remote) Key() bridge.RemoteKey { return bridge.RemoteKey{Kind: r.Kind, Label: r.Label} }

@@ -9,7 +9,9 @@ import (
 
 	"gitsnap/bridge"
 	"gitsnap/internal/config"
+	"gitsnap/internal/giturl"
 	"gitsnap/internal/mirror"
+	"gitsnap/internal/repo"
 )
 
 // Set is the remotes of one config.
@@ -27,12 +29,12 @@ type Set struct {
 	// isWarm says that no reader has to wait for any remote.
 	isWarm atomic.Bool
 	// once holds the only fetch of each mirror, if the config is for one run.
-	once map[*mirror.Mirror]*mirror.Attempt
+	once map[*mirror.Mirror]*repo.Attempt
 }
 
 // New touches neither disk nor network.
 func New(parsed *config.Config, registry *mirror.Registry) *Set {
-	s := &Set{Config: parsed, AfterFetch: func(*Remote) {}, registry: registry, once: map[*mirror.Mirror]*mirror.Attempt{}}
+	s := &Set{Config: parsed, AfterFetch: func(*Remote) {}, registry: registry, once: map[*mirror.Mirror]*repo.Attempt{}}
 	for i, entry := range parsed.Fileserver.Remotes {
 		s.Files = append(s.Files, &Remote{Remote: &entry.Remote, Kind: bridge.KindFileserver, File: entry, Position: i + 1})
 	}
@@ -60,7 +62,7 @@ func (s *Set) Open() error {
 		if err != nil {
 			return err
 		}
-		r.Mirror, r.Verifier = m, m.WardenOf(r.Remote)
+		r.Mirror, r.Verifier = m, m.VerifierOf(r.Remote)
 		if r.Pillar != nil {
 			r.exportBeforeServing()
 		}
@@ -117,7 +119,7 @@ func (s *Set) Select(args bridge.Update) (selected []*Remote, unknown []string) 
 	}
 	for _, name := range args.Names {
 		if !matched[name] {
-			unknown = append(unknown, fmt.Sprintf("no remote is named %q. salt-run gitsnap.status lists them", config.Redact(name)))
+			unknown = append(unknown, fmt.Sprintf("no remote is named %q. salt-run gitsnap.status lists them", giturl.Redact(name)))
 		}
 	}
 	return selected, unknown

@@ -58,7 +58,7 @@ func (r *Repo) prepare(ctx context.Context, source config.Source, c *Change) err
 	p.objects = r.Objects.WithExtractor(p.extract)
 	for name, old := range before.Tips() {
 		tip := c.Refs[name]
-		if tip == before.Refs[name] || tip.Commit.IsZero() || tip.Flaw != "" || tip.Tree == old.Tree || !p.objects.IsExtracted(old.Tree) {
+		if tip == before.Refs[name] || tip.Commit.IsZero() || tip.Fault != "" || tip.Tree == old.Tree || !p.objects.IsExtracted(old.Tree) {
 			continue
 		}
 		if err := p.replace(name, old, tip); fault.Is(err, fault.CannotWrite) {

@@ -49,7 +49,7 @@ type Builder struct {
 
 	reviewing sync.Mutex
 	reviewed  *Revision
-	// logged holds the problems of each remote's refs when it was last reviewed.
+	// logged holds the faults of each remote's refs when it was last reviewed.
 	logged map[*remotes.Remote][]string
 }
 
@@ -181,12 +181,12 @@ func (b *Builder) review(rev *Revision) {
 			continue
 		}
 		summary := s.Summary()
-		for _, problem := range summary.Problems {
-			if !slices.Contains(b.logged[s.Remote], problem) {
-				b.Log.Error(problem)
+		for _, fault := range summary.Faults {
+			if !slices.Contains(b.logged[s.Remote], fault) {
+				b.Log.Error(fault)
 			}
 		}
-		b.logged[s.Remote] = summary.Problems
+		b.logged[s.Remote] = summary.Faults
 		if summary.Advice != "" {
 			b.Log.WarnOnce(summary.Advice)
 		}

@@ -12,10 +12,10 @@ import (
 	"gitsnap/internal/config"
 	"gitsnap/internal/deploy/history"
 	"gitsnap/internal/deploy/pin"
-	"gitsnap/internal/mirror"
 	"gitsnap/internal/remotes"
 	"gitsnap/internal/snapshot"
 	"gitsnap/internal/store"
+	"gitsnap/internal/verify"
 	"gitsnap/internal/view"
 )
 
@@ -70,11 +70,11 @@ func (b *Builder) addRefs(repo *view.Repo, r *remotes.Remote, manifest *store.Ma
 		return r.Check(tip, func(tip store.Tip) (store.Ref, error) {
 			switch {
 			case !named:
-				return r.Verifier.Admit(tip, mirror.ByMinion)
+				return r.Verifier.Check(tip, verify.ByMinion)
 			case r.Verifier != nil && b.isServing(r, tip.Commit):
-				return r.Verifier.Readmit(tip, false)
+				return r.Verifier.CheckServed(tip, false)
 			}
-			return r.Verifier.Admit(tip, mirror.ByOperator)
+			return r.Verifier.Check(tip, verify.ByOperator)
 		})
 	}
 }
@@ -99,7 +99,7 @@ func pinnedRef(r *remotes.Remote, manifest *store.Manifest, env string, served h
 		}
 		ref, err := heldRef(r, manifest, served)
 		if err == nil && ref.Commit.IsZero() {
-			cause, _, _ := strings.Cut(ref.Problem, ". ")
+			cause, _, _ := strings.Cut(ref.Fault, ". ")
 			err = fmt.Errorf("environment %q is pinned to %s, which cannot be served: %s. "+
 				"Put that right, or run salt-run gitsnap.pin with another commit, or gitsnap.unpin", env, served.Tip.Commit.Short(), cause)
 		}
@@ -116,10 +116,10 @@ func lockedRefs(r *remotes.Remote, manifest *store.Manifest, lock pin.Pin) map[s
 		}
 		switch {
 		case served.Refused:
-			ref.Problem = "it had no good commit when it was locked. Run salt-run fileserver.clear_lock"
+			ref.Fault = "it had no good commit when it was locked. Run salt-run fileserver.clear_lock"
 		case ref.Commit.IsZero():
-			cause, _, _ := strings.Cut(cmp.Or(ref.Problem, bridge.ErrorText(err)), ". ")
-			ref.Problem = fmt.Sprintf("it is locked at %s, which cannot be served: %s. Put that right, or run salt-run fileserver.clear_lock",
+			cause, _, _ := strings.Cut(cmp.Or(ref.Fault, bridge.ErrorText(err)), ". ")
+			ref.Fault = fmt.Sprintf("it is locked at %s, which cannot be served: %s. Put that right, or run salt-run fileserver.clear_lock",
 				served.Tip.Commit.Short(), cause)
 		}
 		refs[name] = ref
@@ -127,22 +127,22 @@ func lockedRefs(r *remotes.Remote, manifest *store.Manifest, lock pin.Pin) map[s
 	return refs
 }
 
-// heldRef returns what a pin or a lock serves. It needs no network, and without a commit it has a Problem.
+// heldRef returns what a pin or a lock serves. It needs no network, and without a commit it has a Fault.
 func heldRef(r *remotes.Remote, manifest *store.Manifest, served history.Served) (store.Ref, error) {
 	tip, err := r.Locate(manifest, served)
 	if err != nil {
 		return store.Ref{}, err
 	} else if tip.Commit.IsZero() {
-		return store.Ref{Problem: "the remote no longer has it"}, nil
+		return store.Ref{Fault: "the remote no longer has it"}, nil
 	}
 	return r.Check(tip, func(tip store.Tip) (store.Ref, error) {
 		if served.Policy != r.Policy {
-			return r.Verifier.Readmit(tip, false)
+			return r.Verifier.CheckServed(tip, false)
 		}
 		// Like a last good commit, it stays if its key is revoked later, and that is reported.
 		ref := tip.Ref()
-		checked, _ := r.Verifier.Readmit(tip, true)
-		ref.Problem, ref.Output = checked.Problem, checked.Output
+		checked, _ := r.Verifier.CheckServed(tip, true)
+		ref.Fault, ref.Output = checked.Fault, checked.Output
 		return ref, nil
 	})
 }

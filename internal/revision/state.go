@@ -93,9 +93,9 @@ func (s *State) LockedOut(ref string) string {
 		s.Source.URL, lock.Since.Format(time.RFC3339), lock.ByWhom())
 }
 
-// FaultText prefers a failed fetch to the problems of the refs that an earlier one brought.
+// FaultText prefers a failed fetch to the faults of the refs that an earlier one brought.
 func FaultText(failure error, summary view.Summary) string {
-	return cmp.Or(bridge.ErrorText(failure), bridge.Printable(strings.Join(summary.Problems, "; ")))
+	return cmp.Or(bridge.ErrorText(failure), bridge.Printable(strings.Join(summary.Faults, "; ")))
 }
 
 // Changes compares two Summary.Commits, or any commits by name.

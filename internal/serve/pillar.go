@@ -38,7 +38,7 @@ func (s *Server) Pillar(args bridge.Pillar) ([]bridge.Render, error) {
 	for i, render := range plan {
 		renders[i].Env, renders[i].DataOnly = render.Env, block.DataOnly
 		if len(s.Config.Pillar) > 1 {
-			renders[i].Generation = rev.Name()
+			renders[i].Revision = rev.Name()
 		}
 		for _, layer := range render.Roots {
 			for _, alike := range revisions {
@@ -71,12 +71,12 @@ func (s *Server) pillarCommits(rev *revision.Revision, request view.PillarReques
 }
 
 func (s *Server) revisionForPillar(args bridge.Pillar, request view.PillarRequest) ([]*revision.Revision, error) {
-	if args.Generation == "" {
+	if args.Revision == "" {
 		return s.revisionFor(args.Caller, func(a, b *revision.Revision) bool {
 			return !slices.Equal(s.pillarCommits(a, request), s.pillarCommits(b, request))
 		})
 	}
-	if rev := s.Revisions.Named(args.Generation); rev != nil {
+	if rev := s.Revisions.Named(args.Revision); rev != nil {
 		return []*revision.Revision{rev}, nil
 	}
 	return nil, errors.New("the commits of an earlier block of ext_pillar are lost from the cache. Run the job again")

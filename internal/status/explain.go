@@ -29,7 +29,7 @@ func Explain(revisions *revision.Builder, args bridge.Explain) (answer bridge.Ex
 			answer.RefusedBy = append(answer.RefusedBy, origin)
 			continue
 		}
-		origin.Failing = cmp.Or(revision.FaultText(s.Failure(), s.Summary()), s.LockedOut(""))
+		origin.Failing = cmp.Or(revision.FaultText(s.Fault(), s.Summary()), s.LockedOut(""))
 		if found.Hit == nil {
 			answer.Others = append(answer.Others, origin)
 		} else {

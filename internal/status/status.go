@@ -39,7 +39,7 @@ func ofRemote(s *revision.State) bridge.Status {
 	if last := s.Mirror.LastSuccess(); !last.IsZero() {
 		status.LastSuccess = new(last.UTC().Format(time.RFC3339))
 	}
-	if fault := revision.FaultText(s.Failure(), summary); fault != "" {
+	if fault := revision.FaultText(s.Fault(), summary); fault != "" {
 		status.State, status.LastError = bridge.StateFailing, &fault
 	} else if s.Manifest == nil || len(summary.Pending) > 0 && len(summary.Commits) == 0 {
 		status.State = bridge.StateFetching
@@ -50,7 +50,7 @@ func ofRemote(s *revision.State) bridge.Status {
 		status.LockedSince, status.LockedBy, status.LockReason = lock.Signed().Since, lock.Who, lock.Reason
 	}
 	if s.Source.ResolvesLFS() {
-		status.Warning = cmp.Or(status.Warning, bridge.Printable(s.Mirror.LFSWarning(maps.Values(summary.Commits))))
+		status.Warning = cmp.Or(status.Warning, bridge.Printable(s.Mirror.Composer.LFSWarning(maps.Values(summary.Commits))))
 	}
 	return status
 }

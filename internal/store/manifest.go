@@ -43,13 +43,13 @@ type Kept struct {
 	Unvalidated []ID `json:"unvalidated,omitempty"`
 }
 
-// Ref is what a branch or tag serves. With a Problem, Commit is the last good one, or zero.
+// Ref is what a branch or tag serves. With a Fault, Commit is the last good one, or zero.
 type Ref struct {
 	Commit, Tree ID
-	Problem      string
+	Fault        string
 	// Output is what a validate command that failed has printed.
 	Output string
-	// Pending says that the tip awaits its checks, which is no Problem.
+	// Pending says that the tip awaits its checks, which is no Fault.
 	Pending bool
 
 	object     ID
@@ -91,7 +91,7 @@ func (m *Manifest) Tips() iter.Seq2[string, Tip] {
 		}
 		for _, tips := range all {
 			for name, tip := range tips {
-				if !tip.Commit.IsZero() && tip.Flaw == "" && !yield(name, tip) {
+				if !tip.Commit.IsZero() && tip.Fault == "" && !yield(name, tip) {
 					return
 				}
 			}
@@ -110,16 +110,16 @@ func (m *Manifest) Served(policy config.Policy, named []string) map[string]Ref {
 	for name, tip := range m.Refs {
 		result, isChecked := results[tip.Object]
 		problem := cmp.Or(tip.Refusal(policy), result.Fault(tip))
-		isPending := problem == "" && policy.Guard != "" && !isChecked && !tip.Commit.IsZero()
+		isPending := problem == "" && policy.Checks != "" && !isChecked && !tip.Commit.IsZero()
 		if problem != "" || isPending {
 			ref := served[name]
-			ref.Problem, ref.Output, ref.Pending = problem, result.Output, isPending
+			ref.Fault, ref.Output, ref.Pending = problem, result.Output, isPending
 			served[name] = ref
 		}
 	}
 	for name, ref := range served {
 		if m.Refs[name].Commit.IsZero() {
-			ref.Problem = "it is gone from the remote. Restore it, or stop naming it in the config"
+			ref.Fault = "it is gone from the remote. Restore it, or stop naming it in the config"
 			served[name] = ref
 		}
 	}
@@ -146,7 +146,7 @@ func (m *Manifest) ServedTips(policy config.Policy, named []string) map[string]T
 
 func (m *Manifest) accepts(policy config.Policy, name string) bool {
 	tip := m.Refs[name]
-	if policy.Guard != "" {
+	if policy.Checks != "" {
 		if result, isChecked := m.Results(policy)[tip.Object]; !isChecked || result.Refusal != "" {
 			return false
 		}

@@ -16,8 +16,8 @@ type Tip struct {
 	Tree   ID `json:"tree,omitzero"`
 	// Entries counts the paths in the commit.
 	Entries int64 `json:"entries,omitempty"`
-	// Flaw says why the commit is unsafe to serve under any policy.
-	Flaw string `json:"flaw,omitempty"`
+	// Fault says why the commit is unsafe to serve under any policy.
+	Fault string `json:"flaw,omitempty"`
 	// Option names the limit that the commit is over, if there is one.
 	Option string `json:"option,omitempty"`
 	// Unfetched says that the fetch was broken off at that limit. Commit is then Object, even for a tag.
@@ -32,7 +32,7 @@ type Tip struct {
 
 // Refused returns the tip of a commit that is bad.
 func (t Tip) Refused(bad *fault.Error) Tip {
-	t.Flaw, t.Option, t.Fix = bad.Cause, bad.Option, bad.Fix
+	t.Fault, t.Option, t.Fix = bad.Cause, bad.Option, bad.Fix
 	return t
 }
 
@@ -43,8 +43,8 @@ func (t Tip) Refusal(policy config.Policy) string {
 		return fmt.Sprintf("commit %s is refused: it has more than %d paths. Push a smaller one or raise gitsnap_max_entries",
 			t.Commit.Short(), policy.MaxEntries)
 	case t.Fix != "":
-		return fmt.Sprintf("commit %s is refused: %s. %s", t.Commit.Short(), t.Flaw, t.Fix)
-	case t.Flaw != "":
+		return fmt.Sprintf("commit %s is refused: %s. %s", t.Commit.Short(), t.Fault, t.Fix)
+	case t.Fault != "":
 		fix := "Push a commit without that"
 		if t.Unfetched {
 			fix = "Take that out of the ref's history"
@@ -52,7 +52,7 @@ func (t Tip) Refusal(policy config.Policy) string {
 		if t.Option != "" {
 			fix += ", or raise gitsnap_" + t.Option
 		}
-		return fmt.Sprintf("commit %s is refused: %s. %s", t.Commit.Short(), t.Flaw, fix)
+		return fmt.Sprintf("commit %s is refused: %s. %s", t.Commit.Short(), t.Fault, fix)
 	}
 	return ""
 }

@@ -51,7 +51,7 @@ func (u Updater) awaitCommit(w wanted, timeout time.Duration, failures map[*remo
 		if isAbandoned() {
 			return "", errors.New("nobody waits for the commit any more")
 		}
-		again := slices.DeleteFunc(slices.Clone(w.among), func(r *remotes.Remote) bool { return r.Mirror.Failure() != nil })
+		again := slices.DeleteFunc(slices.Clone(w.among), func(r *remotes.Remote) bool { return r.Mirror.Fault() != nil })
 		maps.Copy(failures, u.Revisions.Remotes.Fetch(again, bridge.Update{}))
 	}
 }
@@ -90,8 +90,8 @@ func (w wanted) findIn(rev *revision.Revision) (found store.ID, err error) {
 		for name, ref := range s.Refs(s.Manifest) {
 			switch short := store.ShortName(name); {
 			case !w.is(s.Manifest.Refs[name].Commit) || !followed[short] && (w.env != "" && w.env != short || !s.MayServe(name)):
-			case ref.Problem != "":
-				return store.ID{}, s.Wrap(fmt.Errorf("%q: %s", short, ref.Problem))
+			case ref.Fault != "":
+				return store.ID{}, s.Wrap(fmt.Errorf("%q: %s", short, ref.Fault))
 			case ref.Pending:
 				return store.ID{}, nil
 			case s.LockedOut(name) != "":

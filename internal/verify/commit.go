@@ -48,7 +48,7 @@ func (v *Verifier) AwaitCheck(tip store.Tip) (store.Ref, error) {
 }
 
 // CheckServed is Check for a commit that has been served. Only its signature can refuse it: if the validate command
-// fails on it, the Ref has the commit and the Problem. wasValidated says that it was served under these very checks.
+// fails on it, the Ref has the commit and the Fault. wasValidated says that it was served under these very checks.
 func (v *Verifier) CheckServed(tip store.Tip, wasValidated bool) (store.Ref, error) {
 	ref := tip.Ref()
 	if v == nil {
@@ -61,14 +61,14 @@ func (v *Verifier) CheckServed(tip store.Tip, wasValidated bool) (store.Ref, err
 	case result.Refusal != "":
 		signed, err := v.checkSignature(tip, signature.Load(v.checks().Signers))
 		if err != nil || signed.Refusal != "" {
-			return store.Ref{Problem: signed.Fault(tip)}, err
+			return store.Ref{Fault: signed.Fault(tip)}, err
 		}
-		ref.Problem, ref.Output = result.Fault(tip), result.Output
+		ref.Fault, ref.Output = result.Fault(tip), result.Output
 	case v.awaitsCommand(result):
 		_, err := v.startCheck(tip, ByOperator)
 		ref.Pending = err == nil
 		if err != nil {
-			ref.Problem = err.Error()
+			ref.Fault = err.Error()
 		}
 	}
 	return ref, nil
@@ -98,7 +98,7 @@ func (v *Verifier) awaitsCommand(result store.CheckResult) bool {
 
 func refOf(tip store.Tip, result store.CheckResult) store.Ref {
 	if result.Refusal != "" {
-		return store.Ref{Problem: result.Fault(tip), Output: result.Output}
+		return store.Ref{Fault: result.Fault(tip), Output: result.Output}
 	}
 	return tip.Ref()
 }

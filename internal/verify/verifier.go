@@ -92,6 +92,6 @@ func (v *Verifier) Run() {
 // checks has the longest deadline that any entry gives.
 func (v *Verifier) checks() config.Checks {
 	return slices.MaxFunc(v.allEntries(), func(a, b *config.Remote) int {
-		return cmp.Compare(a.Guard.ValidateTimeout, b.Guard.ValidateTimeout)
-	}).Guard
+		return cmp.Compare(a.Checks.ValidateTimeout, b.Checks.ValidateTimeout)
+	}).Checks
 }

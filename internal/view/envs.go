@@ -199,7 +199,7 @@ func (f *Fileserver) summary(remote FileRemote) Summary {
 		return *known
 	}
 	summary := f.summarise(remote)
-	if len(summary.Problems)+len(summary.Pending) == 0 { // a failure to read the cache passes, and so does a check
+	if len(summary.Faults)+len(summary.Pending) == 0 { // a failure to read the cache passes, and so does a check
 		cached.Store(&summary)
 	}
 	return summary
@@ -221,7 +221,7 @@ func (f *Fileserver) summarise(remote FileRemote) Summary {
 		summary.add(&remote.Remote, env, found, err)
 		if _, isPinned := remote.Repo.Pins[env]; isPinned {
 			found, err := f.follow(remote, env)
-			summary.addProblem(&remote.Remote, found, err)
+			summary.addFault(&remote.Remote, found, err)
 		}
 	}
 	summary.Advice = f.advice(remote)

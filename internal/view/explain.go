@@ -70,7 +70,7 @@ func (f *Fileserver) whyNoLayer(remote FileRemote, env string) string {
 	case found.Commit.IsZero() && found.Pending:
 		return fmt.Sprintf("it is optional, and %q has not been checked yet", found.name)
 	case found.Commit.IsZero():
-		return fmt.Sprintf("it is optional, and %q has nothing to serve: %s", found.name, found.Problem)
+		return fmt.Sprintf("it is optional, and %q has nothing to serve: %s", found.name, found.Fault)
 	}
 	servedAs := slices.DeleteFunc(slices.Clone(f.envs), func(name string) bool {
 		refs := remote.refsFor(name)

@@ -56,12 +56,12 @@ func (m memory) write(all files) store.ID {
 		}
 		id := store.ID(sha1.Sum([]byte(content)))
 		m.blobs[id] = content
-		tree = append(tree, snapshot.Entry{Name: path, Mode: mode, ID: id})
+		tree = append(tree, snapshot.TreeEntry{Name: path, Mode: mode, ID: id})
 	}
 	for _, dir := range slices.Sorted(maps.Keys(dirs)) {
-		tree = append(tree, snapshot.Entry{Name: dir, Mode: snapshot.ModeDir, ID: m.write(dirs[dir])})
+		tree = append(tree, snapshot.TreeEntry{Name: dir, Mode: snapshot.ModeDir, ID: m.write(dirs[dir])})
 	}
-	slices.SortFunc(tree, func(a, b snapshot.Entry) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(tree, func(a, b snapshot.TreeEntry) int { return strings.Compare(a.Name, b.Name) })
 	id := store.ID(sha1.Sum(fmt.Append(nil, tree)))
 	m.trees[id] = tree
 	return id

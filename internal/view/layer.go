@@ -46,8 +46,8 @@ func (l Layer) Ref() string { return l.target.name }
 // Commit returns the commit that holds the layer.
 func (l Layer) Commit() store.ID { return l.target.Commit }
 
-// Problem says why the ref's newest commit is not this one, or is empty.
-func (l Layer) Problem() string { return l.target.Problem }
+// Fault says why the ref's newest commit is not this one, or is empty.
+func (l Layer) Fault() string { return l.target.Fault }
 
 // Tip returns that commit as the store keeps it.
 func (l Layer) Tip() store.Tip { return l.target.Tip() }
@@ -187,7 +187,7 @@ func (w *walker) walk(dir snapshot.Place, prefix string, throughLink bool) error
 	return nil
 }
 
-func (w *walker) visit(dir snapshot.Place, entry snapshot.Entry, path string, throughLink bool) (err error) {
+func (w *walker) visit(dir snapshot.Place, entry snapshot.TreeEntry, path string, throughLink bool) (err error) {
 	if !utf8.ValidString(entry.Name) {
 		w.warnf("leaving out %q, since Salt cannot carry a name that is not UTF-8", path)
 		return nil
@@ -220,7 +220,7 @@ func (w *walker) visit(dir snapshot.Place, entry snapshot.Entry, path string, th
 	return nil
 }
 
-func (w *walker) visitLink(dir snapshot.Place, entry snapshot.Entry, path string, throughLink bool) (snapshot.Place, error) {
+func (w *walker) visitLink(dir snapshot.Place, entry snapshot.TreeEntry, path string, throughLink bool) (snapshot.Place, error) {
 	text, err := w.repo.Objects.LinkTarget(entry.ID)
 	if err != nil {
 		return snapshot.Place{}, err

@@ -72,9 +72,9 @@ func (r PillarRemote) addPins(summary *Summary) {
 			continue
 		}
 		found, err := entry.follow(env)
-		summary.addProblem(&r.Remote, found, err)
+		summary.addFault(&r.Remote, found, err)
 		found, err = entry.resolve(env)
-		summary.addProblem(&r.Remote, found, err)
+		summary.addFault(&r.Remote, found, err)
 		if ref := (pillarRules{r}).refOf(env); r.followsEnv() {
 			delete(summary.Commits, ref)
 			delete(summary.Refs, ref)

@@ -37,7 +37,7 @@ func (p PinnedRef) resolve(remote *config.Remote) (*target, error) {
 	if err != nil {
 		return nil, remoteError(remote, err)
 	} else if ref.Commit.IsZero() {
-		return nil, found.problem(remote)
+		return nil, found.fault(remote)
 	}
 	return found, nil
 }
@@ -113,13 +113,13 @@ func (e Entry) avoidBad(found *target, envs []string) (*target, error) {
 	if env == "" {
 		return found, nil
 	}
-	problem := fmt.Sprintf("commit %s is bad, since environment %q was rolled back from it. "+
+	fault := fmt.Sprintf("commit %s is bad, since environment %q was rolled back from it. "+
 		"Push a fix, or if it was innocent, run salt-run gitsnap.unpin %s force=True", found.Commit.Short(), env, env)
-	instead, _ := e.repo.Bad[env].Instead.resolve(e.remote) // the problem says more
+	instead, _ := e.repo.Bad[env].Instead.resolve(e.remote) // the fault says more
 	if instead == nil || e.badFor(envs, instead.Commit) != "" {
-		return nil, (&target{store.Ref{Problem: problem}, found.name}).problem(e.remote)
+		return nil, (&target{store.Ref{Fault: fault}, found.name}).fault(e.remote)
 	}
-	instead.name, instead.Problem, instead.Pending = found.name, problem, false
+	instead.name, instead.Fault, instead.Pending = found.name, fault, false
 	return instead, nil
 }
 

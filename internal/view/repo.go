@@ -90,7 +90,7 @@ func (r *Repo) resolve(remote *config.Remote, refTypes []string, names ...string
 	} else if found, err = r.lookup(remote, refTypes, names...); err != nil {
 		return nil, err
 	} else if found != nil && found.Commit.IsZero() {
-		found, err = nil, found.problem(remote)
+		found, err = nil, found.fault(remote)
 	}
 	if remote.Optional {
 		return found, nil
@@ -98,9 +98,9 @@ func (r *Repo) resolve(remote *config.Remote, refTypes []string, names ...string
 	return found, err
 }
 
-// problem describes a ref that is refused or gone. It returns nil for a sound one.
-func (t *target) problem(remote *config.Remote) error {
-	if t.Problem == "" && !t.Pending {
+// fault describes a ref that is refused or gone. It returns nil for a sound one.
+func (t *target) fault(remote *config.Remote) error {
+	if t.Fault == "" && !t.Pending {
 		return nil
 	}
 	if t.Pending {
@@ -111,7 +111,7 @@ func (t *target) problem(remote *config.Remote) error {
 	if !t.Commit.IsZero() {
 		serving = "still serves " + t.Commit.Short()
 	}
-	return &refError{t, remoteError(remote, fmt.Errorf("%q %s: %s", t.name, serving, t.Problem))}
+	return &refError{t, remoteError(remote, fmt.Errorf("%q %s: %s", t.name, serving, t.Fault))}
 }
 
 // refError keeps what a Summary shows beside the message.

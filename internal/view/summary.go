@@ -16,8 +16,8 @@ type Summary struct {
 	Refs map[string]string
 	// PillarEnvs holds the environments that a pillar entry has a part in.
 	PillarEnvs []string
-	// Problems are refs that are refused, gone or missing.
-	Problems []string
+	// Faults are refs that are refused, gone or missing.
+	Faults []string
 	// Outputs holds what validate has printed, by the refs that it refused, and Pending those that await their check.
 	Outputs map[string]string
 	Pending []string
@@ -33,12 +33,12 @@ func (s *Summary) add(remote *config.Remote, key string, found *target, err erro
 	if found != nil && !found.Commit.IsZero() {
 		s.Commits[key], s.Refs[key] = found.Commit, found.name
 	}
-	s.addProblem(remote, found, err)
+	s.addFault(remote, found, err)
 }
 
-func (s *Summary) addProblem(remote *config.Remote, found *target, err error) {
+func (s *Summary) addFault(remote *config.Remote, found *target, err error) {
 	if found != nil {
-		err = cmp.Or(err, found.problem(remote))
+		err = cmp.Or(err, found.fault(remote))
 	}
 	ref, isOfRef := errors.AsType[*refError](err)
 	switch {
@@ -46,8 +46,8 @@ func (s *Summary) addProblem(remote *config.Remote, found *target, err error) {
 		if !slices.Contains(s.Pending, ref.name) {
 			s.Pending = append(s.Pending, ref.name)
 		}
-	case err != nil && !slices.Contains(s.Problems, err.Error()):
-		s.Problems = append(s.Problems, err.Error())
+	case err != nil && !slices.Contains(s.Faults, err.Error()):
+		s.Faults = append(s.Faults, err.Error())
 		if isOfRef && ref.Output != "" {
 			s.Outputs[ref.name] = ref.Output
 		}

@@ -41,7 +41,7 @@ type signature struct {
 
 func (s signature) holds() bool { return hmac.Equal(s.claimed, s.sum.Sum(nil)) }
 
-// receive authenticates a request. It reads no body that could not change the verdict.
+// receive authenticates a request. It reads no body that could not change the result.
 func receive(r *http.Request, secrets []string, maxBody int64) (delivery, error) {
 	d := delivery{header: r.Header}
 	hasToken := slices.ContainsFunc(tokens(r), func(token string) bool { return isAmong(token, secrets) })

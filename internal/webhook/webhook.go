@@ -15,6 +15,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"gitsnap/internal/config"
+	"gitsnap/internal/giturl"
 )
 
 // Result is what became of a request.
@@ -134,7 +135,7 @@ func (h *Handler) act(d delivery, named []string) answer {
 	}
 	remotes, unknown := h.match(event, named)
 	if unknown != "" {
-		text := fmt.Sprintf("no remote matches %.200q, so nothing is fetched. If one should, end the hook's URL with ?remote=NAME", config.Redact(unknown))
+		text := fmt.Sprintf("no remote matches %.200q, so nothing is fetched. If one should, end the hook's URL with ?remote=NAME", giturl.Redact(unknown))
 		h.Warn("webhook: " + text)
 		return answer{Unmatched, http.StatusOK, text}
 	}
@@ -153,7 +154,7 @@ func (h *Handler) act(d delivery, named []string) answer {
 // match returns the remotes that a hook is about, or else what it names in vain. One that names nothing is about all.
 func (h *Handler) match(e event, named []string) (remotes []*config.Remote, unknown string) {
 	names, isMeant := e.repositories, func(remote *config.Remote, name string) bool {
-		return config.ParseRepository(name).MayBe(remote.Source.Address.Repository())
+		return giturl.ParseRepository(name).MayBe(remote.Source.Address.Repository())
 	}
 	named = slices.DeleteFunc(named, func(name string) bool { return strings.TrimSpace(name) == "" })
 	if len(named) > 0 {

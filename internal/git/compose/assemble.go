@@ -201,8 +201,8 @@ func (c *composer) submodule(parent *repository, path string, commit store.ID) (
 		return assembly{}, err
 	case tip.Commit != commit:
 		return assembly{}, fault.Bad("its submodule %.200q is at %s, which is no commit", shown, commit.Short())
-	case tip.Flaw != "":
-		return assembly{}, fault.OverLimit(tip.Option, "in its submodule %.200q, %s", shown, tip.Flaw)
+	case tip.Fault != "":
+		return assembly{}, fault.OverLimit(tip.Option, "in its submodule %.200q, %s", shown, tip.Fault)
 	}
 	inner, err := c.top(repo, tip.Tree)
 	inner.submodules = append([]store.ID{commit}, inner.submodules...)

@@ -161,7 +161,7 @@ func (c *composer) dropped() (keys []string) {
 
 func (c *composer) assembleTip(id store.ID) (store.Tip, assembly, error) {
 	tip, err := c.inspector.Tip(id)
-	if err != nil || tip.Flaw != "" {
+	if err != nil || tip.Fault != "" {
 		return tip, assembly{}, err
 	}
 	c.steps = 0
@@ -182,14 +182,14 @@ func (c *composer) tip(id store.ID) (store.Tip, []missing, error) {
 	if refusal != "" {
 		// It is lacking, so that each fetch looks at the keys again.
 		cause, fix, _ := strings.Cut(refusal, ". ")
-		tip.Lacking, tip.Flaw, tip.Fix = true, cause, cmp.Or(fix, "Push one that is signed by a trusted key")
+		tip.Lacking, tip.Fault, tip.Fix = true, cause, cmp.Or(fix, "Push one that is signed by a trusted key")
 		return tip, nil, nil
 	}
 	if len(whole.lacks) > 0 {
 		tip.Lacking = true
-		tip.Flaw, tip.Fix = whole.lacks[0].explain(c.Failed)
+		tip.Fault, tip.Fix = whole.lacks[0].explain(c.Failed)
 		if more := len(whole.lacks) - 1; more > 0 {
-			tip.Flaw += fmt.Sprintf("; it lacks %d more", more)
+			tip.Fault += fmt.Sprintf("; it lacks %d more", more)
 		}
 	}
 	return tip, whole.lacks, err
@@ -198,14 +198,14 @@ func (c *composer) tip(id store.ID) (store.Tip, []missing, error) {
 // measure holds the composed commits to the limits, and proves them complete.
 func (c *composer) measure(tips map[store.ID]store.Tip) error {
 	for id, tip := range tips {
-		if tip.Flaw != "" {
+		if tip.Fault != "" {
 			continue
 		}
 		var err error
 		tip.Entries, err = c.inspector.Survey.Count(tip.Tree)
 		if fault.Is(err, fault.BadCommit) {
 			tip = tip.Refused(fault.Of(err))
-			tip.Flaw = "with its submodules and LFS files, " + tip.Flaw
+			tip.Fault = "with its submodules and LFS files, " + tip.Fault
 		} else if err != nil {
 			return err
 		}
@@ -225,7 +225,7 @@ func (c *composer) add(tree snapshot.Tree) store.ID {
 
 // madeFor returns nothing if only a commit that then proved bad has made trees.
 func (c *composer) madeFor(tips map[store.ID]store.Tip) map[store.ID][]byte {
-	if slices.ContainsFunc(slices.Collect(maps.Values(tips)), func(tip store.Tip) bool { return tip.Flaw == "" || tip.Lacking }) {
+	if slices.ContainsFunc(slices.Collect(maps.Values(tips)), func(tip store.Tip) bool { return tip.Fault == "" || tip.Lacking }) {
 		return c.made
 	}
 	return nil

@@ -123,8 +123,8 @@ func (c *composer) lfsFiles(commit store.ID) (store.Tip, LFSFiles, error) {
 	if err != nil {
 		return tip, LFSFiles{}, err
 	}
-	if tip.Flaw != "" {
-		return tip, LFSFiles{Fault: fmt.Sprintf("its LFS files cannot be found: %s. Push a commit without that", tip.Flaw)}, nil
+	if tip.Fault != "" {
+		return tip, LFSFiles{Fault: fmt.Sprintf("its LFS files cannot be found: %s. Push a commit without that", tip.Fault)}, nil
 	}
 	files, room := LFSFiles{ByPath: map[string]LFSFile{}}, c.Source.Limits.PackSize
 	for _, found := range whole.lacks {

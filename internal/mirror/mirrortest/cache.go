@@ -88,7 +88,7 @@ func (KeepNothing) IsPinned(string) bool { return false }
 func (c *Cache) Start() *Cache {
 	log, err := os.Create(filepath.Join(c.Dir, "log"))
 	require.NoError(c.t, err)
-	registry := mirror.Open(mirror.Config{
+	registry := mirror.Open(mirror.Options{
 		StoresDir: filepath.Join(c.Dir, "stores"), SocketDir: c.Dir, OwnsCache: func() bool { return true }, ColdWait: c.ColdWait,
 		Log: slog.New(slog.NewTextHandler(log, nil)), KeepSet: c.KeepSet, OnFetch: func(*mirror.Mirror, time.Duration, error) {}, OnChange: func() {},
 	})

@@ -97,8 +97,8 @@ func (r *Remote) Update() Outcome {
 		_, err = r.resolve("base")
 	}
 	for _, name := range slices.Sorted(maps.Keys(after)) {
-		if ref := after[name]; ref.Problem != "" {
-			err, outcome.ValidateOutput[name] = errors.Join(err, errors.New(ref.Problem)), ref.Output
+		if ref := after[name]; ref.Fault != "" {
+			err, outcome.ValidateOutput[name] = errors.Join(err, errors.New(ref.Fault)), ref.Output
 		}
 	}
 	if err != nil {
@@ -148,8 +148,8 @@ func (r *Remote) resolve(name string) (ref store.Ref, err error) {
 			return ref, err
 		}
 	}
-	if ref.Commit.IsZero() && (ref.Problem != "" || ref.Pending) {
-		return ref, errors.New(cmp.Or(ref.Problem, "it awaits its checks"))
+	if ref.Commit.IsZero() && (ref.Fault != "" || ref.Pending) {
+		return ref, errors.New(cmp.Or(ref.Fault, "it awaits its checks"))
 	}
 	return ref, nil
 }

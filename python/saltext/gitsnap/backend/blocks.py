@@ -50,10 +50,10 @@ def _plan(opts: Any, index: int) -> Any:
     elif daemon.master_pid and not options.has_fileserver(opts) and request.caller():
         supervisor.run_in_background(request.master_opts())
     revision = context.get(_REVISION, "")
-    renders = _ask(daemon, opts, block=index, caller=request.caller(), generation=revision)
+    renders = _ask(daemon, opts, block=index, caller=request.caller(), revision=revision)
     if renders:
         # The later blocks of this compile read the same commits.
-        context[_REVISION] = renders[0].get("generation", "")
+        context[_REVISION] = renders[0].get("revision", "")
     return renders
 
 

@@ -1,4 +1,0 @@
-package snapshot
-
-// Entry is TreeEntry.
-type Entry = TreeEntry
