@@ -4,7 +4,6 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
-	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
@@ -22,66 +21,19 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"gitsnap/bridge"
+	"gitsnap/internal/daemon/daemontest"
 	"gitsnap/internal/gittest"
 )
 
 const hookConfig = "gitfs_remotes: [%s]\ngitfs_update_interval: 3600\ngitsnap_webhook_listen: %s\n"
 
-// listeningSite has a daemon that takes this process for its master.
-func listeningSite(t *testing.T) *site {
-	s := newSite(t)
-	s.Identity.MasterPID = os.Getpid()
-	s.RelayWait = time.Millisecond // it has no relay, for which doctor would wait
-	return s.start()
-}
-
-func takePort(t *testing.T) net.Listener {
-	socket, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = socket.Close() })
-	return socket
-}
-
-func freeAddress(t *testing.T) string {
-	socket := takePort(t)
-	require.NoError(t, socket.Close())
-	return socket.Addr().String()
-}
-
-// ask returns the status 0 if there is no answer.
-func ask(method, url, token string, roots *x509.CertPool) (status int, body string) {
-	request, _ := http.NewRequest(method, url, nil)
-	request.Header.Set("X-Gitlab-Token", token)
-	transport := &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: roots}}
-	answer, err := transport.RoundTrip(request)
-	if err != nil {
-		return 0, err.Error()
-	}
-	defer answer.Body.Close()
-	content, _ := io.ReadAll(answer.Body)
-	return answer.StatusCode, string(content)
-}
-
 func sendHook(address, token string) int {
-	status, _ := ask(http.MethodPost, "http://"+address, token, nil)
+	status, _ := daemontest.AskHTTP(http.MethodPost, "http://"+address, token, nil)
 	return status
 }
 
-func (m *master) awaitListener(name, state, fault string) {
-	m.t.Helper()
-	gittest.Eventually(m.t, fmt.Sprintf("the %s listener to be %s %s", name, state, fault), func() bool {
-		found := call[bridge.Report[bridge.Status]](m, bridge.OpStatus, nil).Listeners[name]
-		return found.State == state && strings.Contains(found.Error, fault)
-	})
-}
-
-func (m *master) awaitContent(path, content string) {
-	m.t.Helper()
-	gittest.Eventually(m.t, path+" to be "+content, func() bool { return m.read("base", path) == content })
-}
-
-func (m *master) listenerFindings() (findings []string) {
-	for _, finding := range call[[]bridge.Finding](m, bridge.OpDoctor, bridge.Doctor{StateTop: "top.sls"}) {
+func listenerFindings(m *daemontest.Master) (findings []string) {
+	for _, finding := range daemontest.Call[[]bridge.Finding](m, bridge.OpDoctor, bridge.Doctor{StateTop: "top.sls"}) {
 		if finding.Check == "listener" {
 			findings = append(findings, finding.Level+" "+finding.Problem)
 		}
@@ -91,64 +43,64 @@ func (m *master) listenerFindings() (findings []string) {
 
 func TestAHookDeploysAndNoPushIsLostToARestart(t *testing.T) {
 	t.Parallel()
-	repo, address, site := gittest.NewRepo(t, gittest.Files{"a": "1"}), freeAddress(t), listeningSite(t)
+	repo, address, site := gittest.NewRepo(t, gittest.Files{"a": "1"}), daemontest.FreeAddress(t), daemontest.ListeningSite(t)
 	config := fmt.Sprintf(hookConfig+"gitsnap_webhook_secret: s", repo.Path, address)
-	m := site.connect("%s", config)
-	m.awaitListener("webhook", bridge.StateOK, "")
-	m.update()
+	m := site.Connect("%s", config)
+	m.AwaitListener("webhook", bridge.StateOK, "")
+	m.Update()
 
 	repo.Commit("master", gittest.Files{"a": "2"})
 	require.Equal(t, http.StatusAccepted, sendHook(address, "s"))
-	m.awaitContent("a", "2")
+	m.AwaitContent("a", "2")
 
-	site.stop()
+	site.Stop()
 	repo.Commit("master", gittest.Files{"a": "3"})
 	require.Zero(t, sendHook(address, "s"))
-	m = site.start().connect("%s", config)
-	m.awaitContent("a", "3")
+	m = site.Start().Connect("%s", config)
+	m.AwaitContent("a", "3")
 	assert.Equal(t, http.StatusAccepted, sendHook(address, "s"))
 }
 
 func TestOnlyTheRunningMastersConfigOpensAPort(t *testing.T) {
 	t.Parallel()
-	repo, own, edited := gittest.NewRepo(t, gittest.Files{"a": "1"}), freeAddress(t), freeAddress(t)
+	repo, own, edited := gittest.NewRepo(t, gittest.Files{"a": "1"}), daemontest.FreeAddress(t), daemontest.FreeAddress(t)
 	const config = hookConfig + "gitsnap_webhook_secret: %s"
 
-	shell := serve(t, config, repo.Path, edited, "new")
-	shell.update()
-	shell.awaitListener("webhook", bridge.StateClosed, "no running master")
-	assert.Equal(t, []string{"warning webhook listener: no running master has opened it"}, shell.listenerFindings())
+	shell := daemontest.Serve(t, config, repo.Path, edited, "new")
+	shell.Update()
+	shell.AwaitListener("webhook", bridge.StateClosed, "no running master")
+	assert.Equal(t, []string{"warning webhook listener: no running master has opened it"}, listenerFindings(shell))
 
-	site := listeningSite(t)
-	m := site.connect(config, repo.Path, own, "old")
-	m.awaitListener("webhook", bridge.StateOK, "")
-	site.connect(config, repo.Path, edited, "new").update()
+	site := daemontest.ListeningSite(t)
+	m := site.Connect(config, repo.Path, own, "old")
+	m.AwaitListener("webhook", bridge.StateOK, "")
+	site.Connect(config, repo.Path, edited, "new").Update()
 	assert.Zero(t, sendHook(edited, "new"))
 	assert.Equal(t, http.StatusUnauthorized, sendHook(own, "new"))
 
-	site.connect(config, repo.Path, edited, "new").watch()
+	site.Connect(config, repo.Path, edited, "new").Watch()
 	gittest.Eventually(t, "the relay's config to take over", func() bool { return sendHook(edited, "new") == http.StatusAccepted })
 	assert.Zero(t, sendHook(own, "old"))
 }
 
 func TestAFaultyListenerIsLoudAndRetriedWhileServingGoesOn(t *testing.T) {
 	t.Parallel()
-	repo, rival, file := gittest.NewRepo(t, gittest.Files{"a": "1"}), takePort(t), filepath.Join(t.TempDir(), "secret")
+	repo, rival, file := gittest.NewRepo(t, gittest.Files{"a": "1"}), daemontest.TakePort(t), filepath.Join(t.TempDir(), "secret")
 	address := rival.Addr().String()
-	m := listeningSite(t).connect(hookConfig+"gitsnap_webhook_secret_file: %s", repo.Path, address, file)
+	m := daemontest.ListeningSite(t).Connect(hookConfig+"gitsnap_webhook_secret_file: %s", repo.Path, address, file)
 
-	m.awaitListener("webhook", bridge.StateFailing, "cannot read gitsnap_webhook_secret_file")
+	m.AwaitListener("webhook", bridge.StateFailing, "cannot read gitsnap_webhook_secret_file")
 	require.NoError(t, os.WriteFile(file, []byte("first\n"), 0o600))
-	m.awaitListener("webhook", bridge.StateFailing, "address already in use")
-	assert.Equal(t, []string{"fault webhook listener: cannot listen on " + address + ": address already in use"}, m.listenerFindings())
-	assert.Equal(t, "1", m.read("base", "a"))
+	m.AwaitListener("webhook", bridge.StateFailing, "address already in use")
+	assert.Equal(t, []string{"fault webhook listener: cannot listen on " + address + ": address already in use"}, listenerFindings(m))
+	assert.Equal(t, "1", m.Read("base", "a"))
 
 	repo.Commit("master", gittest.Files{"a": "2"})
 	require.NoError(t, rival.Close())
-	m.awaitListener("webhook", bridge.StateOK, "")
-	m.awaitContent("a", "2")
-	assert.Len(t, m.logged("ERROR webhook listener: cannot listen"), 1)
-	assert.Len(t, m.logged("WARN webhook listener: it works again"), 1)
+	m.AwaitListener("webhook", bridge.StateOK, "")
+	m.AwaitContent("a", "2")
+	assert.Len(t, m.Logged("ERROR webhook listener: cannot listen"), 1)
+	assert.Len(t, m.Logged("WARN webhook listener: it works again"), 1)
 
 	require.NoError(t, os.WriteFile(file, []byte("second"), 0o600))
 	gittest.Eventually(t, "the new secret", func() bool { return sendHook(address, "second") == http.StatusAccepted })
@@ -173,25 +125,25 @@ func writeCertificate(t *testing.T, path string, life time.Duration) *x509.CertP
 
 func TestACertificateIsRenewedWithoutARestart(t *testing.T) {
 	t.Parallel()
-	repo, address, file := gittest.NewRepo(t, gittest.Files{"a": "1"}), freeAddress(t), filepath.Join(t.TempDir(), "pem")
+	repo, address, file := gittest.NewRepo(t, gittest.Files{"a": "1"}), daemontest.FreeAddress(t), filepath.Join(t.TempDir(), "pem")
 	writeCertificate(t, file, -time.Hour)
-	m := listeningSite(t).connect(hookConfig+"gitsnap_webhook_secret: s\ngitsnap_webhook_tls_cert: %s", repo.Path, address, file)
-	m.awaitListener("webhook", bridge.StateFailing, "expired on")
+	m := daemontest.ListeningSite(t).Connect(hookConfig+"gitsnap_webhook_secret: s\ngitsnap_webhook_tls_cert: %s", repo.Path, address, file)
+	m.AwaitListener("webhook", bridge.StateFailing, "expired on")
 
 	roots := writeCertificate(t, file, time.Hour)
-	m.awaitListener("webhook", bridge.StateOK, "")
+	m.AwaitListener("webhook", bridge.StateOK, "")
 	require.NoError(t, os.WriteFile(file, []byte("half a certificate"), 0o600))
-	m.awaitListener("webhook", bridge.StateFailing, "cannot use the certificate")
+	m.AwaitListener("webhook", bridge.StateFailing, "cannot use the certificate")
 
-	status, body := ask(http.MethodPost, "https://"+address, "s", roots)
+	status, body := daemontest.AskHTTP(http.MethodPost, "https://"+address, "s", roots)
 	assert.Equal(t, http.StatusAccepted, status, "the last good one is still used: %s", body)
 	assert.Equal(t, http.StatusBadRequest, sendHook(address, "s"))
 }
 
 func TestIdleConnectionsAreBoundedAndLockNoHookOut(t *testing.T) {
 	t.Parallel()
-	repo, address := gittest.NewRepo(t, gittest.Files{"a": "1"}), freeAddress(t)
-	listeningSite(t).connect(hookConfig+"gitsnap_webhook_secret: s", repo.Path, address).awaitListener("webhook", bridge.StateOK, "")
+	repo, address := gittest.NewRepo(t, gittest.Files{"a": "1"}), daemontest.FreeAddress(t)
+	daemontest.ListeningSite(t).Connect(hookConfig+"gitsnap_webhook_secret: s", repo.Path, address).AwaitListener("webhook", bridge.StateOK, "")
 	var idle []net.Conn
 	for range 200 {
 		conn, err := net.Dial("tcp", address)
@@ -208,7 +160,7 @@ func TestIdleConnectionsAreBoundedAndLockNoHookOut(t *testing.T) {
 
 func TestMetricsAndHealthFollowARemote(t *testing.T) {
 	t.Parallel()
-	repo, address := gittest.NewRepo(t, gittest.Files{"a": "1"}), freeAddress(t)
+	repo, address := gittest.NewRepo(t, gittest.Files{"a": "1"}), daemontest.FreeAddress(t)
 	commit, tags := repo.Git("rev-parse", "master"), ""
 	for n := range 300 {
 		tags += fmt.Sprintf("create refs/tags/a%d %s\n", n, commit)
@@ -216,10 +168,10 @@ func TestMetricsAndHealthFollowARemote(t *testing.T) {
 	repo.Pipe(tags, "update-ref", "--stdin")
 	server := repo.Serve(httptest.NewServer)
 	server.Use(gittest.Answer(http.StatusBadGateway, ""))
-	m := listeningSite(t).connect("gitfs_remotes: [{'%s': [name: states]}]\ngitsnap_metrics_listen: %s", server.URL, address)
-	m.awaitListener("metrics", bridge.StateOK, "")
+	m := daemontest.ListeningSite(t).Connect("gitfs_remotes: [{'%s': [name: states]}]\ngitsnap_metrics_listen: %s", server.URL, address)
+	m.AwaitListener("metrics", bridge.StateOK, "")
 	get := func(path string) string {
-		status, body := ask(http.MethodGet, "http://"+address+path, "", nil)
+		status, body := daemontest.AskHTTP(http.MethodGet, "http://"+address+path, "", nil)
 		return fmt.Sprintf("%d %s", status, body)
 	}
 	const remote = `{kind="fileserver",remote="states"`
@@ -230,8 +182,8 @@ func TestMetricsAndHealthFollowARemote(t *testing.T) {
 	assert.NotContains(t, scrape, "gitsnap_remote_last_success_timestamp_seconds")
 
 	server.Use(func(w http.ResponseWriter, r *http.Request, git http.Handler) { git.ServeHTTP(w, r) })
-	m.update()
-	m.read("base", "a")
+	m.Update()
+	m.Read("base", "a")
 	assert.Equal(t, "200 ok\n", get("/healthz"))
 	scrape = get("/metrics")
 	assert.Contains(t, scrape, `gitsnap_served_commit_info{commit="`+commit+`",kind="fileserver",name="base",remote="states"} 1`)
@@ -245,7 +197,7 @@ func TestMetricsAndHealthFollowARemote(t *testing.T) {
 	assert.Regexp(t, "\ngitsnap_cache_size_bytes [1-9]", scrape)
 
 	server.Use(gittest.Answer(http.StatusBadGateway, ""))
-	m.update()
+	m.Update()
 	assert.Equal(t, "200 degraded\nfileserver states is failing\n", get("/healthz"))
 	scrape = get("/metrics")
 	assert.Contains(t, scrape, "gitsnap_remote_failing"+remote+"} 1\n")
@@ -255,21 +207,21 @@ func TestMetricsAndHealthFollowARemote(t *testing.T) {
 
 func TestMetricsShowPinsAndRefusedCommits(t *testing.T) {
 	t.Parallel()
-	repo, address := gittest.NewRepo(t, gittest.Files{"a": "1"}), freeAddress(t)
-	m := listeningSite(t).connect(`
+	repo, address := gittest.NewRepo(t, gittest.Files{"a": "1"}), daemontest.FreeAddress(t)
+	m := daemontest.ListeningSite(t).Connect(`
 gitfs_remotes: [{'%s': [name: states, max_entries: 2, validate: '! grep broken a']}]
 gitfs_saltenv_blacklist: [draft]
 gitsnap_metrics_listen: %s`, repo.Path, address)
-	m.awaitListener("metrics", bridge.StateOK, "")
+	m.AwaitListener("metrics", bridge.StateOK, "")
 	scrape := func() string {
-		m.update()
-		_, body := ask(http.MethodGet, "http://"+address+"/metrics", "", nil)
+		m.Update()
+		_, body := daemontest.AskHTTP(http.MethodGet, "http://"+address+"/metrics", "", nil)
 		return body
 	}
 	const refused = `gitsnap_remote_refused_refs{kind="fileserver",remote="states"} `
 	assert.Contains(t, scrape(), refused+"0\n")
 
-	pinned := call[bridge.Report[bridge.Change]](m, bridge.OpPin, bridge.PinArgs{Env: "base"})
+	pinned := daemontest.Call[bridge.Report[bridge.Change]](m, bridge.OpPin, bridge.PinArgs{Env: "base"})
 	repo.Commit("master", gittest.Files{"a": "2"})
 	repo.Commit("master", gittest.Files{"a": "3"})
 	repo.Commit("dev", gittest.Files{"a": "broken"})
@@ -280,20 +232,20 @@ gitsnap_metrics_listen: %s`, repo.Path, address)
 	assert.Contains(t, scraped, `gitsnap_pinned_since_timestamp_seconds{by="pin",env="base"} `)
 	assert.Contains(t, scraped, `gitsnap_generation_info{generation="`+pinned.Generation+`"} 1`)
 
-	call[bridge.Report[bridge.Change]](m, bridge.OpUnpin, bridge.Unpin{Env: "base"})
+	daemontest.Call[bridge.Report[bridge.Change]](m, bridge.OpUnpin, bridge.Unpin{Env: "base"})
 	assert.NotContains(t, scrape(), "gitsnap_pin")
 }
 
 func TestAScrapeDoesNotWaitForAFirstFetch(t *testing.T) {
 	t.Parallel()
-	server, address := gittest.NewRepo(t, gittest.Files{"a": "1"}).Serve(httptest.NewServer), freeAddress(t)
+	server, address := gittest.NewRepo(t, gittest.Files{"a": "1"}).Serve(httptest.NewServer), daemontest.FreeAddress(t)
 	server.Use(gittest.Hang)
-	site := newSite(t)
+	site := daemontest.NewSite(t)
 	site.Identity.MasterPID, site.ColdWait = os.Getpid(), time.Hour
-	site.start().connect("gitfs_remotes: ['%s']\ngitsnap_metrics_listen: %s", server.URL, address)
+	site.Start().Connect("gitfs_remotes: ['%s']\ngitsnap_metrics_listen: %s", server.URL, address)
 
 	gittest.Eventually(t, "an answer", func() bool {
-		status, _ := ask(http.MethodGet, "http://"+address+"/healthz", "", nil)
+		status, _ := daemontest.AskHTTP(http.MethodGet, "http://"+address+"/healthz", "", nil)
 		return status == http.StatusServiceUnavailable
 	})
 }

@@ -17,30 +17,31 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"gitsnap/bridge"
+	"gitsnap/internal/daemon/daemontest"
 	"gitsnap/internal/gittest"
 	"gitsnap/internal/process"
 )
 
 func TestAKillAtAnyInstantLeavesTheOldCommitOrTheNew(t *testing.T) {
-	repo := gittest.NewRepo(t, files{"a": "0", "dir/b": "0"})
+	repo := gittest.NewRepo(t, gittest.Files{"a": "0", "dir/b": "0"})
 	hidden := filepath.Join(t.TempDir(), "hidden")
-	site := newSite(t)
-	start := func() (*exec.Cmd, *master) {
+	site := daemontest.NewSite(t)
+	start := func() (*exec.Cmd, *daemontest.Master) {
 		cmd := exec.Command(os.Args[0], "daemon", filepath.Dir(site.Socket))
 		cmd.Stderr = os.Stderr
 		require.NoError(t, cmd.Start())
 		t.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
-		return cmd, site.connect("{gitfs_remotes: [%q], gitfs_update_interval: 3600}", repo.Path)
+		return cmd, site.Connect("{gitfs_remotes: [%q], gitfs_update_interval: 3600}", repo.Path)
 	}
 	cmd, m := start()
 	began := time.Now()
-	m.update()
+	m.Update()
 	fetchTime := time.Since(began)
 	random := rand.New(rand.NewPCG(1, 1))
 
 	for round := range 25 {
 		old, pushed := strconv.Itoa(round), strconv.Itoa(round+1)
-		repo.Commit("master", files{"a": pushed, "dir/b": pushed, "filler": noise(100 << 10)})
+		repo.Commit("master", gittest.Files{"a": pushed, "dir/b": pushed, "filler": gittest.Noise(100 << 10)})
 		victim := cmd.Process
 		time.AfterFunc(time.Duration(random.Float64()*1.3*float64(fetchTime)), func() { _ = victim.Kill() })
 		_, interrupted := bridge.Call[any](m.Client, bridge.OpUpdate, bridge.Update{Fileserver: true})
@@ -50,30 +51,30 @@ func TestAKillAtAnyInstantLeavesTheOldCommitOrTheNew(t *testing.T) {
 		require.NoError(t, os.Rename(repo.Path, hidden))
 		cmd, m = start()
 
-		served := m.read("base", "a")
-		require.Equal(t, served, m.read("base", "dir/b"))
+		served := m.Read("base", "a")
+		require.Equal(t, served, m.Read("base", "dir/b"))
 		if interrupted == nil || served != old {
 			require.Equal(t, pushed, served)
 		}
 		require.NoError(t, os.Rename(hidden, repo.Path))
-		require.Empty(t, m.update().Error)
-		require.Equal(t, pushed, m.read("base", "a"))
+		require.Empty(t, m.Update().Error)
+		require.Equal(t, pushed, m.Read("base", "a"))
 	}
-	result, findings := m.check()
+	result, findings := m.Check()
 	assert.Equal(t, bridge.Clean, result, findings)
 }
 
 func TestAKilledDaemonLeavesNoGitAtWork(t *testing.T) {
-	repo, dir := gittest.NewRepo(t, files{"f": "1"}), t.TempDir()
+	repo, dir := gittest.NewRepo(t, gittest.Files{"f": "1"}), t.TempDir()
 	hook, gitConfig := filepath.Join(dir, "pack-objects"), filepath.Join(dir, "gitconfig")
 	require.NoError(t, os.WriteFile(hook, []byte("#!/bin/sh\necho $$ > $0.pid\nexec sleep 600\n"), 0o700))
 	require.NoError(t, os.WriteFile(gitConfig, []byte("[uploadpack]\npackObjectsHook = "+hook+"\n"), 0o600))
 	t.Setenv("GIT_CONFIG_GLOBAL", gitConfig)
-	site := newSite(t)
+	site := daemontest.NewSite(t)
 	cmd := exec.Command(os.Args[0], "daemon", filepath.Dir(site.Socket))
 	require.NoError(t, cmd.Start())
 	t.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
-	m := site.connect("gitfs_remotes: [%q]", repo.Path)
+	m := site.Connect("gitfs_remotes: [%q]", repo.Path)
 	go func() { _, _ = bridge.Call[any](m.Client, bridge.OpUpdate, bridge.Update{Fileserver: true}) }()
 	var packer process.Process
 	gittest.Eventually(t, "git to pack", func() (isRunning bool) {
@@ -90,77 +91,77 @@ func TestAKilledDaemonLeavesNoGitAtWork(t *testing.T) {
 
 func TestANewerFormatIsRefusedAndLeftAlone(t *testing.T) {
 	t.Parallel()
-	repo := gittest.NewRepo(t, files{"f": "1"})
-	site := newSite(t).start()
-	site.connect("gitfs_remotes: [%q]", repo.Path).update()
-	overwrite(t, `{"format": 99, "refs": []}`, site.glob("manifest.json")...)
-	site.restart()
+	repo := gittest.NewRepo(t, gittest.Files{"f": "1"})
+	site := daemontest.NewSite(t).Start()
+	site.Connect("gitfs_remotes: [%q]", repo.Path).Update()
+	gittest.Overwrite(t, `{"format": 99, "refs": []}`, site.Glob("manifest.json")...)
+	site.Restart()
 
-	assert.Contains(t, site.connect("gitfs_remotes: [%q]", repo.Path).refusal("base"), "has format 99")
-	assert.Len(t, site.glob("packs/*.pack"), 1)
+	assert.Contains(t, site.Connect("gitfs_remotes: [%q]", repo.Path).Refusal("base"), "has format 99")
+	assert.Len(t, site.Glob("packs/*.pack"), 1)
 }
 
 func TestTheDaemonHangsUpAndExitsWhenItsCacheIsDeleted(t *testing.T) {
 	t.Parallel()
-	site := newSite(t).start()
-	m := site.connect("gitfs_remotes: [%q]", gittest.NewRepo(t, files{"f": "1"}).Path)
-	m.read("base", "f")
+	site := daemontest.NewSite(t).Start()
+	m := site.Connect("gitfs_remotes: [%q]", gittest.NewRepo(t, gittest.Files{"f": "1"}).Path)
+	m.Read("base", "f")
 
 	require.NoError(t, os.RemoveAll(site.CacheDir))
 
 	_, err := bridge.Call[[]string](m.Client, bridge.OpEnvs, nil)
 	require.Error(t, err)
 	assert.NotErrorAs(t, err, new(*bridge.RefusedError))
-	<-site.exited
+	<-site.Exited
 }
 
 // loseCache leaves the empty directory that a successor starts with.
-func (s *site) loseCache() {
-	assert.NoError(s.t, os.Rename(s.CacheDir, s.CacheDir+".lost"))
-	assert.NoError(s.t, os.MkdirAll(s.CacheDir, 0o700))
+func loseCache(s *daemontest.Site) {
+	assert.NoError(s.T, os.Rename(s.CacheDir, s.CacheDir+".lost"))
+	assert.NoError(s.T, os.MkdirAll(s.CacheDir, 0o700))
 }
 
 func TestAFetchThatOutlivesItsCacheLeavesTheSuccessorNoManifest(t *testing.T) {
 	t.Parallel()
-	repo := gittest.NewRepo(t, files{"f": "1"})
+	repo := gittest.NewRepo(t, gittest.Files{"f": "1"})
 	server := repo.Serve(httptest.NewServer)
-	site := newSite(t).start()
-	m := site.connect(bothHalves, server.URL)
-	m.update()
+	site := daemontest.NewSite(t).Start()
+	m := site.Connect(daemontest.BothHalves, server.URL)
+	m.Update()
 	repo.Git("branch", "needs-no-pack", "master")
 	server.Use(func(w http.ResponseWriter, r *http.Request, git http.Handler) {
-		site.loseCache()
+		loseCache(site)
 		git.ServeHTTP(w, r)
 	})
 
 	_, _ = bridge.Call[any](m.Client, bridge.OpUpdate, bridge.Update{Fileserver: true})
 
-	<-site.exited
-	assert.Empty(t, site.glob("manifest.json*"))
+	<-site.Exited
+	assert.Empty(t, site.Glob("manifest.json*"))
 }
 
 func TestACollectionThatOutlivesItsCacheLeavesTheSuccessorAlone(t *testing.T) {
 	t.Parallel()
 	var remotes []string
 	for range 8 {
-		remotes = append(remotes, gittest.NewRepo(t, files{"f": "1"}).Path)
+		remotes = append(remotes, gittest.NewRepo(t, gittest.Files{"f": "1"}).Path)
 	}
-	site := newSite(t)
+	site := daemontest.NewSite(t)
 	site.CollectEvery = time.Microsecond
-	site.start().connect("gitfs_remotes: [%s]", strings.Join(remotes, ", ")).updateAll()
+	site.Start().Connect("gitfs_remotes: [%s]", strings.Join(remotes, ", ")).UpdateAll()
 
-	site.loseCache()
+	loseCache(site)
 
-	<-site.exited
-	assert.Empty(t, site.glob("manifest.json*"))
+	<-site.Exited
+	assert.Empty(t, site.Glob("manifest.json*"))
 }
 
 // Its workers cannot start without the socket's directory, which is no fault of a remote or a store.
 func TestADaemonThatLosesItsSocketInACallLeavesTheAnswerToItsSuccessor(t *testing.T) {
 	t.Parallel()
-	server, site := gittest.NewRepo(t, files{"f": "1"}).Serve(httptest.NewServer), newSite(t)
-	m := site.start().connect("gitfs_remotes: [%s]", server.URL)
-	m.update()
+	server, site := gittest.NewRepo(t, gittest.Files{"f": "1"}).Serve(httptest.NewServer), daemontest.NewSite(t)
+	m := site.Start().Connect("gitfs_remotes: [%s]", server.URL)
+	m.Update()
 	server.Use(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
 		assert.NoError(t, os.Remove(site.Socket))
 		w.WriteHeader(http.StatusBadGateway)
@@ -173,11 +174,11 @@ func TestADaemonThatLosesItsSocketInACallLeavesTheAnswerToItsSuccessor(t *testin
 
 func TestWithoutAMasterTheDaemonExitsAfterItsLastClient(t *testing.T) {
 	t.Parallel()
-	site := newSite(t)
+	site := daemontest.NewSite(t)
 	site.IdleExit = 2 * time.Second
 
-	require.NoError(t, site.start().connect("gitfs_remotes: []").Close())
+	require.NoError(t, site.Start().Connect("gitfs_remotes: []").Close())
 
-	<-site.exited
+	<-site.Exited
 	assert.NoFileExists(t, site.Socket)
 }
