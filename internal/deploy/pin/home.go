@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"gitsnap/internal/fault"
 	"gitsnap/internal/store"
 )
 
@@ -26,6 +27,12 @@ func (h home) sibling(name string) home { return home(filepath.Join(filepath.Dir
 
 func (h home) record() *store.Record[Set] {
 	return store.NewRecord[Set](store.Dir(h), "pins.json")
+}
+
+// unwritable is for a directory that cannot be made or written to.
+func (h home) unwritable(err error) error {
+	return fault.New(fault.CannotWrite, fmt.Sprintf("cannot write to %s (%v), so nothing can be pinned, locked or rolled back", h, store.RootCause(err)),
+		"Check the free space and the owner of pki_dir")
 }
 
 func (h home) lock() (*os.File, error) {
@@ -56,7 +63,7 @@ func (h home) adopter() home {
 // reclaim makes the directory its own master's again.
 func (h home) reclaim() error {
 	if err := os.Remove(h.path("adopted-by")); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return unwritable{h, err}
+		return h.unwritable(err)
 	}
 	return nil
 }
@@ -138,7 +145,7 @@ func (h home) create(set *Set) error {
 		err = os.Rename(string(draft), string(h))
 	}
 	if err != nil {
-		return unwritable{h, err}
+		return h.unwritable(err)
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"gitsnap/internal/fault"
 	"gitsnap/internal/store"
 )
 
@@ -59,7 +60,7 @@ func (s *Store) Load(mayBeRenamed bool) (warning string, err error) {
 		return "", s.unreadable(s.read())
 	}
 	err = s.whileLocked(s.home.reclaim)
-	if _, isUnwritable := errors.AsType[unwritable](err); isUnwritable {
+	if known, _ := errors.AsType[*fault.Error](err); known != nil && known.Reason == fault.CannotWrite {
 		return err.Error(), s.unreadable(s.read())
 	}
 	s.home.prune()
@@ -93,17 +94,6 @@ func readSet(file *store.Record[Set]) (*Set, error) {
 // Equal takes nil for an empty set.
 func (s *Set) Equal(other *Set) bool { return reflect.DeepEqual(s.Clone(), other.Clone()) }
 
-// unwritable is for a directory that cannot be made or written to.
-type unwritable struct {
-	dir   home
-	cause error
-}
-
-func (u unwritable) Error() string {
-	return fmt.Sprintf("cannot write to %s (%v), so nothing can be pinned, locked or rolled back. "+
-		"Check the free space and the owner of pki_dir", u.dir, store.RootCause(u.cause))
-}
-
 // whileLocked reads the file first, unless no other daemon can have written it.
 func (s *Store) whileLocked(act func() error) error {
 	if s.isClosed {
@@ -115,7 +105,7 @@ func (s *Store) whileLocked(act func() error) error {
 			return fmt.Errorf("a running master has the pins in %s. If that is another master with this host name, "+
 				"give each a sock_dir or a pki_dir of its own", s.home)
 		} else if err != nil {
-			return unwritable{s.home, err}
+			return s.home.unwritable(err)
 		}
 		if err := s.read(); err != nil {
 			return errors.Join(err, lock.Close())
@@ -139,7 +129,7 @@ func (s *Store) Probe() error {
 	return s.whileLocked(func() error {
 		file, err := store.Dir(s.home).CreateTemp()
 		if err != nil {
-			return unwritable{s.home, err}
+			return s.home.unwritable(err)
 		}
 		return errors.Join(file.Close(), os.Remove(file.Name()))
 	})
@@ -165,7 +155,7 @@ func (s *Store) write(set *Set) error {
 		set = nil
 	}
 	if err := s.file.Write(set); err != nil {
-		return unwritable{s.home, err}
+		return s.home.unwritable(err)
 	}
 	s.current.Store(set)
 	return nil
