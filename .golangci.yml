@@ -18,103 +18,84 @@ linters:
         - os.RemoveAll
     depguard:
       rules:
-        # Imports point one way: cmd, launch and daemon, doctor, lease, deploy, view, mirror, gate,
-        # worker, signature, snapshot, store, config, bridge.
-        go-git-only-in-workers:
-          files: ["!**/internal/worker/**"]
-          deny:
-            - pkg: github.com/go-git
-              desc: only worker processes may use go-git
-        bridge:
+        # Imports point down the layers of docs/internals/README.md, of which the lowest comes first here.
+        basics:
           list-mode: lax
-          files: ["**/bridge/**", "!$test"]
-          deny: [{ pkg: gitsnap/, desc: the wire knows nothing of git }]
-        config:
-          list-mode: lax
-          files: ["**/internal/bounded/**", "**/internal/config/**", "**/internal/process/**", "!$test"]
-          deny: [{ pkg: gitsnap/, desc: this is the lowest layer }]
-        store:
-          list-mode: lax
-          files: ["**/internal/signature/**", "**/internal/store/**", "!$test"]
-          allow: [gitsnap/internal/config]
+          files: ["**/bridge/*.go", "**/internal/{bounded,config,fault,giturl,logs,process,wake}/*.go", "!$test"]
+          allow: [
+            gitsnap/bridge, gitsnap/internal/giturl]
           deny: &upwards [{ pkg: gitsnap/, desc: imports point down the layers }]
-        snapshot:
+        disk:
           list-mode: lax
-          files: ["**/internal/snapshot/**", "!$test"]
-          allow: [gitsnap/internal/bounded, gitsnap/internal/config, gitsnap/internal/store]
+          files: ["**/internal/{snapshot,store,view,verify/signature}/*.go", "!$test"]
+          allow: [
+            gitsnap/internal/bounded, gitsnap/internal/config, gitsnap/internal/fault,
+            gitsnap/internal/snapshot, gitsnap/internal/store]
           deny: *upwards
-        worker-and-view:
+        git:
           list-mode: lax
-          files: ["**/internal/worker/**", "**/internal/view/**", "!$test"]
-          allow:
-            - gitsnap/internal/bounded
-            - gitsnap/internal/config
-            - gitsnap/internal/process
-            - gitsnap/internal/signature
-            - gitsnap/internal/store
-            - gitsnap/internal/snapshot
-            - gitsnap/internal/worker/lfs
-            - gitsnap/internal/worker/pack
+          files: ["**/internal/{git,worker}/**", "!$test"]
+          allow: [
+            gitsnap/internal/bounded, gitsnap/internal/config, gitsnap/internal/fault, gitsnap/internal/git,
+            gitsnap/internal/process, gitsnap/internal/snapshot, gitsnap/internal/store,
+            gitsnap/internal/verify/signature]
           deny: *upwards
+        fetching:
+          list-mode: lax
+          files: ["**/internal/{composer,gc,mirror,repo,verify}/*.go", "!$test"]
+          allow: [
+            gitsnap/internal/composer, gitsnap/internal/config, gitsnap/internal/fault, gitsnap/internal/gc,
+            gitsnap/internal/git, gitsnap/internal/repo, gitsnap/internal/snapshot, gitsnap/internal/store,
+            gitsnap/internal/verify, gitsnap/internal/worker]
+          deny: *upwards
+        deciding:
+          list-mode: lax
+          files: ["**/internal/{deploy/history,deploy/pin,downloads,remotes,revision,runs}/*.go", "!$test"]
+          allow: [
+            gitsnap/bridge, gitsnap/internal/config, gitsnap/internal/deploy/, gitsnap/internal/fault,
+            gitsnap/internal/giturl, gitsnap/internal/logs, gitsnap/internal/mirror,
+            gitsnap/internal/remotes, gitsnap/internal/repo, gitsnap/internal/snapshot,
+            gitsnap/internal/store, gitsnap/internal/verify, gitsnap/internal/view]
+          deny: *upwards
+        acting:
+          list-mode: lax
+          files: ["**/internal/{deploy,events,serve}/*.go", "!$test"]
+          allow: [
+            gitsnap/bridge, gitsnap/internal/bounded, gitsnap/internal/config, gitsnap/internal/deploy/,
+            gitsnap/internal/downloads, gitsnap/internal/events, gitsnap/internal/giturl,
+            gitsnap/internal/logs, gitsnap/internal/mirror, gitsnap/internal/remotes,
+            gitsnap/internal/revision, gitsnap/internal/runs, gitsnap/internal/snapshot,
+            gitsnap/internal/store, gitsnap/internal/view, gitsnap/internal/wake]
+          deny: *upwards
+        beside:
+          list-mode: lax
+          files: ["**/internal/{doctor,listener,metrics,status,tickets,update,warm,webhook}/*.go", "!$test"]
+          allow: [
+            gitsnap/bridge, gitsnap/internal/config, gitsnap/internal/deploy, gitsnap/internal/downloads,
+            gitsnap/internal/giturl, gitsnap/internal/listener, gitsnap/internal/mirror,
+            gitsnap/internal/remotes, gitsnap/internal/revision, gitsnap/internal/runs,
+            gitsnap/internal/serve, gitsnap/internal/store, gitsnap/internal/view, gitsnap/internal/webhook]
+          deny: *upwards
+        launch:
+          list-mode: lax
+          files: ["**/internal/launch/*.go", "!$test"]
+          allow: [
+            gitsnap/bridge, gitsnap/internal/process, gitsnap/internal/store]
+          deny: *upwards
+        daemon:
+          files: ["**/internal/daemon/*.go", "!$test"]
+          deny:
+            - { pkg: gitsnap/internal/launch, desc: imports point down the layers }
+            - { pkg: gitsnap/internal/worker, desc: the daemon reaches workers through mirror }
+        go-git:
+          files: ["!**/internal/git/**"]
+          deny: [{ pkg: github.com/go-git, desc: only internal/git may use go-git }]
         view-is-pure:
           files: ["**/internal/view/**", "!$test"]
           deny:
             - { pkg: os, desc: view touches no disk }
             - { pkg: net, desc: view touches no network }
             - { pkg: time, desc: view reads no clock }
-        mirror:
-          list-mode: lax
-          files: ["**/internal/mirror/**", "!$test"]
-          allow:
-            - gitsnap/internal/config
-            - gitsnap/internal/gate
-            - gitsnap/internal/signature
-            - gitsnap/internal/snapshot
-            - gitsnap/internal/store
-            - gitsnap/internal/worker
-          deny: *upwards
-        gate:
-          list-mode: lax
-          files: ["**/internal/gate/**", "!$test"]
-          allow: [gitsnap/internal/config, gitsnap/internal/snapshot, gitsnap/internal/store]
-          deny: *upwards
-        deploy:
-          list-mode: lax
-          files: ["**/internal/deploy/*.go", "!$test"]
-          allow:
-            - gitsnap/bridge
-            - gitsnap/internal/config
-            - gitsnap/internal/deploy
-            - gitsnap/internal/mirror
-            - gitsnap/internal/snapshot
-            - gitsnap/internal/store
-            - gitsnap/internal/view
-          deny: *upwards
-        history-and-pin:
-          list-mode: lax
-          files: ["**/internal/deploy/history/**", "**/internal/deploy/pin/**", "!$test"]
-          allow: [gitsnap/internal/config, gitsnap/internal/deploy/history, gitsnap/internal/store]
-          deny: *upwards
-        lease:
-          list-mode: lax
-          files: ["**/internal/lease/**", "!$test"]
-          allow: [gitsnap/bridge, gitsnap/internal/deploy/pin, gitsnap/internal/store]
-          deny: *upwards
-        http:
-          list-mode: lax
-          files: ["**/internal/listener/**", "**/internal/metrics/**", "**/internal/webhook/**", "!$test"]
-          allow: [gitsnap/bridge, gitsnap/internal/config, gitsnap/internal/listener]
-          deny: *upwards
-        doctor:
-          list-mode: lax
-          files: ["**/internal/doctor/**", "!$test"]
-          allow: [gitsnap/bridge, gitsnap/internal/config, gitsnap/internal/store, gitsnap/internal/view]
-          deny: *upwards
-        daemon:
-          files: ["**/internal/daemon/**", "!$test"]
-          deny:
-            - { pkg: gitsnap/internal/launch, desc: imports point down the layers }
-            - { pkg: gitsnap/internal/worker, desc: the daemon reaches workers through mirror }
   exclusions:
     presets: [std-error-handling]
     rules:

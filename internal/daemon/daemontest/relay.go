@@ -55,7 +55,7 @@ func (m *Master) Size(path string) int64 {
 // HashOnly is the offset of a request for a hash.
 const HashOnly = -1
 
-// AskHTTP makes a minion's request, as a shim without a ticket does.
+// Ask makes a minion's request, as a shim without a ticket does.
 func (m *Master) Ask(minion, path string, offset int64) *bridge.FileWithChunk {
 	m.T.Helper()
 	return Call[*bridge.FileWithChunk](m, bridge.OpFind, Finding(minion, path, offset))
