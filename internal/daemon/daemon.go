@@ -110,7 +110,6 @@ func Run(ctx context.Context, options Options) error {
 	var running sync.WaitGroup
 	running.Go(func() { d.accept(socket, &running) })
 	running.Go(func() { d.changed.Each(d.ctx, d.deployments.Record) })
-	running.Go(func() { d.changed.Each(d.ctx, d.warm) })
 	running.Go(d.deployments.RestoreAfterFetches)
 	running.Go(d.collectRegularly)
 	running.Go(d.listenForMaster)
@@ -170,11 +169,5 @@ func (d *daemon) afterFetch(fetched *mirror.Mirror, took time.Duration, err erro
 	}
 	if err == nil {
 		d.deployments.Fetched(fetched)
-	}
-}
-
-func (d *daemon) warm() {
-	for _, s := range d.sessions.list() {
-		s.warmer.Warm()
 	}
 }

@@ -1,9 +1,0 @@
-package warm_test
-
-import (
-	"testing"
-
-	"gitsnap/internal/mirror/mirrortest"
-)
-
-func TestMain(m *testing.M) { mirrortest.Main(m) }
