@@ -72,7 +72,7 @@ linters:
           files: ["**/internal/{doctor,listener,metrics,status,tickets,update,webhook}/*.go", "!$test"]
           allow: [
             gitsnap/bridge, gitsnap/internal/config, gitsnap/internal/deploy, gitsnap/internal/downloads,
-            gitsnap/internal/giturl, gitsnap/internal/listener, gitsnap/internal/mirror,
+            gitsnap/internal/fault, gitsnap/internal/giturl, gitsnap/internal/listener, gitsnap/internal/mirror,
             gitsnap/internal/remotes, gitsnap/internal/revision, gitsnap/internal/runs,
             gitsnap/internal/serve, gitsnap/internal/store, gitsnap/internal/view, gitsnap/internal/webhook]
           deny: *upwards

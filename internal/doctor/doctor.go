@@ -5,10 +5,10 @@ package doctor
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"gitsnap/bridge"
 	"gitsnap/internal/config"
+	"gitsnap/internal/fault"
 	"gitsnap/internal/revision"
 	"gitsnap/internal/view"
 )
@@ -74,7 +74,7 @@ func (e *exam) add(level, check, problem, fix string, items ...string) {
 
 // addMessage takes one of gitsnap's messages, which end with their fix if they know one.
 func (e *exam) addMessage(level, check, message, otherwise string) {
-	problem, fix, _ := strings.Cut(message, ". ")
+	problem, fix := fault.Split(message)
 	e.add(level, check, problem, cmp.Or(fix, otherwise))
 }
 

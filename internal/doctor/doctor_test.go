@@ -64,6 +64,7 @@ func TestDoctor(t *testing.T) {
 		{config: "gitfs_remotes: [$a]\next_pillar: [[$b]]", args: bridge.Doctor{PillarCache: true}, want: []string{"warning pillar: pillar_cache is on"}},
 		{config: "gitfs_remotes: [$a]\next_pillar: [[$b: [root: _modules]]]", want: []string{"has no top.sls in these refs, so they give an empty pillar [master]"}},
 		{config: "gitfs_remotes: [$a]\next_pillar: [[$b: [mountpoint: x]]]", want: []string{"has a mountpoint, and no other entry reads it"}},
+		{config: "gitfs_remotes: [$a]\next_pillar: [[$b: [root: '1. \"old. one']]]", want: []string{`"1. \"old. one"`}},
 		{config: "gitfs_remotes: [$a]\next_pillar: [[mastr $b]]", want: []string{`fault refs: remote $b: it has no branch or tag "mastr"`}},
 	} {
 		t.Run(test.config, func(t *testing.T) {

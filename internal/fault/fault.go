@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 )
 
 // Reason sorts faults by what should happen next.
@@ -92,3 +93,13 @@ func Of(err error) *Error {
 
 // Is reports whether err has this reason.
 func Is(err error, reason Reason) bool { return err != nil && Of(err).Reason == reason }
+
+var causeAndFix = regexp.MustCompile(`(?s)^((?:[^"]|"(?:[^"\\]|\\.)*")*?)\. (.*)$`)
+
+// Split takes apart a message that is only text, such as a stored one. A name in quotes does not end the cause.
+func Split(message string) (cause, fix string) {
+	if parts := causeAndFix.FindStringSubmatch(message); parts != nil {
+		return parts[1], parts[2]
+	}
+	return message, ""
+}

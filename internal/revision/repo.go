@@ -12,6 +12,7 @@ import (
 	"gitsnap/internal/config"
 	"gitsnap/internal/deploy/history"
 	"gitsnap/internal/deploy/pin"
+	"gitsnap/internal/fault"
 	"gitsnap/internal/remotes"
 	"gitsnap/internal/snapshot"
 	"gitsnap/internal/store"
@@ -99,7 +100,7 @@ func pinnedRef(r *remotes.Remote, manifest *store.Manifest, env string, served h
 		}
 		ref, err := heldRef(r, manifest, served)
 		if err == nil && ref.Commit.IsZero() {
-			cause, _, _ := strings.Cut(ref.Fault, ". ")
+			cause, _ := fault.Split(ref.Fault)
 			err = fmt.Errorf("environment %q is pinned to %s, which cannot be served: %s. "+
 				"Put that right, or run salt-run gitsnap.pin with another commit, or gitsnap.unpin", env, served.Tip.Commit.Short(), cause)
 		}
@@ -118,7 +119,7 @@ func lockedRefs(r *remotes.Remote, manifest *store.Manifest, lock pin.Pin) map[s
 		case served.Refused:
 			ref.Fault = "it had no good commit when it was locked. Run salt-run fileserver.clear_lock"
 		case ref.Commit.IsZero():
-			cause, _, _ := strings.Cut(cmp.Or(ref.Fault, bridge.ErrorText(err)), ". ")
+			cause, _ := fault.Split(cmp.Or(ref.Fault, bridge.ErrorText(err)))
 			ref.Fault = fmt.Sprintf("it is locked at %s, which cannot be served: %s. Put that right, or run salt-run fileserver.clear_lock",
 				served.Tip.Commit.Short(), cause)
 		}

@@ -138,7 +138,7 @@ func (q *inquiry) ask(known runs.Choices, timeout time.Duration, isSettled func(
 	}
 }
 
-// agree reports whether all all give the request the same answer.
+// agree reports whether all choices give the request the same answer.
 func (q *inquiry) agree(lists ...[]runs.Choice) bool {
 	all := slices.Concat(lists...)
 	return !slices.ContainsFunc(all, func(choice runs.Choice) bool {

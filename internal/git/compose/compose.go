@@ -10,7 +10,6 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing"
 
@@ -181,7 +180,7 @@ func (c *composer) tip(id store.ID) (store.Tip, []missing, error) {
 	refusal, err := c.checkSigned(tip, whole.lacks)
 	if refusal != "" {
 		// It is lacking, so that each fetch looks at the keys again.
-		cause, fix, _ := strings.Cut(refusal, ". ")
+		cause, fix := fault.Split(refusal)
 		tip.Lacking, tip.Fault, tip.Fix = true, cause, cmp.Or(fix, "Push one that is signed by a trusted key")
 		return tip, nil, nil
 	}
