@@ -138,14 +138,14 @@ func (r *Runs) Answered(id, jid string, running []bridge.Job, now time.Time) {
 
 	r.openMissed(id, running)
 	m.reassign(running)
-	kept := m.inFlight(running)
+	kept := m.inFlight(running, r.master.HidesStarts)
 	count := slices.IndexFunc(append(slices.Clone(m.Candidates), nil), func(c *candidate) bool {
 		return c == nil || c.Taken.After(m.answered) || slices.Contains(kept, c)
 	})
 	r.endBefore(id, m.Candidates[:count])
 	for i, c := range m.Candidates {
 		// salt-call lists its job only some time after its compile.
-		mayYetBegin := len(kept) == 0 && c.Unsure && c.Job == nil && !c.Overruled && m.answered.Sub(c.Taken) < adoptWithin
+		mayYetBegin := r.master.HidesStarts && len(kept) == 0 && c.Unsure && c.Job == nil && !c.Overruled && m.answered.Sub(c.Taken) < adoptWithin
 		if c.Taken.After(m.answered) || slices.Contains(kept, c) || mayYetBegin {
 			continue
 		}
@@ -191,7 +191,7 @@ func (m *minion) reassign(running []bridge.Job) {
 }
 
 // inFlight returns the candidate of the oldest state job. For a job that cannot be placed, it returns all that may be its.
-func (m *minion) inFlight(running []bridge.Job) []*candidate {
+func (m *minion) inFlight(running []bridge.Job, hidesStarts bool) []*candidate {
 	oldest, hasUnknown := len(m.Candidates), false
 	var local *job
 	for _, reported := range running {
@@ -203,7 +203,7 @@ func (m *minion) inFlight(running []bridge.Job) []*candidate {
 			m.Candidates[i], i = m.Candidates[i].bare(), -1
 		}
 		if i < 0 && m.indexOf(reported.JID) < 0 {
-			i, isPlaced = m.candidateOfLocal(reported)
+			i, isPlaced = m.candidateOfLocal(reported, hidesStarts)
 		}
 		hasUnknown = hasUnknown || !isPlaced
 		if i >= 0 && i < oldest {

@@ -10,7 +10,8 @@ import (
 // the second, so within the second in which the job began, the order of the requests has to decide.
 
 // candidateOfLocal finds the first candidate since the job began. It is -1 if there is none yet.
-func (m *minion) candidateOfLocal(reported bridge.Job) (index int, isPlaced bool) {
+// Where starts are seen, it is one of those: a bare compile is then Unsure only because it may be a published job's.
+func (m *minion) candidateOfLocal(reported bridge.Job, hidesStarts bool) (index int, isPlaced bool) {
 	began := timeOf(reported.JID).Unix()
 	if !reported.Local || began <= 0 || slices.ContainsFunc(m.Candidates, func(c *candidate) bool { return c.Clock == 0 }) {
 		return -1, false
@@ -18,7 +19,7 @@ func (m *minion) candidateOfLocal(reported bridge.Job) (index int, isPlaced bool
 	index = -1
 	for i, c := range m.Candidates {
 		switch {
-		case !c.Started && !c.Unsure, m.isPredecessors(i, reported):
+		case !c.Started && (!c.Unsure || !hidesStarts), m.isPredecessors(i, reported):
 		case reported.IsSaltCall && c.Unsure && c.Clock <= began && began-c.Clock < int64(adoptWithin.Seconds()):
 			// It has its pillar before its id. A compile that was served would have overruled the one before.
 			if index < 0 || c.Clock < began || m.Candidates[index].Overruled {

@@ -219,7 +219,7 @@ func TestASyncThatLooksLikeSaltCallHasItsMinionAsked(t *testing.T) {
 	s.gets(2, files)
 }
 
-func TestALateReturnDoesNotEndANewerLease(t *testing.T) {
+func TestALateReturnDoesNotEndANewerRun(t *testing.T) {
 	s := newStory(t)
 	earlier, fired := s.local("state.apply"), s.now
 	s.gets(1, start, pillar, files)
@@ -320,7 +320,7 @@ func TestAnotherJobsFileDoesNotFailASaltCallThatHasItsPillar(t *testing.T) {
 	s.gets(1, start, files)
 }
 
-func TestAJobThatNeverArrivedDoesNotTakeTheNextOnesLeaseWithIt(t *testing.T) {
+func TestAJobThatNeverArrivedDoesNotTakeTheNextOnesRevisionWithIt(t *testing.T) {
 	s := newStory(t)
 	s.publish("state.apply")
 	s.publish("state.apply")
@@ -513,7 +513,7 @@ func TestWithPillarAloneOtherJobsNeitherWaitForALocalRunNorEndIt(t *testing.T) {
 	s.gets(1, pillar)
 }
 
-func TestARunThatWasPublishedWhileNoRelayListenedTakesNoLeaseFromBeforeIt(t *testing.T) {
+func TestARunThatWasPublishedWhileNoRelayListenedTakesNoRevisionFromBeforeIt(t *testing.T) {
 	for _, hidesStarts := range []bool{true, false} {
 		for _, before := range [][]string{{}, {pillar}} {
 			s := newStory(t)
@@ -531,6 +531,41 @@ func TestARunThatWasPublishedWhileNoRelayListenedTakesNoLeaseFromBeforeIt(t *tes
 			s.gets(2, pillar)
 		}
 	}
+}
+
+func TestSaltCallDoesNotBuildOnAnotherCompileFromBeforeTheRelay(t *testing.T) {
+	for _, beforeAnswer := range []int{0, 1} {
+		for _, pillarDiffers := range []bool{false, true} {
+			s := newStory(t)
+			s.gets(1, pillar)
+			s.Restarted("", s.tick())
+			s.push()
+
+			s.gets(2, pillar)
+			if pillarDiffers {
+				s.Overrule(s.caller(pillar), "2")
+			}
+			job := s.local("state.apply")
+			job.IsSaltCall = true
+			s.push()
+			steps := []string{start, files}
+			s.asks(steps[:beforeAnswer]...)
+			s.answers(job)
+
+			s.gets(2, steps[beforeAnswer:]...)
+		}
+	}
+}
+
+func TestACompileFromBeforeTheRelayIsInDoubtOnlyUntilTheMinionAnswers(t *testing.T) {
+	s := newStory(t)
+	s.gets(1, pillar)
+	s.Restarted("", s.tick())
+	s.answers()
+	s.push()
+
+	s.gets(2, pillar)
+	assert.Empty(t, s.Choices(s.caller(pillar)).Unsure)
 }
 
 func TestAQueuedRunThatOvertakesTheReturnKeepsItsCommits(t *testing.T) {
@@ -670,7 +705,7 @@ func TestARunThatBeginsInTheSecondOfTheLastOnesNestedCallGetsTheNewest(t *testin
 }
 
 // A request has the minion's time to the second, and all of this happens in one.
-func TestAScheduledRunTakesNoLeaseOfTheOneThatEndedInItsSecond(t *testing.T) {
+func TestAScheduledRunTakesNoRevisionOfTheOneThatEndedInItsSecond(t *testing.T) {
 	for _, answeredAfter := range [][]string{{}, {start}, {start, pillar}} {
 		s := newStory(t)
 		s.step = time.Millisecond
@@ -693,7 +728,7 @@ func TestAScheduledRunTakesNoLeaseOfTheOneThatEndedInItsSecond(t *testing.T) {
 	}
 }
 
-func TestAScheduledRunKeepsItsLeaseIfAnotherJobReadsBeforeItsCompile(t *testing.T) {
+func TestAScheduledRunKeepsItsRevisionIfAnotherJobReadsBeforeItsCompile(t *testing.T) {
 	s := newStory(t)
 	s.step = time.Millisecond
 	s.now = s.now.Truncate(time.Second)
@@ -742,7 +777,7 @@ func TestOnlyAStartWithACompileMayBeANewRunThatNoEventAnnounces(t *testing.T) {
 	s.doubts(start)
 }
 
-func TestOtherJobsCannotKeepALeaseBusyForEver(t *testing.T) {
+func TestOtherJobsCannotKeepARunBusyForEver(t *testing.T) {
 	s := newStory(t)
 	s.publish("state.single")
 	for s.gets(1, files); len(s.due()) == 0; {
@@ -780,7 +815,7 @@ func TestWhatMayHaveEndedARunHasItsMinionAsked(t *testing.T) {
 	}
 }
 
-func TestNoLeaseOutlastsALongStop(t *testing.T) {
+func TestNoRunOutlastsALongStop(t *testing.T) {
 	s, _ := running(t)
 	s.restartAfter(25 * time.Hour)
 	s.gets(2, files)
