@@ -12,7 +12,7 @@ import (
 	"gitsnap/internal/gittest"
 )
 
-func TestARollbackHasThePartsOfACommitThatWasForcePushedAway(t *testing.T) {
+func TestARollbackHasTheDependenciesOfACommitThatWasForcePushedAway(t *testing.T) {
 	t.Parallel()
 	forge := gittest.NewForge(t, httptest.NewServer)
 	sub, subURL := forge.Add("sub.git", gittest.Files{".gitattributes": gittest.TracksBin, "a.bin": forge.Upload("large"), "f": "sub"})
@@ -34,7 +34,7 @@ func TestARollbackHasThePartsOfACommitThatWasForcePushedAway(t *testing.T) {
 	assert.Equal(t, "sub", gittest.Content(t, m.PillarDir(), "sub/f"))
 }
 
-func TestAPinFetchesItsPartsAndTheGateSeesThem(t *testing.T) {
+func TestAPinFetchesItsDependenciesAndValidateSeesThem(t *testing.T) {
 	t.Parallel()
 	forge := gittest.NewForge(t, httptest.NewServer)
 	repo, url := forge.Add("states.git", gittest.Files{".gitattributes": gittest.TracksBin, "a.bin": gittest.Pointer("good, and late")})

@@ -1,5 +1,5 @@
-// Package deploy carries out what operators decide about commits: pin, rollback, unpin and lock,
-// and the history that those go by. It answers no minion.
+// Package deploy lets operators decide which commits are served, with pin, rollback, unpin and lock.
+// It answers no minion.
 package deploy
 
 import (
