@@ -121,6 +121,8 @@ class _Node:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
+        # Or the next minion takes this one's zombie for a running instance.
+        (self.root / "process_responsibility_pid").unlink(missing_ok=True)
 
     def close(self):
         if self.process is not None and self.process.poll() is None:
