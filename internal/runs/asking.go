@@ -137,7 +137,7 @@ func (r *Runs) Answered(id, jid string, running []bridge.Job, now time.Time) {
 	}
 
 	r.openMissed(id, running)
-	m.reassign(running)
+	r.reassign(id, running)
 	kept := m.inFlight(running, r.master.HidesStarts)
 	count := slices.IndexFunc(append(slices.Clone(m.Candidates), nil), func(c *candidate) bool {
 		return c == nil || c.Taken.After(m.answered) || slices.Contains(kept, c)
@@ -171,22 +171,32 @@ func (r *Runs) openMissed(id string, running []bridge.Job) {
 	}
 }
 
-// reassign gives a published job that is running the candidate that was put down to an earlier one, which has never arrived.
-func (m *minion) reassign(running []bridge.Job) {
+// reassign gives a published job that is running the candidate that was put down to an earlier one, which may never
+// have arrived. A later candidate of its own is then a nested start. If the earlier job did run, no harm
+// is done: its revision was the newest after this job was published, and no request has had another since.
+func (r *Runs) reassign(id string, running []bridge.Job) {
+	m := r.minions[id]
 	isRunning := func(j *job) bool {
 		return slices.ContainsFunc(running, func(reported bridge.Job) bool { return reported.JID == j.JID })
 	}
 	for _, j := range slices.Clone(m.Jobs) {
-		if j.Kind != run || !isRunning(j) || m.candidateOf(j.JID) >= 0 {
+		i := slices.IndexFunc(m.Candidates, func(c *candidate) bool {
+			return c.isOf(j.JID) || c.Job.isPublished() && !isRunning(c.Job) && !c.Taken.Before(j.Published)
+		})
+		if j.Kind != run || !isRunning(j) || i < 0 || m.Candidates[i].isOf(j.JID) {
 			continue
 		}
-		if i := slices.IndexFunc(m.Candidates, func(c *candidate) bool {
-			return c.Job.isPublished() && !isRunning(c.Job) && !c.Taken.Before(j.Published)
-		}); i >= 0 {
-			missed := m.Candidates[i].Job
-			m.Candidates[i].Job = j
-			m.Jobs = slices.DeleteFunc(m.Jobs, func(other *job) bool { return other.JID == missed.JID })
+		c, missed := m.Candidates[i], *m.Candidates[i]
+		if m.candidateOf(j.JID) >= 0 {
+			if m.refusalOf(c) != "" && m.hasBegunAfter(i) {
+				continue // Choices has passed over it
+			}
+			missed.Used = cloneCommits(c.Used)
+			r.endings.awaitReturn(id, &missed, m.answered)
+			m.disown(j, time.Time{})
 		}
+		c.Job = j
+		m.Jobs = slices.DeleteFunc(m.Jobs, func(other *job) bool { return other.JID == missed.Job.JID })
 	}
 }
 

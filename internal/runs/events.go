@@ -96,10 +96,12 @@ func (r *Runs) Returned(id string, returned bridge.Job, turnedAway bool, at time
 		j = m.Jobs[i]
 		m.Jobs = slices.Delete(m.Jobs, i, i+1)
 	}
-	m.disown(j, at)
+	if turnedAway {
+		at = time.Time{}
+	}
+	m.handOn(j, at)
 	switch {
 	case turnedAway:
-		m.disown(j, time.Time{})
 	case j.Kind == run:
 		r.endRun(id, j, at)
 	default:
@@ -119,6 +121,21 @@ func (m *minion) disown(j *job, since time.Time) {
 		}
 		if c.StartedBy != nil && c.StartedBy.JID == j.JID {
 			c.StartedBy = nil
+		}
+	}
+}
+
+// handOn is disown for a job that has returned. One that its candidate was kept from is matched anew.
+func (m *minion) handOn(j *job, since time.Time) {
+	i := m.candidateOf(j.JID)
+	m.disown(j, since)
+	if i < 0 || m.Candidates[i].Job != nil {
+		return
+	}
+	for _, next := range m.Jobs {
+		if m.candidateOf(next.JID) > i && !m.Candidates[i].Taken.Before(next.Published) {
+			m.disown(next, time.Time{})
+			next.HasStarted = false
 		}
 	}
 }

@@ -336,6 +336,92 @@ func TestAJobThatNeverArrivedDoesNotTakeTheNextOnesRevisionWithIt(t *testing.T) 
 	assert.Equal(t, []string{"state.apply returned"}, s.ended())
 }
 
+func TestAJobThatNeverArrivedDoesNotMoveTheNextOneAtItsNestedStart(t *testing.T) {
+	for name, nested := range map[string][]string{
+		"a sync":                  {start},
+		"a sync, and then pillar": {start, files, pillar},
+		"a state run":             {start, pillar},
+	} {
+		for _, fun := range []string{"state.apply", "state.single"} {
+			t.Run(name+" in "+fun, func(t *testing.T) {
+				s := newStory(t)
+				s.publish("state.apply")
+				job := s.publish(fun)
+				s.gets(1, start, pillar, files)
+				s.push()
+				s.asks(nested...)
+
+				s.answers(job)
+
+				s.gets(1, files, pillar, files)
+				s.returns(job)
+				s.gets(2, files)
+			})
+		}
+	}
+}
+
+func TestALateReturnOfAJobThatReadNothingDoesNotMoveTheNextOneAtItsNestedStart(t *testing.T) {
+	for _, turnedAway := range []bool{true, false} {
+		t.Run(fmt.Sprint("turned away: ", turnedAway), func(t *testing.T) {
+			s := newStory(t)
+			first, job, returned := s.publish("state.apply"), s.publish("state.apply"), s.tick()
+			s.gets(1, start, pillar, files)
+			s.push()
+			s.asks(start)
+			if turnedAway {
+				returned = s.tick()
+			}
+
+			s.Returned("web1", first, turnedAway, returned)
+			s.Answered("web1", s.question(), []bridge.Job{job}, s.now)
+
+			s.gets(1, files)
+		})
+	}
+}
+
+func TestAnAnswerThatStillListsAKilledRunDoesNotMixTheNext(t *testing.T) {
+	s, killed := running(t)
+	first, second := s.question(), s.question()
+	s.Answered("web1", first, nil, s.now)
+	s.Answered("web1", second, []bridge.Job{killed}, s.now) // the minion took them in the other order
+	job := s.publish("state.apply")
+	s.gets(2, start, pillar, files)
+	s.push()
+	s.asks(start)
+
+	s.answers(job)
+
+	s.gets(2, files)
+}
+
+func TestARunThatWaitedBehindOneThatBeganAfterItsPublication(t *testing.T) {
+	begin := func(t *testing.T) (s *story, first, queued bridge.Job) {
+		s = newStory(t)
+		first, queued = s.publish("state.apply"), s.publish("state.apply")
+		s.gets(1, start, pillar, files)
+		s.push()
+		return s, first, queued
+	}
+	t.Run("leaves that one its late return", func(t *testing.T) {
+		s, first, queued := begin(t)
+		s.doubts(start, pillar)
+		s.answers(queued)
+		s.returns(first)
+		s.gets(1, files)
+		s.returns(queued)
+		assert.Equal(t, []string{"state.apply returned", "state.apply returned"}, s.ended())
+	})
+	t.Run("does not get its refusal", func(t *testing.T) {
+		s, _, queued := begin(t)
+		s.Refused("web1", "no room", s.tick())
+		s.gets(2, start, pillar, files)
+		s.answers(queued)
+		s.gets(2, files)
+	})
+}
+
 func TestAnAnswerCountsAfterTheDaemonThatAskedIsGone(t *testing.T) {
 	s, _ := running(t)
 	next := s.publish("state.apply")
