@@ -35,10 +35,10 @@ class Files:
         repeated = self._repeat(env, path, "hash")
         return repeated or self._answers.find(env, path, request.caller(), request.download())
 
-    def chunk(self, found: dict[str, Any], offset: int, gzip: Any) -> dict[str, Any]:
+    def chunk(self, path: str, found: dict[str, Any], offset: int, gzip: Any) -> dict[str, Any]:
         if offset >= found["size"]:
             return {"data": b""}
-        data = chunks.read(self._daemon, found, offset, request.caller)
+        data = chunks.read(self._daemon, path, found, offset, request.caller)
         if gzip:
             return {"data": salt.utils.gzip_util.compress(data, gzip), "gzip": gzip}
         return {"data": data}

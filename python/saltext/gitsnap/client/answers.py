@@ -22,8 +22,9 @@ class Answers:
 
     def find(self, env: str, path: str, caller: dict[str, Any], download: dict[str, Any]) -> Any:
         """Return the file, or None."""
-        if download.get("offset") is not None:
-            download = download | {"inline_up_to": chunks.LARGE}
+        if (offset := download.get("offset")) is not None:
+            ahead = chunks.read_ahead(path, offset)
+            download = download | {"inline_up_to": chunks.LARGE, "meanwhile": ahead}
         found = self._daemon.call("find", env=env, path=path, **_asking(caller), **download)
         ticket = found and found.pop("ticket", None)
         if ticket:

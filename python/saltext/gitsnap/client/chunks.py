@@ -6,6 +6,7 @@ straight from the cache, which saves three copies of each.
 
 import functools
 import os
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -14,24 +15,39 @@ from saltext.gitsnap.errors import GitsnapError
 
 LARGE = 256 << 10
 
+#: For each thread, the path and place of its last large file, and the chunk that it has read ahead.
+_last = threading.local()
 
-def read(daemon: Client, found: dict[str, Any], offset: int, caller: Callable[[], Any]) -> bytes:
+
+def read_ahead(path: str, offset: int) -> Callable[[], None] | None:
+    """Return what reads the likely chunk while the daemon says which version a request is for."""
+    last_path, place = getattr(_last, "file", (None, {}))
+    if not offset or path != last_path:
+        return None
+    return lambda: setattr(_last, "ahead", (place, offset, _read_verified(place, offset)))
+
+
+def read(
+    daemon: Client, path: str, found: dict[str, Any], offset: int, caller: Callable[[], Any]
+) -> bytes:
     """Return the chunk at an offset of a file that the daemon has found."""
-    data: bytes = found.get("chunk") or _read_large(daemon, found, offset)
+    data: bytes = found.get("chunk") or _read_large(daemon, path, found, offset)
     if not data:
         where = {"store": found["store"], "blob": found["blob"], "offset": offset}
         data = daemon.call("read", caller=caller(), **where)
     return data[: found["length"]]
 
 
-def _read_large(daemon: Client, found: dict[str, Any], offset: int) -> bytes:
+def _read_large(daemon: Client, path: str, found: dict[str, Any], offset: int) -> bytes:
     """Return nothing if the daemon must read it, which mends the file or says what is wrong."""
     if found["size"] <= LARGE:
         return b""
     try:
-        data = _read_verified(_locate(daemon, found["store"], found["blob"]), offset)
+        place = _locate(daemon, found["store"], found["blob"])
     except GitsnapError:
         return b""
+    _last.file, ahead = (path, place), vars(_last).pop("ahead", ())
+    data: bytes = ahead[2] if ahead[:2] == (place, offset) else _read_verified(place, offset)
     if not data:
         _locate.cache_clear()
     return data

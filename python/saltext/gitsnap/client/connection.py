@@ -58,10 +58,18 @@ class Connection:
     def close(self) -> None:
         self._socket.close()
 
-    def call(self, op: str, args: dict[str, Any], timeout: float | None) -> Any:
+    def call(
+        self,
+        op: str,
+        args: dict[str, Any],
+        timeout: float | None,
+        meanwhile: Callable[[], None] | None = None,
+    ) -> Any:
         request = self._pack({"op": op, "args": args})
         deadline = time.monotonic() + (timeout or math.inf)
         self._send(_HEADER.pack(len(request)) + request, deadline)
+        if meanwhile:
+            meanwhile()
         reply = msgpack.unpackb(self._receive(deadline), unicode_errors="replace")
         for line in reply.get("log", ()):
             if line["level"] in _LEVELS:

@@ -6,6 +6,7 @@ Salt reloads the shims for every loader, so lasting state lives here.
 import contextlib
 import logging
 import os
+from collections.abc import Callable
 from typing import Any
 
 import msgpack
@@ -37,13 +38,21 @@ class Client:
     def reset_after_fork(self) -> None:
         self._idle: list[Connection] = []
 
-    def call(self, op: str, timeout: float | None = _TIMEOUT, /, **args: Any) -> Any:
+    def call(
+        self,
+        op: str,
+        timeout: float | None = _TIMEOUT,
+        /,
+        *,
+        meanwhile: Callable[[], None] | None = None,
+        **args: Any,
+    ) -> Any:
         """Make one call, to a new daemon if the old one is gone. Raise only GitsnapError."""
         for _ in range(_ATTEMPTS):
             connection = None
             try:
                 connection = self._take_connection()
-                result = connection.call(op, args, timeout)
+                result = connection.call(op, args, timeout, meanwhile)
             except GitsnapError:
                 if connection:
                     self._idle.append(connection)

@@ -102,9 +102,10 @@ def serve_file(load: dict[str, Any], fnd: dict[str, Any]) -> dict[str, Any]:
     if "refused" in fnd:
         return {"data": fnd["refused"], "dest": fnd["rel"]}
     try:
-        return {**_files().chunk(fnd["gitsnap"], load["loc"], load.get("gzip")), "dest": fnd["rel"]}
+        chunk = _files().chunk(fnd["rel"], fnd["gitsnap"], load["loc"], load.get("gzip"))
     except Exception as error:
         return {"data": refusals.refuse(loaders.opts(), load["saltenv"], error), "dest": fnd["rel"]}
+    return {**chunk, "dest": fnd["rel"]}
 
 
 def _paths(load: dict[str, Any], kind: str) -> list[Any]:
