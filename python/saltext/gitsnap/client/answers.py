@@ -5,7 +5,7 @@ import functools
 from typing import Any
 
 from saltext.gitsnap.client import chunks, tickets
-from saltext.gitsnap.client.daemon import Client
+from saltext.gitsnap.client.daemon import TIMEOUT, Client
 
 _MAX_BYTES = 16 << 20
 _BYTES_PER_ANSWER, _BYTES_PER_PATH = 1000, 100
@@ -22,10 +22,11 @@ class Answers:
 
     def find(self, env: str, path: str, caller: dict[str, Any], download: dict[str, Any]) -> Any:
         """Return the file, or None."""
-        if (offset := download.get("offset")) is not None:
-            ahead = chunks.read_ahead(path, offset)
-            download = download | {"inline_up_to": chunks.LARGE, "meanwhile": ahead}
-        found = self._daemon.call("find", env=env, path=path, **_asking(caller), **download)
+        args, meanwhile = _asking(caller) | download, None
+        if download.get("offset") is not None:
+            args["inline_up_to"] = chunks.LARGE
+            meanwhile = chunks.read_ahead(path, download["offset"])
+        found = self._daemon.call("find", TIMEOUT, meanwhile, env=env, path=path, **args)
         ticket = found and found.pop("ticket", None)
         if ticket:
             offsets = (None, 0, found["size"]) if ticket["whole"] else (None,)

@@ -17,7 +17,7 @@ from saltext.gitsnap.client.connection import PROTOCOL, Connection
 from saltext.gitsnap.errors import GitsnapError
 
 # Below the 60 s after which a minion gives up, so that it gets the refusal.
-_TIMEOUT = 50.0
+TIMEOUT = 50.0
 _ATTEMPTS = 8
 
 _master_pid = [0]
@@ -41,10 +41,9 @@ class Client:
     def call(
         self,
         op: str,
-        timeout: float | None = _TIMEOUT,
-        /,
-        *,
+        timeout: float | None = TIMEOUT,
         meanwhile: Callable[[], None] | None = None,
+        /,
         **args: Any,
     ) -> Any:
         """Make one call, to a new daemon if the old one is gone. Raise only GitsnapError."""
@@ -81,8 +80,8 @@ class Client:
         self._socket = daemon.socket
         connection = Connection(daemon.socket)
         try:
-            connection.call("hello", {"protocol": PROTOCOL}, _TIMEOUT)
-            self._configured = connection.call("configure", self._setup, _TIMEOUT)
+            connection.call("hello", {"protocol": PROTOCOL}, TIMEOUT)
+            self._configured = connection.call("configure", self._setup, TIMEOUT)
         except BaseException:
             connection.close()
             raise
