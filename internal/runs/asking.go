@@ -22,6 +22,8 @@ type asking struct {
 	asked, answered time.Time
 	// Questions is recorded, since an answer may come after the daemon has been replaced.
 	Questions []question `json:"questions,omitempty"`
+	// returned holds the ids of the last published runs to return, since an answer that still lists one may come later.
+	returned []string
 	// awaited is when a request began to wait for an answer, or zero.
 	awaited time.Time
 	// putOff counts the requests that have been since it last had just one run. isPutOff says that its next start is such a request again.
@@ -136,6 +138,7 @@ func (r *Runs) Answered(id, jid string, running []bridge.Job, now time.Time) {
 		delete(r.doubted, id)
 	}
 
+	running = slices.DeleteFunc(slices.Clone(running), func(j bridge.Job) bool { return slices.Contains(m.returned, j.JID) })
 	r.openMissed(id, running)
 	r.reassign(id, running)
 	kept := m.inFlight(running, r.master.HidesStarts)

@@ -60,6 +60,7 @@ func (r *Runs) open(id string, j *job) {
 		m.Compiled = j.Published // state.single would give no other sign
 	}
 	m.Jobs = appendBounded(m.Jobs, j, maxOpenJobs)
+	m.returned = slices.DeleteFunc(m.returned, func(jid string) bool { return jid == j.JID }) // a publisher may choose its ids
 	r.save(id)
 }
 
@@ -95,6 +96,9 @@ func (r *Runs) Returned(id string, returned bridge.Job, turnedAway bool, at time
 	if i := m.indexOf(j.JID); i >= 0 {
 		j = m.Jobs[i]
 		m.Jobs = slices.Delete(m.Jobs, i, i+1)
+	}
+	if j.Kind == run && j.isPublished() {
+		m.returned = appendBounded(m.returned, j.JID, maxReturned)
 	}
 	if turnedAway {
 		at = time.Time{}

@@ -13,8 +13,8 @@ import (
 const (
 	// maxSilence is how long a silent run can come back to its commits.
 	maxSilence = 24 * time.Hour
-	// maxCandidates and maxOpenJobs are for each minion.
-	maxCandidates, maxOpenJobs = 64, 32
+	// maxCandidates, maxOpenJobs and maxReturned are for each minion.
+	maxCandidates, maxOpenJobs, maxReturned = 64, 32, 8
 	// maxExempt bounds the minions that each ticket names.
 	maxExempt = 64
 )

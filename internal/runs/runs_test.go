@@ -381,6 +381,20 @@ func TestALateReturnOfAJobThatReadNothingDoesNotMoveTheNextOneAtItsNestedStart(t
 	}
 }
 
+func TestAnAnswerThatTrailsARunsReturnLeavesTheNextRunItsOwnRequests(t *testing.T) {
+	s, failed := running(t)
+	asked, refused := s.question(), s.tick()
+	s.Refused("web1", "no room", refused)
+	s.returns(failed)
+	s.Answered("web1", asked, []bridge.Job{failed}, s.now)
+	job := s.publish("state.apply")
+	s.Refused("web1", "no room", refused) // the shim's copy
+
+	s.gets(2, start, pillar, files)
+
+	assert.Equal(t, job.JID, s.InFlight()["web1"].JID)
+}
+
 func TestAnAnswerThatStillListsAKilledRunDoesNotMixTheNext(t *testing.T) {
 	s, killed := running(t)
 	first, second := s.question(), s.question()
