@@ -110,6 +110,7 @@ func Run(ctx context.Context, options Options) error {
 	var running sync.WaitGroup
 	running.Go(func() { d.accept(socket, &running) })
 	running.Go(func() { d.changed.Each(d.ctx, d.deployments.Record) })
+	running.Go(func() { d.changed.Each(d.ctx, d.warm) })
 	running.Go(d.deployments.RestoreAfterFetches)
 	running.Go(d.collectRegularly)
 	running.Go(d.listenForMaster)
@@ -169,5 +170,11 @@ func (d *daemon) afterFetch(fetched *mirror.Mirror, took time.Duration, err erro
 	}
 	if err == nil {
 		d.deployments.Fetched(fetched)
+	}
+}
+
+func (d *daemon) warm() {
+	for _, s := range d.sessions.list() {
+		s.warmer.Warm()
 	}
 }

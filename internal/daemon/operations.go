@@ -108,19 +108,25 @@ func (s *session) awaitSync() []string {
 	return nil
 }
 
-// find and list add a ticket to the server's answer.
+// find and list show each answer to the two caches.
 func (s *session) find(args bridge.Find) (*bridge.FileWithChunk, error) {
 	found, err := s.server.Find(args)
-	if found != nil && args.WantsTicket {
-		found.Ticket = s.daemon.tickets.ForFile(s.server, args, found.File)
+	if found != nil {
+		s.warmer.NoteFile(args, found.File)
+		if args.WantsTicket {
+			found.Ticket = s.daemon.tickets.ForFile(s.server, args, found.File)
+		}
 	}
 	return found, err
 }
 
 func (s *session) list(args bridge.List) (bridge.Listing, error) {
 	listing, err := s.server.List(args)
-	if err == nil && args.WantsTicket {
-		listing.Ticket = s.daemon.tickets.ForList(s.server, args.Env, listing.Tag)
+	if err == nil {
+		s.warmer.NoteList(args.Env)
+		if args.WantsTicket {
+			listing.Ticket = s.daemon.tickets.ForList(s.server, args.Env, listing.Tag)
+		}
 	}
 	return listing, err
 }

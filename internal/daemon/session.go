@@ -3,6 +3,8 @@ package daemon
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,6 +17,7 @@ import (
 	"gitsnap/internal/revision"
 	"gitsnap/internal/serve"
 	"gitsnap/internal/wake"
+	"gitsnap/internal/warm"
 )
 
 // session is one config and what serves it. Clients that send the same
@@ -30,6 +33,7 @@ type session struct {
 	revisions *revision.Builder
 	deployer  *deploy.Deployer
 	server    *serve.Server
+	warmer    *warm.Warmer
 	// requests are those of Salt's processes, and commands those of people.
 	requests, commands map[string]handler
 }
@@ -40,6 +44,7 @@ func (d *daemon) newSession(key string, options map[string]any) *session {
 	s.revisions = revision.NewBuilder(d.revisions, s.remotes)
 	s.deployer = d.deployments.NewDeployer(s.revisions, s.isInForce)
 	s.server = d.servers.For(s.revisions)
+	s.warmer = warm.New(s.server)
 	s.requests, s.commands = s.newRequests(), s.newCommands()
 	for _, warning := range s.config.Warnings {
 		d.log.WarnOnce(warning)
@@ -107,4 +112,10 @@ func (all *sessions) leave(s *session) {
 		delete(all.byKey, s.key)
 		s.close()
 	}
+}
+
+func (all *sessions) list() []*session {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	return slices.Collect(maps.Values(all.byKey))
 }

@@ -10,7 +10,7 @@ import (
 )
 
 func (s *Server) blobOf(args bridge.Read) (*snapshot.Objects, store.ID, error) {
-	objects, err := s.fileObjects(args.Store)
+	objects, err := s.FileObjects(args.Store)
 	if err != nil {
 		return nil, store.ID{}, err
 	}
@@ -40,8 +40,8 @@ func (s *Server) Read(args bridge.Read) ([]byte, error) {
 	return objects.Read(blob, args.Offset, s.Config.Fileserver.ChunkSize)
 }
 
-// fileObjects never returns a store that only pillar uses.
-func (s *Server) fileObjects(key string) (*snapshot.Objects, error) {
+// FileObjects never returns a store that only pillar uses.
+func (s *Server) FileObjects(key string) (*snapshot.Objects, error) {
 	for _, remote := range s.remotes.Files {
 		if remote.Mirror.Key == key {
 			return remote.Mirror.Objects, nil

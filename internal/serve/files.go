@@ -102,7 +102,7 @@ func (s *Server) lookUp(args bridge.Find) (*bridge.File, error) {
 		}
 		s.noteUse(args.Caller, rev, bridge.KindFileserver, args.Env, hit.Layer)
 	}
-	objects, err := s.fileObjects(hit.Layer.Store())
+	objects, err := s.FileObjects(hit.Layer.Store())
 	if err != nil {
 		return nil, err
 	}
