@@ -24,8 +24,8 @@ const ownPrefix = "gitsnap_"
 var (
 	// ownOptions are gitsnap_<name> globally and <name> on an entry of either role.
 	ownOptions = slices.Concat(checkOptions, dependencyOptions, []string{
-		"ca_file", "client_cert", "client_key", "fetch_timeout", "max_entries", "max_file_size", "max_pack_size", "max_refs",
-		"max_tree_depth", "optional", "password_file", "poll",
+		"ca_file", "client_cert", "client_key", "fetch_timeout", "legacy_crypto", "max_entries", "max_file_size", "max_pack_size",
+		"max_refs", "max_tree_depth", "optional", "password_file", "poll",
 	})
 	// ownGlobalOptions are gitsnap_<name> too, but on an entry only if its role says so.
 	ownGlobalOptions = slices.Concat(listenOptions, []string{
@@ -46,7 +46,7 @@ var (
 	pillarRole = role{
 		prefix:     "git_pillar_",
 		shared:     slices.Concat(stockOptions, []string{"env"}),
-		entryOnly:  []string{"all_saltenvs", "mountpoint", "name"},
+		entryOnly:  []string{"all_saltenvs", "engine", "mountpoint", "name"},
 		globalOnly: []string{"branch", "global_lock", "includes", "provider", "verify_config"},
 	}
 )

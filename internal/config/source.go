@@ -22,6 +22,8 @@ type Source struct {
 	User          string `json:"user,omitempty"`
 	PrivateKey    string `json:"privkey,omitempty"`
 	SkipTLSVerify bool   `json:"skip_tls_verify,omitempty"`
+	// LegacyCrypto lets TLS and ssh take what only old servers need.
+	LegacyCrypto bool `json:"legacy_crypto,omitempty"`
 	// Proxy holds no credentials.
 	Proxy      string `json:"proxy,omitempty"`
 	CAFile     string `json:"ca_file,omitempty"`
@@ -88,6 +90,7 @@ func (s *settings) source(rawURL string) Source {
 		s.readKey(&source)
 	case giturl.Git, giturl.Local:
 	}
+	source.LegacyCrypto = s.flag("legacy_crypto", false)
 	s.readDependencies(&source)
 	return source
 }

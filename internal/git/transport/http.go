@@ -13,7 +13,6 @@ import (
 	"strings"
 
 	gogit "github.com/go-git/go-git/v5/plumbing/transport"
-	githttp "github.com/go-git/go-git/v5/plumbing/transport/http"
 
 	"gitsnap/internal/config"
 	"gitsnap/internal/fault"
@@ -24,26 +23,6 @@ const (
 	// Some servers take any other client for a browser, and send it to a login page.
 	userAgent = "git/2.0 (gitsnap)"
 )
-
-func newHTTPSession(rawURL string, through http.RoundTripper, hangUp func()) (session, error) {
-	parsed, err := url.Parse(rawURL)
-	if err != nil {
-		return nil, err
-	}
-	endpoint, err := gogit.NewEndpoint(rawURL)
-	if err != nil {
-		return nil, err
-	}
-	// go-git decodes the path and would then send it as it is.
-	endpoint.Path = parsed.EscapedPath()
-	inner, err := githttp.NewClient(&http.Client{Transport: through}).NewUploadPackSession(endpoint, nil)
-	return httpSession{inner, hangUp}, err
-}
-
-type httpSession struct {
-	session
-	hangUp func()
-}
 
 // loginTransport sends credentials as git does: only after a host has asked
 // for them. gitfs_password covers every remote, and must not reach the host of a public one.
