@@ -69,7 +69,7 @@ linters:
           deny: *upwards
         beside:
           list-mode: lax
-          files: ["**/internal/{doctor,listener,metrics,status,tickets,update,warm,webhook}/*.go", "!$test"]
+          files: ["**/internal/{doctor,listener,metrics,reload,status,tickets,update,warm,webhook}/*.go", "!$test"]
           allow: [
             gitsnap/bridge, gitsnap/internal/config, gitsnap/internal/deploy, gitsnap/internal/downloads,
             gitsnap/internal/fault, gitsnap/internal/giturl, gitsnap/internal/listener, gitsnap/internal/mirror,

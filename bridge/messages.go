@@ -3,7 +3,7 @@ package bridge
 import "github.com/vmihailenco/msgpack/v5"
 
 // Protocol is the version of the wire. Both sides must have the same.
-const Protocol = 4
+const Protocol = 5
 
 // The operations, each with its argument and result type.
 const (
@@ -81,6 +81,8 @@ type Configure struct {
 	Options msgpack.RawMessage `msgpack:"options"`
 	// Paths holds conf_file, and the options that say where the daemon keeps things.
 	Paths map[string]string `msgpack:"paths,omitempty"`
+	// Key is a secret that all processes of one master share, and that is never written down.
+	Key string `msgpack:"key,omitempty"`
 }
 
 // Configured reports what is wrong with each half of the options, if anything.

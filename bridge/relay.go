@@ -67,6 +67,8 @@ type Work struct {
 	Events  []Event `msgpack:"events,omitempty"`
 	// Ask lists the minions to which the Question is to be published.
 	Ask []string `msgpack:"ask,omitempty"`
+	// AutoSync says that the relay is to ask for Modules too.
+	AutoSync bool `msgpack:"auto_sync,omitempty"`
 }
 
 // Event is to be fired as salt/gitsnap/<Tag>.

@@ -25,8 +25,11 @@ type Report[T any] struct {
 	Errors []string `msgpack:"errors,omitempty"`
 	// Warnings are for whoever asked, and fail nothing.
 	Warnings []string `msgpack:"warnings,omitempty"`
-	// Test says that a rollback has changed nothing, and shows what it would do.
+	// Test says that a rollback or a reload has changed nothing, and shows what it would do.
 	Test bool `msgpack:"test,omitempty"`
+	// Options names those of the file that differ from the master's, and Reloaded says that the master now serves them.
+	Options  []string `msgpack:"options,omitempty"`
+	Reloaded bool     `msgpack:"reloaded,omitempty"`
 	// Runs is part of a status. It holds the state runs in flight, by minion.
 	Runs map[string]Run `msgpack:"runs,omitempty"`
 	// Generation is the same on masters that serve the same commits. It comes with a status or a change of pins.
@@ -41,18 +44,25 @@ type Report[T any] struct {
 	Retcode int `msgpack:"retcode"`
 }
 
-// Concluded returns the report with its Retcode: 1 for an error, a failed fetch or refused minions, unless a commit is Served.
-func (r Report[T]) Concluded() any {
+// HasFailed is true for an error, a failed fetch or refused minions.
+func (r Report[T]) HasFailed() bool {
 	hasFailed := len(r.Errors) > 0
 	for _, value := range r.Entries() {
 		switch remote := any(value).(type) {
 		case Outcome:
 			hasFailed = hasFailed || remote.Error != ""
+		case Reloaded:
+			hasFailed = hasFailed || remote.Error != ""
 		case Status:
 			hasFailed = hasFailed || len(remote.Refuses) > 0
 		}
 	}
-	if hasFailed && r.Served == "" {
+	return hasFailed
+}
+
+// Concluded returns the report with its Retcode, which is 1 if it has failed and no commit is Served.
+func (r Report[T]) Concluded() any {
+	if r.HasFailed() && r.Served == "" {
 		r.Retcode = 1
 	}
 	return r

@@ -14,7 +14,7 @@ import salt.version
 import yaml
 
 from harness.system import scratch
-from trials import kills, large, limits, remotes, soak, swarm, tickets
+from trials import kills, large, limits, reloads, remotes, soak, swarm, tickets
 
 
 def show(title, figures):
@@ -33,6 +33,12 @@ def try_swarm(root, args):
     figures = swarm.run(root, args.minions, args.runs, args.seed, args.seconds, config)
     show(f"{args.minions} light minions", figures)
     return swarm.count_faults(figures) == 0 and figures["runs"] >= args.runs
+
+
+def try_reloads(root, args):
+    figures = reloads.run(root, args.minions, args.reloads, args.seed, args.seconds)
+    show(f"reloads under {args.minions} light minions", figures)
+    return swarm.count_faults(figures) == 0 and figures["reloads"] >= args.reloads
 
 
 def try_tickets(root, args):
@@ -98,6 +104,7 @@ TRIALS = {
     "soak": try_soak,
     "tickets": try_tickets,
     "swarm": try_swarm,
+    "reloads": try_reloads,
     "kills": try_kills,
     "tests": try_tests,
 }
@@ -112,6 +119,7 @@ def main():
     sizes = parser.add_argument_group("swarm")
     sizes.add_argument("--minions", type=int, default=200)
     sizes.add_argument("--runs", type=int, default=2000)
+    sizes.add_argument("--reloads", type=int, default=100)
     sizes.add_argument("--seconds", type=int, default=3600, help="after which no job is started")
     sizes.add_argument("--master-config", default="{}", help="more options, as YAML")
     args = parser.parse_args()

@@ -7,7 +7,7 @@ from harness.bus import Bus
 from harness.daemons import Minion, succeeded
 from harness.swarm import Swarm
 from harness.swarm.tap import Tap
-from trials import swarm, swarm_site
+from trials import reloads, swarm, swarm_site
 
 pytestmark = [pytest.mark.once, pytest.mark.trial]
 
@@ -31,6 +31,13 @@ def test_runs_among_syncs_kills_and_pushes(root):
     assert swarm.count_faults(figures) == 0, figures
     assert figures["runs"] >= 20
     assert min(figures["killed"], figures["syncs"], figures["runs that spanned a push"]) > 0
+
+
+def test_runs_among_reloads(root):
+    figures = reloads.run(root, minions=6, reloads=12, seed=1, seconds=180)
+
+    assert swarm.count_faults(figures) == 0, figures
+    assert min(figures["bad reloads"], figures["kills of the daemon"], figures["runs"]) > 0
 
 
 def test_a_light_minion_makes_the_requests_of_a_real_one(root, make_master, closing):

@@ -18,7 +18,7 @@ from harness.swarm import Swarm
 from saltext.gitsnap import options
 from trials import swarm_site
 
-FAULTS = ("stale", "mixed", "refused", "failed")
+FAULTS = ("stale", "mixed", "refused", "failed", "poisoned")
 #: A highstate makes about this many requests.
 _REQUESTS = 45
 
@@ -36,7 +36,7 @@ class _Trial:
         self.figures = collections.Counter(dict.fromkeys(["runs", *FAULTS], 0))
         #: Each minion's last jobs, to show beside a bad one.
         self.recent = collections.defaultdict(lambda: collections.deque(maxlen=4))
-        self._deploying, self._counting = threading.Lock(), threading.Lock()
+        self.deploying, self._counting = threading.Lock(), threading.Lock()
         self._per_thread, self._stack = threading.local(), stack
         self._clock_offset = time.time() - time.monotonic()
         lags = random.Random(seed)
@@ -46,11 +46,14 @@ class _Trial:
         self.swarm.start()
 
     def deploy(self):
-        with self._deploying:
+        with self.deploying:
             self.site.commit(len(self.updates))
             report = self.daemon.call("update", fileserver=True, pillar=True)
             assert "error" not in str(report), report
-            self.updates.append(time.monotonic())
+            self.deployed()
+
+    def deployed(self):
+        self.updates.append(time.monotonic())
 
     def publish(self, target, fun, *args, **options):
         """Return the job on each minion, with the oldest version that it may get."""
@@ -178,29 +181,33 @@ _STORIES = [
 ]
 
 
-def _play(trial, runs, at_once, seed, seconds):
-    """Each thread plays stories on minions of its own. The fleet's jobs cut across them all."""
+def play(trial, figure, count, seed, seconds):
+    """Go on until one of the figures has reached count.
+
+    Each thread plays stories on minions of its own. The fleet's jobs cut across them all.
+    """
     deadline, stopped = time.monotonic() + seconds, threading.Event()
     names = trial.swarm.names
+    at_once = min(len(names), 10)
     # They make about a third of the runs.
-    rounds = max(2, runs // (3 * len(names)))
+    rounds = max(2, count // (3 * len(names)))
 
     def goes_on(until):
         return (
-            trial.figures["runs"] < until and time.monotonic() < deadline and not stopped.is_set()
+            trial.figures[figure] < until and time.monotonic() < deadline and not stopped.is_set()
         )
 
     def play_stories(number):
         dice = random.Random(f"{seed} {number}")
         turn = number
-        while goes_on(runs):
+        while goes_on(count):
             story, turn = _STORIES[turn % len(_STORIES)], turn + 1
             trial.judge(story(trial, dice.choice(names[number::at_once]), dice))
 
     def play_fleet():
         dice = random.Random(seed)
         for number in range(rounds):
-            while goes_on(runs * (number + 0.25) / rounds):
+            while goes_on(count * (number + 0.25) / rounds):
                 stopped.wait(0.1)
             if goes_on(float("inf")):
                 trial.judge([_whole_fleet, _whole_fleet_after_deaths][number % 2](trial, dice))
@@ -219,17 +226,23 @@ def count_faults(figures):
     return sum(count for name, count in figures.items() if name.endswith(FAULTS))
 
 
-def run(root, minions, runs, seed, seconds=3600, config=None):
-    """Stop starting jobs after that many runs or seconds. config adds to the master's."""
+@contextlib.contextmanager
+def started(root, minions, seed, config):
+    """Yield a master and its swarm, and keep the master's log unless all was well."""
     is_clean = False
     try:
         with contextlib.ExitStack() as stack:
-            trial = _Trial(root, stack, minions, seed, config or {})
-            with churn.every(0.5, trial.deploy):
-                _play(trial, runs, min(minions, 10), seed, seconds)
+            trial = _Trial(root, stack, minions, seed, config)
+            yield trial
         is_clean = count_faults(trial.figures) == 0
-        return {**trial.figures, "pushes": len(trial.updates) - 1}
     finally:
         if not is_clean and (log := root / "master" / "log").exists():
             kept = shutil.copy(log, tempfile.mkdtemp(prefix="gitsnap-swarm-"))
             print(f"The master's log is kept in {kept}", flush=True)
+
+
+def run(root, minions, runs, seed, seconds=3600, config=None):
+    """Stop starting jobs after that many runs or seconds. config adds to the master's."""
+    with started(root, minions, seed, config or {}) as trial, churn.every(0.5, trial.deploy):
+        play(trial, "runs", runs, seed, seconds)
+    return {**trial.figures, "pushes": len(trial.updates) - 1}

@@ -6,6 +6,8 @@ import re
 from trials.source import Source
 
 CHUNK = 4096
+#: The version in a repository that only bad configs name.
+POISON = 10**6
 # Some minions sync again in mid-run, and some compile pillar again.
 TOP = """\
 base:
@@ -38,8 +40,9 @@ def _files(version):
 class Site:
     """Real minions can apply it too. They write under root."""
 
-    def __init__(self, root):
-        self._repo, self._target = Source(root / "site.git"), root / "target"
+    def __init__(self, root, name="site"):
+        self._repo, self._target = Source(root / f"{name}.git"), root / "target"
+        self.url, self._version = self._repo.url, -1
         self.commit(0)
         self.config = {
             "fileserver_backend": ["gitsnap"],
@@ -55,11 +58,12 @@ class Site:
                     f"states/{path}": text.replace("TARGET", str(self._target))
                     for path, text in _files(version).items()
                 },
-                f"states/only_in_{version - 1}": None,
+                f"states/only_in_{self._version}": None,
                 "pillar/top.sls": "base:\n  '*': [data]\n",
                 "pillar/data.sls": f"version: {version}\n",
             }
         )
+        self._version = version
 
 
 def _versions(job):
@@ -97,9 +101,11 @@ def faults(job, oldest):
         found["failed"] = job.result
     if torn := [f"{f.path} ({len(f.content)} bytes)" for f in job.files if not _is_whole(f)]:
         found["mixed"] = f"no commit has this {', '.join(torn)}"
+    versions = _versions(job)
+    if POISON in versions:
+        found["poisoned"] = versions[POISON]
     if job.fun != "state.apply" or job.outcome in ("killed", "turned away"):
         return found
-    versions = _versions(job)
     if len(versions) > 1:
         found["mixed"] = versions
     elif belied := [

@@ -3,6 +3,7 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"hash"
 	"slices"
@@ -50,6 +51,8 @@ type Config struct {
 	StandsAlone bool
 	// Unreadable says that Salt could not load the config file, so that there are no options at all.
 	Unreadable bool
+	// Reload names the reload that made this config. It is empty for any other.
+	Reload string
 	// Warnings name settings that are accepted but probably not meant.
 	Warnings []string
 }
@@ -86,6 +89,8 @@ type Remote struct {
 	// KeptRefs are the branches and tags that keep their last commit if the remote loses them.
 	KeptRefs []string
 	Reach    Reach
+	// read returns the options as they are written. It is a function, which no format prints, since they hold secrets.
+	read func() map[string]any
 }
 
 // DescribeEntry puts a Remote.ID into words, for an entry that the config no longer has.
@@ -119,7 +124,12 @@ type Policy struct {
 func Parse(options map[string]any) *Config {
 	p := &parser{options: options}
 	global := &settings{parser: p, err: p.checkGlobalNames()}
+	if fault, isSet := options[FaultOption].(string); isSet {
+		global.err = errors.New(fault)
+	}
+	reload, _ := options[ReloadOption].(string)
 	config := &Config{
+		Reload:      reload,
 		Engine:      slices.Contains(asList(options["engines"]), any(Backend)),
 		OneRun:      options["run"] != nil,
 		StandsAlone: options["stands_alone"] == true || options["run"] != nil,
@@ -130,7 +140,7 @@ func Parse(options map[string]any) *Config {
 		Metrics:     p.metrics(),
 		History:     global.history(),
 	}
-	if slices.Contains(asList(options["fileserver_backend"]), any(Backend)) {
+	if hasFileserver(options) {
 		config.FileserverErr = global.err
 		if global.err == nil {
 			config.Fileserver, config.FileserverErr = p.fileserver()
@@ -193,6 +203,7 @@ func (s *settings) remote(heading, rawURL string, source Source) Remote {
 		Poll:     s.flag("poll", true),
 		Optional: s.flag("optional", false),
 	}
+	s.read["url"], remote.read = heading, func() map[string]any { return s.read }
 	remote.setChecks(s.checks())
 	remote.Label = source.URL
 	if giturl.Redact(rawURL) != rawURL {

@@ -26,7 +26,7 @@ func asList(value any) []any {
 func (p *parser) parseEntry(r role, where string, entry any, read func(heading string, s *settings)) error {
 	heading, own, err := splitEntry(r, entry)
 	if err == nil {
-		s := &settings{parser: p, role: r, own: own}
+		s := &settings{parser: p, role: r, own: own, read: map[string]any{}}
 		read(heading, s)
 		for _, name := range slices.Sorted(maps.Keys(own)) {
 			if own[name] == nil {

@@ -54,6 +54,13 @@ func (r *FileRemote) Env(name string) Env {
 	return r.Default
 }
 
+// NamedEnvs lists the environments that the config has the remote serve by name: base, and those with settings.
+func (r *FileRemote) NamedEnvs() []string {
+	envs := slices.AppendSeq([]string{BaseEnv}, maps.Keys(r.Envs))
+	slices.Sort(envs)
+	return slices.DeleteFunc(slices.Compact(envs), func(env string) bool { return !r.Filter.Allows(env) })
+}
+
 func (p *parser) fileserver() (Fileserver, error) {
 	s := &settings{parser: p}
 	chunkSize := s.toNumber(p.options["file_buffer_size"], "file_buffer_size", "bytes", 1<<20, math.MaxUint32)
@@ -108,6 +115,7 @@ func (s *settings) fileRemote(url string) *FileRemote {
 		Ignore:         s.fileIgnore(),
 	}
 	remote.Source.Depth = s.depth(slices.Contains(remote.RefTypes, RefSHA))
+	s.read["saltenv"] = []any{s.options["gitfs_saltenv"], s.own["saltenv"]}
 	s.overlayEnvs(remote, s.options["gitfs_saltenv"], "gitfs_saltenv")
 	globalBaseRef := remote.Envs[BaseEnv].Ref
 	s.overlayEnvs(remote, s.own["saltenv"], "saltenv")

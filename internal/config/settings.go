@@ -18,6 +18,8 @@ type settings struct {
 	*parser
 	role role
 	own  map[string]any
+	// read, unless it is nil, collects each value that is looked up.
+	read map[string]any
 	err  error
 }
 
@@ -34,11 +36,15 @@ func (s *settings) hasOwn(name string) bool {
 
 // lookup returns an option's value and the name under which the user set it.
 func (s *settings) lookup(name string) (value any, setAs string) {
-	if value, isSet := s.own[name]; isSet {
-		return value, name
+	value, setAs = s.own[name], name
+	if !s.hasOwn(name) {
+		setAs = s.role.globalName(name)
+		value = s.options[setAs]
 	}
-	global := s.role.globalName(name)
-	return s.options[global], global
+	if s.read != nil {
+		s.read[name] = value
+	}
+	return value, setAs
 }
 
 // verbatim reads text whose spaces may matter, such as a password.

@@ -12,6 +12,7 @@ import (
 	"gitsnap/bridge"
 	"gitsnap/internal/config"
 	"gitsnap/internal/process"
+	"gitsnap/internal/reload"
 )
 
 const runLinger = time.Minute
@@ -21,10 +22,16 @@ type client struct {
 	*daemon
 	// ofMaster is set for the processes of the salt-master that the daemon lives beside.
 	ofMaster bool
-	session  *session
-	// paths is as in bridge.Configure.
-	paths map[string]string
-	conn  *net.UnixConn
+	conn     *net.UnixConn
+
+	// mu is held for each call, so that the session of an idle client can be changed.
+	mu      sync.Mutex
+	session *session
+	// sent, paths and key are as in bridge.Configure. followed is the reload that the session takes into account.
+	sent     reload.Options
+	paths    map[string]string
+	key      string
+	followed *reload.State
 }
 
 func (d *daemon) accept(listener *net.UnixListener, connections *sync.WaitGroup) {
@@ -52,7 +59,13 @@ func (d *daemon) serve(conn *net.UnixConn) {
 	defer context.AfterFunc(d.ctx, func() { _ = conn.Close() })()
 
 	client := &client{daemon: d, conn: conn, ofMaster: d.Identity.MasterPID != 0 && process.Descends(peer.PID, d.Identity.MasterPID)}
-	defer client.leaveSession()
+	d.connected.Store(client, nil)
+	defer func() {
+		d.connected.Delete(client)
+		client.mu.Lock()
+		defer client.mu.Unlock()
+		client.enter(nil)
+	}()
 	// A client that leaves in mid-call is not worth a line.
 	if err := bridge.Serve(conn, client); err != nil {
 		if _, isNetwork := errors.AsType[*net.OpError](err); !isNetwork {
@@ -66,6 +79,8 @@ func (c *client) Handle(request bridge.Request) (any, error) {
 	if c.isStopping() {
 		return nil, bridge.ErrHangUp
 	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	if m := c.metrics.Load(); m != nil {
 		defer m.ObserveRequest(request.Op, time.Now())
 	}
@@ -93,6 +108,8 @@ func (c *client) DrainLog(op string) []bridge.LogLine {
 
 // MaxMessageSize implements bridge.Limiter.
 func (c *client) MaxMessageSize() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	if c.session == nil {
 		return int(config.DefaultLimits.MessageSize)
 	}
@@ -100,6 +117,7 @@ func (c *client) MaxMessageSize() int {
 }
 
 func (c *client) dispatch(request bridge.Request) (any, error) {
+	c.follow()
 	switch {
 	case request.Op == bridge.OpHello:
 		return c.Identity, nil
@@ -115,38 +133,59 @@ func (c *client) dispatch(request bridge.Request) (any, error) {
 		return c.check()
 	case c.session == nil:
 		return nil, fmt.Errorf("%q must follow %q", request.Op, bridge.OpConfigure)
+	case request.Op == bridge.OpReload:
+		return bridge.Dispatch(request, c.reload)
 	case request.Op == bridge.OpWatch:
 		_, _ = bridge.Dispatch(request, func(args bridge.Watch) (any, error) { // its handler reports a malformed one
 			c.speakForMaster(args.Salt, true)
 			return nil, nil
 		})
 	}
+	for {
+		s, result, err := c.inSession(request)
+		// What an update has brought must be served when it returns, and so by the config of a reload that came meanwhile.
+		if !s.revisions.IsClosed() || request.Op != bridge.OpUpdate && request.Op != bridge.OpUpdatePillar {
+			return result, err
+		}
+	}
+}
+
+func (c *client) inSession(request bridge.Request) (*session, any, error) {
 	s, handle := c.session, c.session.requests[request.Op]
 	if c.isCommand(request.Op) {
 		s = c.sessionFor(request.Op)
 		handle = s.commands[request.Op]
 	}
 	if handle == nil {
-		return nil, fmt.Errorf("unknown operation %q", request.Op)
+		return s, nil, fmt.Errorf("unknown operation %q", request.Op)
 	}
 	if err := s.deployer.Open(); err != nil {
-		return nil, err
+		return s, nil, err
 	}
 	defer c.tickets.During(s.revisions)()
-	return handle(request, func() bool { return bridge.HasHungUp(c.conn) })
+	result, err := handle(request, func() bool { return bridge.HasHungUp(c.conn) })
+	return s, result, err
 }
 
-func (c *client) isCommand(op string) bool { return c.session != nil && c.session.commands[op] != nil }
+func (c *client) isCommand(op string) bool {
+	return op == bridge.OpReload || c.session != nil && c.session.commands[op] != nil
+}
 
 // configure fetches nothing, so that starting a salt-run costs no remote a request.
 func (c *client) configure(args bridge.Configure) (bridge.Configured, error) {
-	session, err := c.sessions.join(c.daemon, args.Options)
+	sent, err := decodeOptions(args.Options)
 	if err != nil {
 		return bridge.Configured{}, err
 	}
-	c.leaveSession()
-	c.session, c.paths = session, args.Paths
+	c.sent, c.paths, c.key, c.followed = sent, args.Paths, args.Key, nil
+	c.enter(c.sessions.join(c.daemon, sent))
+	c.resume()
+	c.follow()
 	c.speakForMaster(nil, false)
+	session := c.session
+	for _, warning := range session.config.Warnings {
+		c.log.WarnOnce(warning)
+	}
 	configured := bridge.Configured{
 		FileserverError: bridge.ErrorText(session.config.FileserverErr),
 		PillarError:     bridge.ErrorText(session.config.PillarErr),
@@ -164,14 +203,14 @@ func (c *client) attach() error {
 	if s == nil {
 		return errors.New("no running master has sent its options. Run the command again")
 	}
-	c.leaveSession()
-	c.session = s
+	c.enter(s)
 	return nil
 }
 
-func (c *client) leaveSession() {
+// enter takes a session that has been joined, or nil, and leaves the last.
+func (c *client) enter(next *session) {
 	s := c.session
-	c.session = nil
+	c.session = next
 	switch {
 	case s == nil:
 	case s.config.OneRun:

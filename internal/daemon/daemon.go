@@ -23,6 +23,8 @@ import (
 	"gitsnap/internal/logs"
 	"gitsnap/internal/metrics"
 	"gitsnap/internal/mirror"
+	"gitsnap/internal/process"
+	"gitsnap/internal/reload"
 	"gitsnap/internal/revision"
 	"gitsnap/internal/runs"
 	"gitsnap/internal/serve"
@@ -72,6 +74,12 @@ type daemon struct {
 	// metrics is nil unless there is a listener for them.
 	metrics  atomic.Pointer[metrics.Metrics]
 	sessions sessions
+	// connected is a set of the clients.
+	connected sync.Map
+	vault     *reload.Vault
+	// reloading admits one reload at a time. isResumed says that the vault holds none that this daemon does not know.
+	reloading sync.Mutex
+	isResumed atomic.Bool
 	// changed is raised after a fetch, a check and a pin.
 	changed wake.Signal
 
@@ -137,7 +145,13 @@ func (d *daemon) open() {
 		CacheDir: d.CacheDir, PinsDir: d.Identity.PinsDir, OfMaster: hasMaster, OwnsCache: d.lock.intact,
 		Log: d.log, OnChange: d.afterChange, Announce: d.relay.Announce,
 	})
-	d.revisions = revision.Shared{Pins: d.deployments.Pins, History: d.deployments.History, Kept: revision.OpenKept(state, time.Now()), Log: d.log}
+	master, _ := process.Find(d.Identity.MasterPID)
+	d.vault = reload.NewVault(master.Life(), store.Dir(d.Identity.PinsDir), state)
+	d.sessions.byKey, d.sessions.replaced = map[string]*session{}, map[*session]time.Time{}
+	d.revisions = revision.Shared{
+		Pins: d.deployments.Pins, History: d.deployments.History, Kept: revision.OpenKept(state, time.Now()), Log: d.log,
+		Replaced: d.sessions.replacedBuilders,
+	}
 	d.servers = serve.New(d.ctx, serve.Options{
 		Runs: d.runs, Downloads: d.downloads, Relay: d.relay, Log: d.log, HasMaster: hasMaster, AnswerWait: d.AnswerWait,
 		SocketDir: filepath.Dir(d.Socket), IsStopping: d.isStopping, OnFailedRun: d.tickets.Revoke,

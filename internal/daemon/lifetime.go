@@ -32,6 +32,9 @@ func (d *daemon) watch() {
 			return
 		}
 	}
+	if d.Identity.MasterPID != 0 && !master.Running() {
+		d.vault.Discard()
+	}
 }
 
 func (d *daemon) recentlyUsed() bool {

@@ -19,7 +19,8 @@ func (d *daemon) listenForMaster() {
 		if s == nil {
 			continue
 		}
-		ports := s.ports()
+		ports, counted := s.portsAndMetrics()
+		d.metrics.Store(counted)
 		d.listeners.Keep(d.ctx, ports, d.log.Logger, func() bool {
 			// A scrape or a hook may come before any request.
 			if len(ports) > 0 && s.deployer.Open() == nil {
@@ -32,13 +33,18 @@ func (d *daemon) listenForMaster() {
 	}
 }
 
-func (s *session) ports() (ports []*listener.Port) {
+func (s *session) ports() []*listener.Port {
+	ports, _ := s.portsAndMetrics()
+	return ports
+}
+
+// portsAndMetrics opens nothing. The metrics are nil unless they have a port.
+func (s *session) portsAndMetrics() (ports []*listener.Port, m *metrics.Metrics) {
 	d, countHook := s.daemon, func(webhook.Result) {}
 	if s.config.Metrics.IsWanted() {
-		m := metrics.New(metrics.Options{
+		m = metrics.New(metrics.Options{
 			Version: d.Identity.Version, Status: s.status, Remotes: s.remotes, CacheSize: func() int64 { return store.DiskUsage(d.CacheDir) },
 		})
-		d.metrics.Store(m)
 		ports, countHook = append(ports, listener.New(s.config.Metrics, m)), m.CountHook
 	}
 	if options := s.config.Webhook; options.IsWanted() {
@@ -58,5 +64,5 @@ func (s *session) ports() (ports []*listener.Port) {
 		}
 		ports = append(ports, port)
 	}
-	return ports
+	return ports, m
 }

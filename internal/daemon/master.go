@@ -2,13 +2,13 @@ package daemon
 
 import (
 	"fmt"
-	"maps"
-	"reflect"
 	"slices"
 	"strings"
 	"time"
 
 	"gitsnap/bridge"
+	"gitsnap/internal/config"
+	"gitsnap/internal/reload"
 )
 
 // masterTimeout covers the way of the master's options to a daemon that it has just started.
@@ -17,9 +17,13 @@ const masterTimeout = 2 * time.Second
 // master is the config that the running master serves. It keeps its session open.
 type master struct {
 	*session
-	// paths is as in bridge.Configure, and salt as in bridge.Watch.
-	paths map[string]string
-	salt  map[string]any
+	// started, paths and key are as in bridge.Configure, and salt is as in bridge.Watch.
+	started reload.Options
+	paths   map[string]string
+	key     string
+	salt    map[string]any
+	// reloaded is what the session takes into account.
+	reloaded *reload.State
 }
 
 // isInForce reports whether minions get this config. Without a master, that is whichever was loaded from a file.
@@ -36,7 +40,10 @@ func (s *session) isInForce() bool {
 func (c *client) speakForMaster(salt map[string]any, isRelay bool) {
 	all := &c.sessions
 	replaces := func(old *master) bool {
-		return old == nil || isRelay && (old.session != c.session || old.salt == nil && salt != nil)
+		if c.followed != all.reloaded.Load() {
+			return false
+		}
+		return old == nil || old.reloaded != c.followed || isRelay && (old.session != c.session || old.salt == nil && salt != nil)
 	}
 	if !c.ofMaster || c.session.config.StandsAlone || !replaces(all.master.Load()) {
 		return
@@ -48,7 +55,7 @@ func (c *client) speakForMaster(salt map[string]any, isRelay bool) {
 		return
 	}
 	c.session.users++
-	all.master.Store(&master{c.session, c.paths, salt})
+	all.master.Store(&master{c.session, c.sent, c.paths, c.key, salt, c.followed})
 	all.mu.Unlock()
 	if old != nil {
 		all.leave(old.session)
@@ -76,7 +83,7 @@ func (c *client) sessionFor(op string) *session {
 func (c *client) sharesFileWith(m *master) bool { return c.paths["conf_file"] == m.paths["conf_file"] }
 
 // optionNames has Salt's names for the options that a shim makes up. The others of its own making are not the file's.
-var optionNames = map[string]string{"compile_events": "minion_data_cache_events", "auto_syncing": "", "conf_file": ""}
+var optionNames = map[string]string{"compile_events": "minion_data_cache_events", "auto_syncing": "", "conf_file": "", config.ReloadOption: "", config.FaultOption: ""}
 
 // differenceFrom names options and never their values, which may be secret.
 func (c *client) differenceFrom(m *master) string {
@@ -84,7 +91,7 @@ func (c *client) differenceFrom(m *master) string {
 		return "Salt cannot load the config file, so a restart would fail. This answer is the running master's"
 	}
 	var names []string
-	for _, name := range slices.Concat(differing(c.session.options, m.options), differing(c.paths, m.paths)) {
+	for _, name := range slices.Concat(config.Differing(c.sent, m.options), config.Differing(c.paths, m.paths)) {
 		if renamed, isMadeUp := optionNames[name]; isMadeUp {
 			name = renamed
 		}
@@ -95,12 +102,10 @@ func (c *client) differenceFrom(m *master) string {
 	if len(names) == 0 {
 		return ""
 	}
+	fix := "Run salt-run gitsnap.reload"
+	if config.NeedsRestart(m.started, c.sent) != "" || slices.ContainsFunc(names, func(name string) bool { return !config.IsReloadable(name) }) {
+		fix = "Restart the master"
+	}
 	return fmt.Sprintf("the config file differs from what the running master serves, in %s. "+
-		"This answer is the running master's. Restart the master to put the file into force", strings.Join(names, ", "))
-}
-
-func differing[V any](a, b map[string]V) []string {
-	names := slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b))
-	slices.Sort(names)
-	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return reflect.DeepEqual(a[name], b[name]) })
+		"This answer is the running master's. %s to put the file into force", strings.Join(names, ", "), fix)
 }

@@ -101,7 +101,7 @@ func moving[Args any](s *session, change func(Args) (deploy.Moves, error)) handl
 // awaitSync returns what has failed. There is no sync if only a shell's config asks for one.
 func (s *session) awaitSync() []string {
 	if len(s.config.Fileserver.AutoSync) > 0 && s.server.TracksRuns() && s.isInForce() {
-		if err := s.daemon.relay.AwaitSync(); err != nil {
+		if err := s.daemon.relay.AwaitSync(s.revisions); err != nil {
 			return []string{err.Error()}
 		}
 	}

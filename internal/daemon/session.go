@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,6 +14,7 @@ import (
 
 	"gitsnap/internal/config"
 	"gitsnap/internal/deploy"
+	"gitsnap/internal/reload"
 	"gitsnap/internal/remotes"
 	"gitsnap/internal/revision"
 	"gitsnap/internal/serve"
@@ -46,9 +48,6 @@ func (d *daemon) newSession(key string, options map[string]any) *session {
 	s.server = d.servers.For(s.revisions)
 	s.warmer = warm.New(s.server)
 	s.requests, s.commands = s.newRequests(), s.newCommands()
-	for _, warning := range s.config.Warnings {
-		d.log.WarnOnce(warning)
-	}
 	return s
 }
 
@@ -66,25 +65,30 @@ type sessions struct {
 	// master is nil until a process of the master has sent its options, which raises masterKnown.
 	master      atomic.Pointer[master]
 	masterKnown wake.Signal
+	// reloaded is nil unless the master has had a reload. replaced holds the sessions that it served before, each since when.
+	reloaded atomic.Pointer[reload.State]
+	replaced map[*session]time.Time
 }
 
-func (all *sessions) join(d *daemon, encodedOptions []byte) (*session, error) {
+func decodeOptions(encoded []byte) (options reload.Options, err error) {
+	if err := msgpack.Unmarshal(encoded, &options); err != nil {
+		return nil, fmt.Errorf("malformed options: %w", err)
+	}
+	return options, nil
+}
+
+func (all *sessions) join(d *daemon, options reload.Options) *session {
+	var key strings.Builder
+	_ = msgpack.NewEncoder(&key).SetSortMapKeys(true).Encode(options) // it has been decoded from that
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	s := all.byKey[string(encodedOptions)]
+	s := all.byKey[key.String()]
 	if s == nil {
-		var options map[string]any
-		if err := msgpack.Unmarshal(encodedOptions, &options); err != nil {
-			return nil, fmt.Errorf("malformed options: %w", err)
-		}
-		s = d.newSession(string(encodedOptions), options)
-		if all.byKey == nil {
-			all.byKey = map[string]*session{}
-		}
+		s = d.newSession(key.String(), options)
 		all.byKey[s.key] = s
 	}
 	s.users++
-	return s, nil
+	return s
 }
 
 // joinMaster returns nil if no process of the master has sent its options in time.

@@ -21,6 +21,7 @@ func (d *daemon) sweep() {
 	}
 	d.revisions.WarnUnrecorded(cmp.Or(err, d.downloads.Sweep(now)))
 	d.revisions.Kept.Sweep(held, now)
+	d.releaseReplaced(now)
 }
 
 // collectRegularly begins early, so that the short-lived daemon of a masterless run collects too.
@@ -36,6 +37,7 @@ func (d *daemon) collectRegularly() {
 		}
 		d.deployments.TrimHistory()
 		d.deployments.MendPins()
+		d.vault.Mend()
 		if err := d.registry.Collect(d.Retention); err != nil && !d.isStopping() {
 			d.log.WarnOnce(fmt.Sprintf("cannot tidy the cache: %v. Check the free space and the owner of cachedir", store.RootCause(err)))
 		}

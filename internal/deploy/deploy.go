@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"gitsnap/internal/deploy/pin"
 	"gitsnap/internal/remotes"
 	"gitsnap/internal/revision"
 )
@@ -20,6 +21,9 @@ type Deployer struct {
 	// isInForce reports whether minions get this config.
 	isInForce    func() bool
 	hasTakenOver atomic.Bool
+
+	// rehearsed is what Rehearse has made of the pins, from what they were.
+	rehearsed struct{ from, to *pin.Set }
 
 	restoring sync.Mutex
 	// recorded is the last revision that went into the history.

@@ -91,16 +91,18 @@ func restoreCommit(r *remotes.Remote, served history.Served, isAsked bool) histo
 // adoptRenamed hands each pin and lock of a lost entry to the new entries that are the same repository.
 // It waits until all of those are fetched, since it then forgets the lost one.
 func (d *Deployer) adoptRenamed() (hasChanged bool) {
-	hasChanged, _ = d.Pins.Change(func(set *pin.Set) { // the environments stay refused
-		for env, held := range set.Envs {
-			d.adoptPin(env, held)
-			if held.Above != nil {
-				d.adoptPin(env, *held.Above)
-			}
-		}
-		d.adoptLocks(set)
-	})
+	hasChanged, _ = d.Pins.Change(d.adopt) // the environments stay refused
 	return hasChanged
+}
+
+func (d *Deployer) adopt(set *pin.Set) {
+	for env, held := range set.Envs {
+		d.adoptPin(env, held)
+		if held.Above != nil {
+			d.adoptPin(env, *held.Above)
+		}
+	}
+	d.adoptLocks(set)
 }
 
 func (d *Deployer) adoptPin(env string, held pin.Pin) {

@@ -9,6 +9,7 @@ import (
 	"gitsnap/internal/config"
 	"gitsnap/internal/deploy/pin"
 	"gitsnap/internal/remotes"
+	"gitsnap/internal/revision"
 	"gitsnap/internal/store"
 )
 
@@ -21,6 +22,20 @@ type terms struct {
 
 func termsOf(r *remotes.Remote) terms { return terms{r.Mirror.Key, r.Source.Family(), r.Policy} }
 
+// Rehearse returns what a config that has been fetched would serve if it took over now. It changes no pin.
+func (d *Deployer) Rehearse() *revision.Revision {
+	from := d.Pins.Current()
+	to := from.Clone()
+	d.adopt(to)
+	for held := range to.Commits() {
+		if remote := d.remotes.ByID(held.Entry); remote != nil && !remote.HasTermsOf(held.Served) {
+			held.Replace(restoreCommit(remote, held.Served, true))
+		}
+	}
+	d.rehearsed.from, d.rehearsed.to = from, to
+	return d.revisions.Preview(to)
+}
+
 // takeOver is for the config that minions are served. An entry whose options have
 // changed keeps its last good commits, its pins and its history, and needs no remote for that.
 func (d *Deployer) takeOver() error {
@@ -28,6 +43,9 @@ func (d *Deployer) takeOver() error {
 	defer d.mu.Unlock()
 	if d.hasTakenOver.Load() {
 		return nil
+	}
+	if pins := d.rehearsed; !pins.to.Equal(pins.from) {
+		_ = d.Pins.Swap(pins.from, pins.to) // or they are restored after the next fetch
 	}
 	path, known := filepath.Join(d.CacheDir, "terms.json"), map[string]terms{}
 	_ = store.ReadJSON(path, &known) // without it, each entry starts from its own store

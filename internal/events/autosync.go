@@ -32,7 +32,7 @@ func (r *Relay) Modules(revisions *revision.Builder, synced bridge.Synced) (modu
 		}
 		if len(modules.Types) == 0 || failure != "" {
 			r.mu.Lock()
-			r.syncedAt, r.syncFailure = now, failure
+			r.syncedAt, r.syncFailure, r.syncedReload = now, failure, revisions.Remotes.Config.Reload
 			r.mu.Unlock()
 			r.synced.Raise()
 		}
@@ -89,15 +89,15 @@ func fingerprintsOf(fileserver *view.Fileserver, envs, types []string) (map[stri
 	return fingerprints, nil
 }
 
-// AwaitSync returns once the master has the modules of the commits that are served now.
-func (r *Relay) AwaitSync() error {
+// AwaitSync returns once the master has the modules of the commits that a config serves now, or is replaced.
+func (r *Relay) AwaitSync(revisions *revision.Builder) error {
 	start, failure := time.Now(), ""
 	r.Changed.Raise()
 	if !r.synced.Await(r.ctx, syncTimeout, func() bool {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		failure = r.syncFailure
-		return r.syncedAt.After(start)
+		return r.syncedAt.After(start) && (r.syncedReload == revisions.Remotes.Config.Reload || revisions.IsClosed())
 	}) {
 		failure = fmt.Sprintf("the relay has not finished within %v. Look for its error in the master's log", syncTimeout)
 	}

@@ -58,6 +58,8 @@ type Relay struct {
 	// syncedAt is when the relay last had no module left to sync, or else the syncFailure.
 	syncedAt    time.Time
 	syncFailure string
+	// syncedReload is that of the config which they tell of.
+	syncedReload string
 }
 
 // NewRelay takes the timeout of CatchUp, and the directory in which it remembers what it has told.
@@ -163,6 +165,7 @@ func (r *Relay) Watch(revisions *revision.Builder, args bridge.Watch) (work brid
 		work.Events, r.events = r.events, nil
 		return work.Barrier != 0 || len(work.Events)+len(work.Ask) > 0
 	})
+	work.AutoSync = len(revisions.Remotes.Config.Fileserver.AutoSync) > 0
 	if work.Barrier == 0 && r.runs.AwaitsEvents(newest()) {
 		r.wantBarrier()
 	}

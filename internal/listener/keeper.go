@@ -2,10 +2,15 @@ package listener
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
+	"net"
+	"slices"
+	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"gitsnap/bridge"
@@ -86,4 +91,40 @@ func (k *Keeper) States(wanted []config.Listener) map[string]bridge.Listener {
 		}
 	}
 	return states
+}
+
+// Rehearse returns what would be wrong with the next ports if they replaced the running ones, which have these states.
+func Rehearse(running, next []*Port, states map[string]bridge.Listener) (faults []error) {
+	for _, p := range next {
+		isAsBefore := slices.ContainsFunc(running, func(old *Port) bool { return old.config == p.config })
+		if isAsBefore && states[p.config.Name].Error != "" {
+			continue // it gets no worse
+		}
+		err := p.Prepare()
+		if err == nil && p.config.CertFile != "" {
+			err = p.certificate.load(p.config)
+		}
+		if err == nil {
+			err = p.tryAddress(states)
+		}
+		if err != nil {
+			faults = append(faults, fmt.Errorf("%s listener: %w", p.config.Name, err))
+		}
+	}
+	return faults
+}
+
+// tryAddress counts a port that the daemon itself holds as free.
+func (p *Port) tryAddress(states map[string]bridge.Listener) error {
+	socket, err := net.Listen("tcp", p.config.Address)
+	if err == nil {
+		return socket.Close()
+	}
+	_, port, _ := net.SplitHostPort(p.config.Address)
+	for _, state := range states {
+		if errors.Is(err, syscall.EADDRINUSE) && state.State == bridge.StateOK && strings.HasSuffix(state.Address, ":"+port) {
+			return nil
+		}
+	}
+	return p.explain(err)
 }

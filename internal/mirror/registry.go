@@ -130,6 +130,9 @@ func (r *Registry) Acquire(remote *config.Remote) (*Mirror, error) {
 	return m, nil
 }
 
+// Unpoll undoes Poll alone.
+func (r *Registry) Unpoll(m *Mirror, remote *config.Remote) { m.stopPolling(remote) }
+
 // Release undoes Acquire and Poll.
 func (r *Registry) Release(m *Mirror, remote *config.Remote) {
 	r.mu.Lock()

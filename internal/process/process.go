@@ -38,6 +38,9 @@ func (p Process) Running() bool {
 	return running && now.started == p.started
 }
 
+// Life names this process, and no other since the machine started.
+func (p Process) Life() string { return fmt.Sprintf("%d@%d", p.PID, p.started) }
+
 // Descends reports whether pid is ancestor or one of its descendants.
 func Descends(pid, ancestor int) bool {
 	for pid > 0 && pid != ancestor {

@@ -24,6 +24,15 @@ func (s *Set) StartPolling() {
 	})
 }
 
+// StopPolling is for a config that only runs in flight are still served from.
+func (s *Set) StopPolling() {
+	if s.IsOpen() {
+		for _, r := range s.All {
+			s.registry.Unpoll(r.Mirror, r.Remote)
+		}
+	}
+}
+
 // Fetch fetches some remotes at once, and has an error or nil for each. What they
 // have brought is checked, and being served, by the time it returns.
 func (s *Set) Fetch(selected []*Remote, how bridge.Update) map[*Remote]error {

@@ -25,6 +25,8 @@ type Shared struct {
 	History *history.History
 	Kept    *Kept
 	Log     *logs.Log
+	// Replaced returns the builders of the configs that a reload has replaced.
+	Replaced func() []*Builder
 }
 
 // WarnUnrecorded takes the error, or nil, of writing down what a successor would need.
@@ -61,6 +63,9 @@ func NewBuilder(shared Shared, set *remotes.Set) *Builder {
 
 // Close is for when no more fetches are watched for this config, so that no revision of it counts as the newest.
 func (b *Builder) Close() { b.isClosed.Store(true) }
+
+// IsClosed reports whether Close was called.
+func (b *Builder) IsClosed() bool { return b.isClosed.Load() }
 
 // Outdate has the next revision look at the checks of pinned commits again.
 func (b *Builder) Outdate() { b.rechecks.Add(1) }
@@ -109,7 +114,7 @@ func (b *Builder) insteadOfBad(pins *pin.Set) pin.Instead {
 	return instead
 }
 
-// Named returns nil for a revision that is no longer kept.
+// Named returns nil for a revision that is no longer kept. One from before a reload has the config of its time.
 func (b *Builder) Named(name string) *Revision {
 	if newest := b.Newest(); newest.Name() == name {
 		return newest
@@ -117,6 +122,12 @@ func (b *Builder) Named(name string) *Revision {
 	inputs := b.Kept.Get(name, time.Now())
 	if inputs == nil {
 		return nil
+	}
+	if inputs.Reload != b.Remotes.Config.Reload {
+		replaced := b.Replaced()
+		if i := slices.IndexFunc(replaced, func(r *Builder) bool { return r.Remotes.Config.Reload == inputs.Reload }); i >= 0 {
+			b = replaced[i]
+		}
 	}
 	rev, isCached := b.named.Get(name)
 	if !isCached {

@@ -19,14 +19,16 @@ import (
 // linger is how long a revision that no run holds is kept. It covers one pillar compile.
 const linger = time.Minute
 
-// pinsKey stands among the keys of stores in a revision's file.
-const pinsKey = "pins"
+// These stand among the keys of stores in a revision's file.
+const pinsKey, reloadKey = "pins", "reload"
 
 // Inputs is all that decides what a revision serves.
 type Inputs struct {
 	// Manifests is keyed by store. One that was never fetched has nil.
 	Manifests map[string]*store.Manifest
 	Decided
+	// Reload is that of the config.
+	Reload string
 }
 
 // Decided is the part of a revision that operators have decided.
@@ -71,6 +73,10 @@ func OpenKept(dir store.Dir, now time.Time) *Kept {
 		item := &keptRevision{inputs: Inputs{Manifests: map[string]*store.Manifest{}}, used: now}
 		isWhole := store.ReadJSON(k.path("generations", name), &item.names) == nil && NameOf(item.names) == name
 		for key, file := range item.names {
+			if key == reloadKey {
+				item.inputs.Reload = file
+				continue
+			}
 			if pins := &item.inputs.Decided; key == pinsKey {
 				isWhole = isWhole && store.ReadJSON(k.path(pinsKey, file), pins) == nil && NameOf(*pins) == file
 				continue
@@ -117,6 +123,9 @@ func (k *Kept) Keep(inputs Inputs, now time.Time) (name string, err error) {
 	if inputs.Pins != nil {
 		names[pinsKey] = NameOf(inputs.Decided)
 	}
+	if inputs.Reload != "" {
+		names[reloadKey] = inputs.Reload
+	}
 	name = NameOf(names)
 	if k.byName[name] == nil {
 		if inputs.Pins != nil {
@@ -143,6 +152,18 @@ func (k *Kept) Get(name string, now time.Time) *Inputs {
 	}
 	item.used = now
 	return &item.inputs
+}
+
+// HasAnyOf reports whether a revision of the config with this Reload is kept.
+func (k *Kept) HasAnyOf(reload string) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for _, item := range k.byName {
+		if item.inputs.Reload == reload {
+			return true
+		}
+	}
+	return false
 }
 
 // Names lists the revisions that are kept.

@@ -38,6 +38,9 @@ type Revision struct {
 	isReviewed atomic.Bool
 }
 
+// Config is the one that the revision was made for.
+func (rev *Revision) Config() *config.Config { return rev.builder.Remotes.Config }
+
 // Of returns one remote's state.
 func (rev *Revision) Of(remote *remotes.Remote) *State { return rev.byRemote[remote] }
 
@@ -61,7 +64,7 @@ func (rev *Revision) Name() string {
 	for _, s := range rev.Remotes {
 		manifests[s.Mirror.Key] = s.Manifest
 	}
-	name, err := b.Kept.Keep(Inputs{manifests, Decided{rev.Pins, rev.instead}}, now)
+	name, err := b.Kept.Keep(Inputs{manifests, Decided{rev.Pins, rev.instead}, rev.Config().Reload}, now)
 	b.WarnUnrecorded(err)
 	rev.name.Store(&name)
 	b.named.Add(name, rev)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"gitsnap/bridge"
+	"gitsnap/internal/remotes"
 	"gitsnap/internal/snapshot"
 	"gitsnap/internal/store"
 )
@@ -42,10 +43,23 @@ func (s *Server) Read(args bridge.Read) ([]byte, error) {
 
 // FileObjects never returns a store that only pillar uses.
 func (s *Server) FileObjects(key string) (*snapshot.Objects, error) {
-	for _, remote := range s.remotes.Files {
-		if remote.Mirror.Key == key {
-			return remote.Mirror.Objects, nil
+	if objects := objectsIn(s.remotes, key); objects != nil {
+		return objects, nil
+	}
+	// A run or a download may have begun before a reload.
+	for _, replaced := range s.Revisions.Replaced() {
+		if objects := objectsIn(replaced.Remotes, key); objects != nil {
+			return objects, nil
 		}
 	}
 	return nil, fmt.Errorf("no entry of gitfs_remotes uses store %q", key)
+}
+
+func objectsIn(set *remotes.Set, key string) *snapshot.Objects {
+	for _, remote := range set.Files {
+		if remote.Mirror.Key == key {
+			return remote.Mirror.Objects
+		}
+	}
+	return nil
 }

@@ -28,7 +28,7 @@ func (s *Server) Envs(args bridge.Envs) ([]string, error) {
 		return nil, err
 	}
 	if args.Step == bridge.StepStart {
-		revisions = append(revisions, s.Revisions.Newest()) // its pillar may yet move the run there
+		revisions = append(revisions, s.newest()) // its pillar may yet move the run there
 	}
 	// The minion keeps this list for its run. One that the run's commits lack is merely empty.
 	envs := append([]string{}, revisions[0].Fileserver.Envs()...)

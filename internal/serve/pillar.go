@@ -1,11 +1,13 @@
 package serve
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 
 	"gitsnap/bridge"
+	"gitsnap/internal/config"
 	"gitsnap/internal/remotes"
 	"gitsnap/internal/revision"
 	"gitsnap/internal/view"
@@ -13,13 +15,9 @@ import (
 
 // Pillar returns what Salt is to render for one block of ext_pillar.
 func (s *Server) Pillar(args bridge.Pillar) ([]bridge.Render, error) {
-	if err := s.Config.PillarErr; err != nil {
+	if _, err := blockOf(s.Config, args.Block); err != nil {
 		return nil, err
 	}
-	if args.Block < 0 || args.Block >= len(s.Config.Pillar) {
-		return nil, fmt.Errorf("ext_pillar has no gitsnap block %d", args.Block+1)
-	}
-	block := s.Config.Pillar[args.Block]
 	request := view.PillarRequest{PillarEnv: args.PillarEnv, SaltEnv: args.SaltEnv, EnvFromSaltEnv: args.EnvFromSaltEnv}
 	// The later blocks keep to this one's revision, so it must have their remotes too.
 	s.remotes.Await(func(r *remotes.Remote) bool { return r.Pillar != nil && request.Needs(r.Pillar) })
@@ -28,6 +26,10 @@ func (s *Server) Pillar(args bridge.Pillar) ([]bridge.Render, error) {
 		return nil, err
 	}
 	rev := revisions[len(revisions)-1]
+	block, err := blockOf(rev.Config(), args.Block)
+	if err != nil {
+		return nil, err
+	}
 	plan, err := view.PlanPillar(block, rev.Pillar[args.Block], request)
 	if err != nil {
 		return nil, err
@@ -46,7 +48,7 @@ func (s *Server) Pillar(args bridge.Pillar) ([]bridge.Render, error) {
 			}
 			id := layer.ID()
 			if _, done := exported[id]; !done {
-				if exported[id], err = s.export(layer); err != nil {
+				if exported[id], err = s.export(rev, layer); err != nil {
 					return nil, err
 				}
 			}
@@ -56,9 +58,16 @@ func (s *Server) Pillar(args bridge.Pillar) ([]bridge.Render, error) {
 	return renders, nil
 }
 
+func blockOf(parsed *config.Config, index int) (config.PillarBlock, error) {
+	if parsed.PillarErr != nil || index < 0 || index >= len(parsed.Pillar) {
+		return config.PillarBlock{}, cmp.Or(parsed.PillarErr, fmt.Errorf("ext_pillar has no gitsnap block %d", index+1))
+	}
+	return parsed.Pillar[index], nil
+}
+
 // pillarCommits names what all blocks render, since the later ones keep to the first one's revision.
 func (s *Server) pillarCommits(rev *revision.Revision, request view.PillarRequest) (names []string) {
-	for i, block := range s.Config.Pillar {
+	for i, block := range rev.Config().Pillar {
 		plan, err := view.PlanPillar(block, rev.Pillar[i], request)
 		names = append(names, bridge.ErrorText(err))
 		for _, render := range plan {
@@ -82,12 +91,12 @@ func (s *Server) revisionForPillar(args bridge.Pillar, request view.PillarReques
 	return nil, errors.New("the commits of an earlier block of ext_pillar are lost from the cache. Run the job again")
 }
 
-func (s *Server) export(layer view.Layer) (bridge.Root, error) {
+func (s *Server) export(rev *revision.Revision, layer view.Layer) (bridge.Root, error) {
 	content, err := layer.Content(s.Log.WarnOnce)
 	if err != nil {
 		return bridge.Root{}, err
 	}
-	owner := s.remotes.All[slices.IndexFunc(s.remotes.All, func(r *remotes.Remote) bool { return r.Remote == layer.Remote() })]
+	owner := rev.Remotes[slices.IndexFunc(rev.Remotes, func(r *revision.State) bool { return r.Remote.Remote == layer.Remote() })]
 	dir, err := owner.Mirror.Objects.Export(layer.Tree(), content.Files)
 	return bridge.Root{Path: dir, Files: len(content.Files)}, layer.Wrap(err)
 }

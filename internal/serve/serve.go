@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"gitsnap/bridge"
@@ -66,6 +67,7 @@ type Server struct {
 	Config    *config.Config
 	Revisions *revision.Builder
 	remotes   *remotes.Set
+	frozen    atomic.Pointer[revision.Revision]
 }
 
 // For returns the Server of a config.
@@ -75,6 +77,16 @@ func (s *Shared) For(revisions *revision.Builder) *Server {
 
 // TracksRuns reports whether a minion's run keeps its revision.
 func (s *Server) TracksRuns() bool { return s.HasMaster && !s.Config.OnDemand && !s.Config.OneRun }
+
+// Freeze is for a config that is about to be replaced. Its requests in flight must not see the pins as the next one rewrites them.
+func (s *Server) Freeze() { s.frozen.Store(s.Revisions.Newest()) }
+
+func (s *Server) newest() *revision.Revision {
+	if frozen := s.frozen.Load(); frozen != nil {
+		return frozen
+	}
+	return s.Revisions.Newest()
+}
 
 // differs reports whether two revisions answer the request in hand differently.
 type differs func(a, b *revision.Revision) bool
@@ -86,11 +98,11 @@ type differs func(a, b *revision.Revision) bool
 // the same answer, unless that is a list of environments.
 func (s *Server) revisionFor(caller bridge.Caller, differ differs) ([]*revision.Revision, error) {
 	if caller.Minion == "" || !s.TracksRuns() {
-		return []*revision.Revision{s.Revisions.Newest()}, nil
+		return []*revision.Revision{s.newest()}, nil
 	}
 	// A run takes every remote, whichever this request needs.
 	s.remotes.AwaitAll()
-	now, newest := time.Now(), s.Revisions.Newest().Name()
+	now, newest := time.Now(), s.newest().Name()
 	s.Runs.Configure(runs.MasterOf(s.Config))
 	s.takeRefusal(caller.Minion)
 	s.Runs.Note(caller, newest, now)

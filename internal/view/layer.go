@@ -75,6 +75,12 @@ func (l Layer) rootDir() (snapshot.Place, error) {
 	return root, l.Wrap(err)
 }
 
+// HasRoot reports whether the layer's root is a directory of its commit.
+func (l Layer) HasRoot() bool {
+	root, _ := l.rootDir() // whoever reads the layer gets the error
+	return root.IsDir()
+}
+
 // Wrap says in which remote and commit an error arose.
 func (l Layer) Wrap(err error) error {
 	if err == nil {

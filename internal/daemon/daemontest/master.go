@@ -24,6 +24,20 @@ type Master struct {
 
 // Connect sends a config, which is YAML with the verbs of Sprintf.
 func (s *Site) Connect(config string, args ...any) *Master {
+	m := s.Configure(config, args...)
+	require.Empty(s.T, m.Configured.FileserverError+m.Configured.PillarError)
+	return m
+}
+
+// Encode returns a config as a shim sends it.
+func Encode(t *testing.T, config string, args ...any) []byte {
+	encoded, err := msgpack.Marshal(gittest.Options(t, config, args...))
+	require.NoError(t, err)
+	return encoded
+}
+
+// Configure is Connect for a config that may be refused.
+func (s *Site) Configure(config string, args ...any) *Master {
 	m := &Master{T: s.T}
 	gittest.Eventually(s.T, "the daemon", func() bool {
 		m.Client, _ = bridge.Dial(s.Socket)
@@ -34,10 +48,7 @@ func (s *Site) Connect(config string, args ...any) *Master {
 	_, err := m.Hello()
 	require.NoError(s.T, err)
 
-	var encoded strings.Builder
-	require.NoError(s.T, msgpack.NewEncoder(&encoded).SetSortMapKeys(true).Encode(gittest.Options(s.T, config, args...)))
-	m.Configured = Call[bridge.Configured](m, bridge.OpConfigure, bridge.Configure{Options: []byte(encoded.String())})
-	require.Empty(s.T, m.Configured.FileserverError+m.Configured.PillarError)
+	m.Configured = Call[bridge.Configured](m, bridge.OpConfigure, bridge.Configure{Options: Encode(s.T, config, args...), Key: s.Key})
 	return m
 }
 

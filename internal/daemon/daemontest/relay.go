@@ -27,7 +27,7 @@ func (m *Master) Publish(jid, fun string, minions ...string) {
 
 // Relay sends each barrier back, and publishes no question.
 func (s *Site) Relay(watch bridge.Watch, config string, args ...any) {
-	relay := s.Connect(config, args...)
+	relay := s.Configure(config, args...)
 	go func() {
 		for {
 			work, err := bridge.Call[bridge.Work](relay.Client, bridge.OpWatch, watch)

@@ -33,7 +33,9 @@ func OptionsIn(dir string) daemon.Options {
 // Site is a cache and the daemon on it.
 type Site struct {
 	daemon.Options
-	T      *testing.T
+	T *testing.T
+	// Key is what its clients send as the master's.
+	Key    string
 	cancel context.CancelFunc
 	// Exited is closed when the daemon has.
 	Exited chan struct{}

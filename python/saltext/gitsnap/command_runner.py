@@ -17,7 +17,7 @@ import salt.utils.verify
 from saltext.gitsnap import options
 from saltext.gitsnap.client import launcher
 from saltext.gitsnap.errors import GitsnapError
-from saltext.gitsnap.operations import installation
+from saltext.gitsnap.operations import config_file, installation, reloading
 
 _PIPE = 3
 _WHO = "Run this as root or as the {}'s user"
@@ -28,7 +28,7 @@ def main(config_dir: str, function: str = "", arguments: str = "") -> None:
     with _pipe() as send:
         try:
             _, opts = _load_config(config_dir, "master")
-        except _UnloadableError as error:
+        except config_file.UnloadableError as error:
             opts = _stand_in(error)
         _become_user(opts, "master")
         runner = _load_runner(opts, function or "status")
@@ -72,33 +72,18 @@ def _load_config(config_dir: str, role: str) -> tuple[str, Any]:
     directory = config_dir or os.environ.get("SALT_CONFIG_DIR") or salt.syspaths.CONFIG_DIR
     path = os.path.join(os.path.abspath(os.path.expanduser(directory)), role)
     named = "" if config_dir else os.environ.get(f"SALT_{role.upper()}_CONFIG", "")
-    # Salt would go on with its defaults.
-    if os.path.isdir(directory) and not os.access(directory, os.X_OK):
-        raise GitsnapError(f"cannot read {path}. {who}")
     found = [p for p in (named, path, f"{path}.d") if os.path.exists(p)]
+    # Salt would go on with its defaults.
+    opts = config_file.load(named if named in found else path, role, who)
     if not found:
         raise GitsnapError(
             f"{path} does not exist. Give the directory of the {role}'s config as -c"
         )
-    if not os.access(found[0], os.R_OK):
-        raise GitsnapError(f"cannot read {found[0]}. {who}")
-    try:
-        if role == "master":
-            opts = salt.config.master_config(path, exit_on_config_errors=True)
-        else:
-            opts = salt.config.minion_config(path, ignore_config_errors=False)
-    except SystemExit:
-        raise _UnloadableError(path) from None
+    opts[reloading.FRESH] = True
     return path, opts
 
 
-class _UnloadableError(GitsnapError):
-    def __init__(self, path: str) -> None:
-        super().__init__(f"Salt cannot load {path}. Correct what its message names")
-        self.path = path
-
-
-def _stand_in(error: _UnloadableError) -> Any:
+def _stand_in(error: config_file.UnloadableError) -> Any:
     """Return options that lead to the master which was started with a file that is now broken."""
     uids = launcher.users_of_masters(error.path)
     # Anyone can start a process that looks like a daemon. Root takes only the word of one.

@@ -19,7 +19,7 @@ STANDS_ALONE = "__gitsnap_stands_alone"
 #: Set in the defaults that stand in for a file which Salt cannot load.
 UNREADABLE = "__gitsnap_unreadable"
 
-_PREFIXES = ("gitfs_", "git_pillar_", "gitsnap_")
+PREFIXES = ("gitfs_", "git_pillar_", "gitsnap_")
 _NAMES = (
     "file_buffer_size",
     "file_ignore_glob",
@@ -85,20 +85,24 @@ def client_for_on_demand(opts: Mapping[str, Any], block: list[Any]) -> daemon.Cl
 
 
 def _encode(opts: Mapping[str, Any], **changes: Any) -> bytes:
-    """Return the same bytes in every process that has the same git config.
+    encoded: bytes = msgpack.packb(chosen(opts) | changes, unicode_errors="surrogateescape")
+    return encoded
+
+
+def chosen(opts: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the same in every process that has the same git config.
 
     Pillar's options also hold each minion's grains, so they are never sent whole.
     """
-    names = sorted(k for k in opts if k in _NAMES or str(k).startswith(_PREFIXES))
-    chosen = {name: plain(opts[name]) for name in names}
-    chosen["ext_pillar"] = pillar_blocks(opts)
-    chosen["engines"] = _engines(opts)
-    chosen["compile_events"] = bool(
+    names = sorted(k for k in opts if k in _NAMES or str(k).startswith(PREFIXES))
+    picked = {name: plain(opts[name]) for name in names}
+    picked["ext_pillar"] = pillar_blocks(opts)
+    picked["engines"] = _engines(opts)
+    picked["compile_events"] = bool(
         opts.get("minion_data_cache") and opts.get("minion_data_cache_events") is True
     )
-    chosen["auto_syncing"] = bool(opts.get(AUTO_SYNCING))
-    chosen["stands_alone"] = bool(opts.get(STANDS_ALONE))
-    chosen["unreadable"] = bool(opts.get(UNREADABLE))
-    chosen["run"] = command_token(opts)
-    encoded: bytes = msgpack.packb(chosen | changes, unicode_errors="surrogateescape")
-    return encoded
+    picked["auto_syncing"] = bool(opts.get(AUTO_SYNCING))
+    picked["stands_alone"] = bool(opts.get(STANDS_ALONE))
+    picked["unreadable"] = bool(opts.get(UNREADABLE))
+    picked["run"] = command_token(opts)
+    return picked

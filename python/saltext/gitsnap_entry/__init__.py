@@ -16,6 +16,8 @@ _PACKAGE = Path(__file__).parents[1] / "gitsnap"
 
 #: Salt imports this before it forks, so all processes of one command share the token.
 COMMAND_TOKEN = os.urandom(8).hex()
+#: And this secret, under which the daemon keeps a reloaded config for its successors.
+COMMAND_KEY = os.urandom(32).hex()
 
 del globals()["__path__"]  # so that __getattr__ is asked
 

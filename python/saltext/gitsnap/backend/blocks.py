@@ -41,8 +41,7 @@ def render(opts: Any, minion_id: str, entries: Any, earlier_errors: list[str]) -
 
 def _plan(opts: Any, index: int) -> Any:
     daemon, context = options.client_for(opts), loaders.context()
-    if error := daemon.configured()["pillar_error"]:
-        raise GitsnapError(error)
+    daemon.configured()  # which finds out whether this process is a master's
     if index == 0:
         context[_REVISION] = ""
     if index == 0 and (opts.get("__role") == "minion" or options.command_token(opts)):

@@ -15,12 +15,13 @@ from saltext.gitsnap import logs
 from saltext.gitsnap.client import launcher
 from saltext.gitsnap.client.connection import PROTOCOL, Connection
 from saltext.gitsnap.errors import GitsnapError
+from saltext.gitsnap_entry import COMMAND_KEY
 
 # Below the 60 s after which a minion gives up, so that it gets the refusal.
 TIMEOUT = 50.0
 _ATTEMPTS = 8
 
-_master_pid = [0]
+_master: dict[str, Any] = {"pid": 0, "key": COMMAND_KEY}
 
 
 class Client:
@@ -32,7 +33,7 @@ class Client:
         self._setup = {"options": options, "paths": site.paths()}
         self._configured: dict[str, Any] | None = None
         self._socket = ""
-        self.master_pid = _master_pid[0]
+        self.master_pid = _master["pid"]
         self.reset_after_fork()
 
     def reset_after_fork(self) -> None:
@@ -81,7 +82,8 @@ class Client:
         connection = Connection(daemon.socket)
         try:
             connection.call("hello", {"protocol": PROTOCOL}, TIMEOUT)
-            self._configured = connection.call("configure", self._setup, TIMEOUT)
+            setup = {**self._setup, "key": _master["key"]}
+            self._configured = connection.call("configure", setup, TIMEOUT)
         except BaseException:
             connection.close()
             raise
@@ -92,9 +94,11 @@ class Client:
             while True:
                 self._idle.pop().close()
 
-    def configured(self) -> dict[str, Any]:
+    def configured(self, *, afresh: bool = False) -> dict[str, Any]:
         """Return what the daemon makes of the options. Only the first call asks it."""
-        if self._configured is None:
+        if afresh:
+            self.close()
+        if afresh or self._configured is None:
             self.call("hello", protocol=PROTOCOL)
         return self._configured or {}
 
@@ -137,9 +141,9 @@ class Client:
 _clients: dict[tuple[launcher.Site, bytes], Client] = {}
 
 
-def belong_to(master_pid: int) -> None:
+def belong_to(master_pid: int, key: str) -> None:
     """For the relay, which may outlive the process of the master's that started it."""
-    _master_pid[0] = master_pid
+    _master.update(pid=master_pid, key=key)
 
 
 def shared(site: launcher.Site, encoded_options: bytes) -> Client:

@@ -22,7 +22,7 @@ import salt.utils.event
 from saltext.gitsnap import logs, options
 from saltext.gitsnap.client.daemon import belong_to
 from saltext.gitsnap.errors import GitsnapError
-from saltext.gitsnap.operations import inspection
+from saltext.gitsnap.operations import inspection, reloading
 from saltext.gitsnap.relay import auto_sync
 from saltext.gitsnap.salt_internals import events, side_process
 
@@ -38,9 +38,9 @@ _MAX_BATCH, _MAX_BACKLOG = 100, 100_000
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     setup = msgpack.unpackb(sys.stdin.buffer.read(), unicode_errors="surrogateescape")
-    opts, log_options, master_pid, token = setup
+    opts, log_options, master_pid, token, key = setup
     side_process.set_up_logging(log_options)
-    belong_to(master_pid)
+    belong_to(master_pid, key)
     for fault in inspection.hidden_utils(opts):
         log.error("gitsnap: %s. %s", fault["problem"], fault["fix"])
     Relay(opts, token).run()
@@ -53,13 +53,14 @@ class Relay:
     def __init__(self, opts: Any, token: str) -> None:
         self._opts = opts
         self._daemon = options.client_for(opts)
+        self._inspected = inspection.options_of(opts) | {"digests": reloading.digests(opts)}
         # The masters of a cluster see each other's events, and minions can fire any.
         self._token = token
         self._to_tell: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
         self._askers = ThreadPoolExecutor(_ASKERS, "gitsnap _ask")
         self._per_thread = threading.local()
         self._to_fire: list[tuple[str, dict[str, Any]]] = []
-        self._cannot_ask = False
+        self._cannot_ask = self._is_syncing = False
         self._batch: list[dict[str, Any]] = []
 
     def run(self) -> None:
@@ -87,8 +88,6 @@ class Relay:
         self._to_tell.put({"kind": "restarted", "at": time.time()})
         self._repeat(self._tell)
         self._repeat(self._speak)
-        if self._opts.get("gitsnap_auto_sync"):
-            self._repeat(auto_sync.AutoSync(self._opts, self._fire).run)
 
     def _repeat(self, job: Callable[[], None]) -> None:
         def loop() -> None:
@@ -128,13 +127,16 @@ class Relay:
         self._to_fire.append((tag, data))
 
     def _speak(self) -> None:
-        opts, is_new, inspected = self._opts, True, inspection.options_of(self._opts)
+        opts, is_new, inspected = self._opts, True, self._inspected
         with salt.utils.event.get_master_event(opts, opts["sock_dir"], listen=False) as bus:
             while not self._daemon.has_lost_its_master():
                 work = self._daemon.call(
                     "watch", new=is_new, cannot_ask=self._cannot_ask, salt=inspected
                 )
                 is_new = False
+                if "auto_sync" in work and not self._is_syncing:
+                    self._is_syncing = True
+                    self._repeat(auto_sync.AutoSync(opts, self._fire).run)
                 if work["barrier"]:
                     bus.fire_event(
                         {"relay": self._token, "barrier": work["barrier"]}, events.BARRIER

@@ -14,7 +14,7 @@ import msgpack
 from saltext.gitsnap import logs, options
 from saltext.gitsnap.errors import GitsnapError
 from saltext.gitsnap.salt_internals import side_process
-from saltext.gitsnap_entry import COMMAND_TOKEN
+from saltext.gitsnap_entry import COMMAND_KEY, COMMAND_TOKEN
 
 #: Seconds between the calls that keep them alive and collect the daemon's log.
 _INTERVAL = 2
@@ -73,7 +73,9 @@ def _ensure_relay(opts: Any, master_pid: int) -> None:
 def _start_relay(opts: Any, master_pid: int, lock: int) -> subprocess.Popen[bytes]:
     """It gets the options that the master runs on, through a pipe, since they hold secrets."""
     path = [*map(os.path.abspath, filter(None, sys.path)), str(Path(__file__).parents[3])]
-    setup = options.plain([opts, side_process.log_options(), master_pid])
+    setup = options.plain(
+        [opts, side_process.log_options(), master_pid, COMMAND_TOKEN, COMMAND_KEY]
+    )
     relay = subprocess.Popen(
         [sys.executable, "-c", _RELAY, *path],
         stdin=subprocess.PIPE,
@@ -82,5 +84,5 @@ def _start_relay(opts: Any, master_pid: int, lock: int) -> subprocess.Popen[byte
     )
     assert relay.stdin
     with relay.stdin as pipe:
-        pipe.write(msgpack.packb([*setup, COMMAND_TOKEN], unicode_errors="surrogateescape"))
+        pipe.write(msgpack.packb(setup, unicode_errors="surrogateescape"))
     return relay

@@ -13,7 +13,7 @@ upgrade.check()
 from saltext.gitsnap import options
 from saltext.gitsnap.compare import comparison
 from saltext.gitsnap.errors import GitsnapError
-from saltext.gitsnap.operations import actor, arguments, inspection
+from saltext.gitsnap.operations import actor, arguments, inspection, reloading
 from saltext.gitsnap.salt_internals import command_line, loaders
 
 if TYPE_CHECKING:
@@ -75,6 +75,26 @@ def update(
     elif env is not None or timeout is not None:
         raise GitsnapError("env and timeout say where and how long to wait for a commit. Give that")
     return _call("update", fileserver=True, pillar=True, **asked)
+
+
+@_answering
+def reload(test: Any = False) -> dict[str, Any]:
+    """
+    Read the config, fetch and check each new or changed remote, and then serve it to all minions.
+
+    If anything is wrong, nothing changes and the exit code is 1. ``test`` shows
+    what would change. ``needs_restart`` lists the changed options that only a
+    restart of the master puts into force.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-run gitsnap.reload test=True
+        salt-run gitsnap.reload
+    """
+    who = actor.of(globals())["who"]
+    return reloading.reload(loaders.opts(), test=arguments.flag("test", test), who=who)
 
 
 @_answering
