@@ -31,7 +31,7 @@ def test_a_reload_reaches_minions_and_outlasts_every_process_but_the_master(
     env = {"SSL_CERT_FILE": https.ca_file}
     master = make_master(env, fileserver_backend=["gitsnap"], **serving(old.url))
     master.start()
-    minion, bus = closing(Minion(root / "minion", master)), closing(Bus(master))
+    minion = closing(Minion(root / "minion", master))
     minion.start()
     login = {"user": https.user, "password": https.password}
     logins = {prefix + name: login[name] for prefix in ("gitfs_", "git_pillar_") for name in login}
@@ -45,14 +45,15 @@ def test_a_reload_reaches_minions_and_outlasts_every_process_but_the_master(
 
     assert (done.code, done.data["reloaded"], done.data["needs_restart"]) == (0, True, ["timeout"])
     assert served() == ("new", "new")
-    assert "gitfs_remotes" in bus.wait_for("salt/gitsnap/reload")["options"]
 
     master.write_config(master.config_dir, **serving("/mistyped"))
     workers = [p for p in master.process.children(recursive=True) if "MWorker-" in str(p.cmdline())]
     assert workers
     system.kill(master.daemon(), *master.relays(), *workers)
     assert served() == ("new", "new")
+    system.kill(master.daemon(), master.process, *master.process.children(recursive=True))
     on_disk = [p for p in master.root.rglob("*") if p.is_file()]
+    assert "reload.json" in [p.name for p in on_disk]
     assert [p for p in on_disk if https.password.encode() in p.read_bytes()] == []
 
 
@@ -84,8 +85,9 @@ def test_the_command_and_a_runner_inside_the_master_read_the_file_afresh(
     assert (tested["test"], tested["fileserver"][new.url]["result"]) == (True, "added")
     assert "Run salt-run gitsnap.reload to put" in gitsnap(master, "status").stdout
 
-    bus.trigger("test/reload", lambda: bus.seen("salt/gitsnap/reload"))
+    (event,) = bus.trigger("test/reload", lambda: bus.seen("salt/gitsnap/reload"))
 
+    assert event["options"] == ["ext_pillar", "gitfs_remotes", "gitsnap_auto_sync"]
     status = json.loads(gitsnap(master, "status", "--json").stdout)
     assert (list(status["fileserver"]), status.get("warnings")) == ([new.url], None)
     bus.wait_for("salt/gitsnap/synced", modules=["runners.fresh"])

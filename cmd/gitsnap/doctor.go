@@ -10,7 +10,7 @@ func doctorCommand(i *invocation) *cobra.Command {
 	cmd := i.runnerVerb("doctor", "List what is wrong or surprising, each with its fix", "if there is a fault",
 		"gitsnap doctor", "gitsnap doctor -c /tmp/edited-config")
 	cmd.RunE = func(*cobra.Command, []string) error {
-		return askRunner(i, "doctor", map[string]string{}, printDiagnosis)
+		return askRunner(i, "doctor", map[string]any{}, printDiagnosis)
 	}
 	return cmd
 }

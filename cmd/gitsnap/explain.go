@@ -18,7 +18,7 @@ func explainCommand(i *invocation) *cobra.Command {
 	must(cmd.RegisterFlagCompletionFunc("env", i.completing(envNames)))
 	cmd.Args = operands(1, 1, "one path, and any environment as --env")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		return askRunner(i, "explain", map[string]string{"path": args[0], "saltenv": *env}, printExplanation)
+		return askRunner(i, "explain", map[string]any{"path": args[0], "saltenv": *env}, printExplanation)
 	}
 	return cmd
 }

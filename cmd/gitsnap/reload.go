@@ -3,7 +3,6 @@ package main
 import (
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -16,7 +15,7 @@ func reloadCommand(i *invocation) *cobra.Command {
 		"if anything is wrong with it, and nothing has then changed", "gitsnap reload --test", "gitsnap reload")
 	test := cmd.Flags().Bool("test", false, "fetch, check and show what would change, but do not switch")
 	cmd.RunE = func(*cobra.Command, []string) error {
-		return askRunner(i, "reload", map[string]string{"test": strconv.FormatBool(*test)}, printReload)
+		return askRunner(i, "reload", map[string]any{"test": *test}, printReload)
 	}
 	return cmd
 }
