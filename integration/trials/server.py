@@ -42,21 +42,21 @@ class Exchange(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         self.body = http_backend.read_body(self)
         name, server = self.path.split("/")[1], self.server
-        if not self.wants_pack():
+        if self.command == "GET":
             (server.logins if "Authorization" in self.headers else server.attempts)[name] += 1
         server.faults.get(name, Exchange.behave)(self)
 
     do_POST = do_GET
 
     def wants_pack(self):
-        return self.command == "POST"
+        return self.command == "POST" and b"command=ls-refs" not in self.body
 
     def behave(self):
         self.begin(200, self.git_type())
         self._run_git(self.wfile)
 
     def git_type(self):
-        return PACK_TYPE if self.wants_pack() else LISTING_TYPE
+        return PACK_TYPE if self.command == "POST" else LISTING_TYPE
 
     def gits_answer(self):
         answer = io.BytesIO()

@@ -28,20 +28,21 @@ func NewPGPKey(t testing.TB, life string, options ...string) *Key {
 		_ = os.RemoveAll(home) // the agent takes its sockets away meanwhile
 	})
 	key := &Key{t: t, home: home, id: "test@example.com"}
-	script := fmt.Sprintf("#!/bin/sh\nexec gpg --homedir %s --batch %s \"$@\"\n", home, strings.Join(options, " "))
-	// A program that this process has written may be open in a fork of it, and could not be run.
-	run(t, script, "sh", "-c", `cat > "$0" && chmod +x "$0"`, key.program())
+	writeScript(t, key.program(), fmt.Sprintf(`exec gpg --homedir %s --batch %s "$@"`, home, strings.Join(options, " ")))
 	run(t, "", key.program(), "--passphrase", "", "--quick-generate-key", key.id, "ed25519", "sign", life)
 	return key
 }
 
-// NewSSHKey makes an Ed25519 key.
-func NewSSHKey(t testing.TB) *Key {
+// NewSSHKey makes an Ed25519 key without a passphrase, unless options for ssh-keygen say otherwise.
+func NewSSHKey(t testing.TB, options ...string) *Key {
 	t.Helper()
 	key := &Key{t: t, id: filepath.Join(t.TempDir(), "key")}
-	run(t, "", "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key.id)
+	run(t, "", "ssh-keygen", append([]string{"-q", "-t", "ed25519", "-N", "", "-f", key.id}, options...)...)
 	return key
 }
+
+// Path is the private file of an ssh key.
+func (k *Key) Path() string { return k.id }
 
 func (k *Key) program() string { return filepath.Join(k.home, "program") }
 
@@ -103,4 +104,18 @@ func run(t testing.TB, stdin, program string, args ...string) string {
 	output, err := cmd.Output()
 	require.NoError(t, err, stderr.String())
 	return string(output)
+}
+
+// Script returns the path of a new shell script, which is alone in its directory.
+func Script(t testing.TB, name, content string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	writeScript(t, path, content)
+	return path
+}
+
+// writeScript leaves it to a shell. A program that this process has written may be open in a fork of it, and could not be run.
+func writeScript(t testing.TB, path, content string) {
+	t.Helper()
+	run(t, "#!/bin/sh\n"+content+"\n", "sh", "-c", `cat > "$0" && chmod +x "$0"`, path)
 }

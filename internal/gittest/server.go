@@ -112,7 +112,7 @@ func RequireLogin(user, password string) Middleware {
 // OnPack lets refs be listed, and hands only the request for the pack to middleware.
 func OnPack(middleware Middleware) Middleware {
 	return func(w http.ResponseWriter, r *http.Request, git http.Handler) {
-		if r.Method == http.MethodPost {
+		if AsksForPack(r) {
 			middleware(w, r, git)
 		} else {
 			git.ServeHTTP(w, r)

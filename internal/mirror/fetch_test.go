@@ -83,7 +83,9 @@ func TestAFailedFetchChangesNothing(t *testing.T) {
 		{gittest.Answer(200, "001e# service=git-upload-pack\n00000000"), "no branches or tags"},
 		{gittest.HalfThen(func(http.ResponseWriter, *http.Request, http.Handler) {}), "cut short"},
 		{gittest.OnPack(gittest.Answer(200, "")), "answer was empty"},
-		{gittest.OnPack(gittest.Answer(200, "0008NAK\n0000")), "incomplete pack"},
+		{gittest.Version0(gittest.OnPack(gittest.Answer(200, "0008NAK\n0000"))), "incomplete pack"},
+		{gittest.OnPack(gittest.Answer(200, "000dpackfile\n0000")), "incomplete pack"},
+		{gittest.OnPack(gittest.Answer(200, "0000")), "has no pack"},
 		{gittest.OnPack(gittest.HalfThen(cut)), "receive pack"},
 	}
 	repo := gittest.NewRepo(t, files{"f": "good"})
@@ -149,7 +151,7 @@ func TestAPackThatLacksABlobIsNotPublished(t *testing.T) {
 	name := repo.Pipe(commit+"\n"+repo.Git("rev-parse", "master^{tree}")+"\n", "pack-objects", "-q", repo.Path+"/partial")
 	partial, err := os.ReadFile(repo.Path + "/partial-" + name + ".pack")
 	require.NoError(t, err)
-	lie := gittest.Answer(200, fmt.Sprintf("0008NAK\n%04x\x01%s0000", len(partial)+5, partial))
+	lie := gittest.Answer(200, fmt.Sprintf("000dpackfile\n%04x\x01%s0000", len(partial)+5, partial))
 
 	server.Use(gittest.OnPack(lie))
 	assert.Contains(t, m.Update().Error, "incomplete (missing object")
@@ -182,7 +184,7 @@ func TestALargeCommitThatLacksABlobIsNotPublishedThoughTheRestIsKnown(t *testing
 	objects := repo.Git("rev-parse", "master", "master^{tree}", "master:part7") + "\n"
 	partial, err := os.ReadFile(repo.Path + "/partial-" + repo.Pipe(objects, "pack-objects", "-q", repo.Path+"/partial") + ".pack")
 	require.NoError(t, err)
-	server.Use(gittest.OnPack(gittest.Answer(200, fmt.Sprintf("0008NAK\n%04x\x01%s0000", len(partial)+5, partial))))
+	server.Use(gittest.OnPack(gittest.Answer(200, fmt.Sprintf("000dpackfile\n%04x\x01%s0000", len(partial)+5, partial))))
 
 	for range 2 { // nothing is to be remembered of the first try
 		assert.Contains(t, m.Update().Error, "incomplete (missing object")

@@ -37,7 +37,7 @@ var (
 		if err != nil {
 			return listing, err
 		}
-		return s.conn.List(source.Refspecs), nil
+		return s.conn.List(source.Refspecs)
 	})
 	Fetch = define("Fetch", func(s *Service, objects git.Objects, request git.FetchRequest) (git.Fetched, error) {
 		return objects.Fetch(s.conn, request)

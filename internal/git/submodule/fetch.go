@@ -49,7 +49,7 @@ type search struct {
 	result  Result
 
 	route config.Source
-	// conn has listed the route's refs and not been asked for a pack yet, or is nil.
+	// conn is to the route and has not been asked for a pack yet, or is nil.
 	conn *transport.Conn
 }
 
@@ -79,8 +79,14 @@ func (s *search) run() error {
 	if err := s.connect(); err != nil {
 		return err
 	}
+	conn := s.conn
+	listing, err := transport.InTime(s.Router, func() (transport.Listing, error) { return conn.Refs(config.BranchPrefix, config.TagPrefix) })
+	if err != nil {
+		s.conn = nil // it may still be in use
+		return err
+	}
 	tips, listed := map[store.ID]bool{}, map[store.ID]bool{}
-	for name, id := range s.conn.Refs {
+	for name, id := range listing.Refs {
 		listed[id] = true
 		if strings.HasPrefix(name, config.BranchPrefix) || strings.HasPrefix(name, config.TagPrefix) {
 			tips[id] = true
@@ -93,7 +99,7 @@ func (s *search) run() error {
 	wanted, refs := askable(), store.ID(sha1.Sum([]byte(store.ListOf(slices.Collect(maps.Keys(listed))...))))
 
 	// An error may only mean that the server lacks one of them.
-	err := s.fetch(wanted, wanted, min(s.Entry.Depth, 1))
+	err = s.fetch(wanted, wanted, min(s.Entry.Depth, 1))
 	if fault.Is(err, fault.BadCommit) && len(s.Commits) == 1 || fault.Is(err, fault.Damaged) || fault.IsOfMachine(err) {
 		return err
 	}

@@ -3,18 +3,13 @@
 package transport
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
-	"slices"
+	"maps"
 	"strings"
 
-	"github.com/go-git/go-git/v5/plumbing"
-	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
-	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
-	"github.com/go-git/go-git/v5/plumbing/protocol/packp/sideband"
-	gogit "github.com/go-git/go-git/v5/plumbing/transport"
+	"github.com/go-git/go-git/v5/plumbing/format/pktline"
 
 	"gitsnap/internal/config"
 	"gitsnap/internal/fault"
@@ -22,12 +17,35 @@ import (
 	"gitsnap/internal/store"
 )
 
-// session is the part of go-git's UploadPackSession that a fetch needs. It is
-// never cancelled: the daemon kills the process instead.
+const (
+	head       = "HEAD"
+	uploadPack = "git-upload-pack"
+)
+
+// session carries bytes to an upload-pack and back. It is never cancelled: the daemon kills the process instead.
 type session interface {
-	AdvertisedReferences() (*packp.AdvRefs, error)
-	UploadPack(context.Context, *packp.UploadPackRequest) (*packp.UploadPackResponse, error)
+	// open returns the server's greeting. wish is the value of git's GIT_PROTOCOL, or empty.
+	open(wish string) (io.Reader, error)
+	// ask is for when the last answer has been read.
+	ask(request string) (io.Reader, error)
+	// explain may know better why an answer was not as expected.
+	explain(err error) error
+	// hangUp reports whether nothing is left of the talk.
+	hangUp() bool
 }
+
+// protocol is the version that a server has chosen.
+type protocol interface {
+	// list returns at least the refs that start with one of the prefixes, or all for none.
+	list(prefixes []string) (Listing, error)
+	takesAnyCommit() bool
+	pack(Want) (io.Reader, error)
+}
+
+// asker sends a request, and returns an answer that is bounded and not empty.
+type asker func(request string) (io.Reader, error)
+
+var errEmptyAnswer = fault.New(fault.Transient, "the server's answer was empty", FixNetwork)
 
 // Client is a worker's way to servers. It knows every secret that it has used.
 type Client struct {
@@ -35,12 +53,8 @@ type Client struct {
 	secrets   secretSet
 }
 
-// NewClient is called once in a process, since it configures go-git.
-func NewClient() *Client {
-	// Azure DevOps demands multi_ack. go-git reads its answers as long as all haves are sent at once.
-	gogit.UnsupportedCapabilities = []capability.Capability{capability.ThinPack}
-	return &Client{}
-}
+// NewClient returns one that knows no secret yet.
+func NewClient() *Client { return &Client{} }
 
 // Scrub makes an error safe to show.
 func (c *Client) Scrub(err error) *fault.Error { return c.secrets.scrub(fault.Of(err)) }
@@ -48,7 +62,7 @@ func (c *Client) Scrub(err error) *fault.Error { return c.secrets.scrub(fault.Of
 // ForgetSecrets is for when all connections have ended.
 func (c *Client) ForgetSecrets() { c.secrets = secretSet{} }
 
-// Connect reads the refs of a remote that the config names.
+// Connect opens a talk with a remote that the config names.
 func (c *Client) Connect(source config.Source) (*Conn, error) {
 	c.secrets.addAll(source.Secrets)
 	source, settings, err := applyGitConfig(source, &c.gitConfig)
@@ -65,19 +79,18 @@ func (c *Client) Connect(source config.Source) (*Conn, error) {
 	})
 }
 
-// Conn is a talk with an upload-pack that has listed its refs, and can be asked for one pack.
+// Conn is a talk with an upload-pack, which can be asked for its refs and then for one pack.
 // go-git's Fetch is not used, since it writes refs in place and moves them to commits that never arrived.
 type Conn struct {
 	// Limits are those of the source.
-	Limits     config.Limits
-	session    session
-	isSSH      bool
-	advertised *packp.AdvRefs
-	lines      lineLimit
+	Limits   config.Limits
+	session  session
+	protocol protocol
+	lines    lineLimit
 }
 
 func connect(source config.Source, settings gitConfig, overHTTP func(*lineLimit) (session, error)) (*Conn, error) {
-	c := &Conn{Limits: source.Limits, isSSH: source.Address.Transport == giturl.SSH, lines: lineLimit{limit: source.Limits.Refs}}
+	c := &Conn{Limits: source.Limits, lines: lineLimit{limit: source.Limits.Refs}}
 	var err error
 	switch source.Address.Transport {
 	case giturl.HTTP:
@@ -87,75 +100,140 @@ func connect(source config.Source, settings gitConfig, overHTTP func(*lineLimit)
 	case giturl.Local:
 		c.session, err = connectLocal(source.Address.Path)
 	case giturl.Git:
-		c.session, err = connectGit(source.Address)
+		c.session = &socketSession{address: source.Address}
 	default:
 		err = fmt.Errorf("unknown transport %q", source.Address.Transport)
-	}
-	if err == nil {
-		err = c.readRefs()
 	}
 	if err != nil {
 		return nil, Explain(err)
 	}
+	wish := "version=2"
+	if version := settings["protocol.version"]; version == "0" || version == "1" {
+		wish = ""
+	}
+	err = c.explain(c.greet(wish))
+	if errors.Is(err, errOtherOwner) {
+		c.HangUp()
+		if c.session, err = connectInProcess(source.Address.Path); err == nil {
+			err = c.explain(c.greet(wish))
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
 	return c, nil
 }
 
-func (c *Conn) readRefs() (err error) {
-	if pipe, isPipe := c.session.(*pipeSession); isPipe {
-		pipe.stdout = c.lines.wrap(pipe.stdout)
-	}
-	c.advertised, err = c.session.AdvertisedReferences()
-	switch {
-	case c.lines.isExceeded() || err == nil && int64(len(c.advertised.References)) > c.Limits.Refs:
-		return c.lines.tooMany()
-	case errors.Is(err, gogit.ErrEmptyRemoteRepository) || errors.Is(err, packp.ErrEmptyAdvRefs):
-		c.advertised = packp.NewAdvRefs()
-	case err != nil:
+// greet learns from the server's first line which version it speaks.
+func (c *Conn) greet(wish string) error {
+	greeting, err := c.bounded(c.session.open(wish))
+	if err != nil {
 		return err
 	}
-	gogit.FilterUnsupportedCapabilities(c.advertised.Capabilities)
-	return nil
-}
-
-// Refs yields all that the server lists.
-func (c *Conn) Refs(yield func(name string, id store.ID) bool) {
-	for name, hash := range c.advertised.References {
-		if !yield(name, store.ID(hash)) {
-			return
+	first, err := readPacket(greeting)
+	if err == nil && strings.HasPrefix(textOf(first), "# service=") { // a section that http puts in front
+		if err = readLines(greeting, func(string) error { return nil }); err == nil {
+			first, err = readPacket(greeting)
 		}
 	}
+	ask := func(request string) (io.Reader, error) {
+		c.lines = lineLimit{limit: c.Limits.Refs}
+		return c.bounded(c.session.ask(request))
+	}
+	switch {
+	case err != nil:
+	case textOf(first) == "version 2":
+		c.protocol, err = newVersion2(greeting, ask)
+	case textOf(first) == "version 1":
+		c.protocol, err = newVersion0(greeting, ask)
+	default:
+		c.protocol, err = newVersion0(io.MultiReader(strings.NewReader(first), greeting), ask)
+	}
+	return err
+}
+
+func (c *Conn) bounded(answer io.Reader, err error) (io.Reader, error) {
+	if err != nil {
+		return nil, err
+	}
+	first := make([]byte, 1)
+	if err := readFull(answer, first); errors.Is(err, io.ErrUnexpectedEOF) {
+		return nil, errEmptyAnswer
+	} else if err != nil {
+		return nil, err
+	}
+	answer = io.MultiReader(strings.NewReader(string(first)), answer)
+	if _, isBounded := c.session.(*httpSession); !isBounded { // its transport bounds whatever it reads
+		answer = c.lines.wrap(answer)
+	}
+	return answer, nil
+}
+
+func (c *Conn) explain(err error) error {
+	said, isSaid := errors.AsType[*pktline.ErrorLine](err)
+	switch {
+	case err == nil:
+		return nil
+	case c.lines.isExceeded():
+		return c.lines.tooMany()
+	case isSaid:
+		return fault.New(fault.Transient, said.Text+" (the server's words)", fixURL)
+	case errors.Is(err, errSHA256):
+		return err
+	}
+	return Explain(c.session.explain(err))
 }
 
 // Listing is what a remote offers.
 type Listing struct {
-	// Refs has only those that a refspec maps.
 	Refs map[string]store.ID
-	// Head is the ref of the default branch, or empty.
+	// Head is the ref of the default branch, or empty. It need not exist.
 	Head string
+	// IsEmpty says that the repository has no ref at all, as before its first push.
+	IsEmpty bool
 }
 
-// List returns the refs that the refspecs map.
-func (c *Conn) List(refspecs []config.Refspec) Listing {
-	listing := Listing{Refs: map[string]store.ID{}}
-	for name, id := range c.Refs {
+// Refs returns those that start with one of the prefixes, and any others that the server lists unasked.
+func (c *Conn) Refs(prefixes ...string) (Listing, error) {
+	listing, err := c.protocol.list(prefixes)
+	if err != nil {
+		return Listing{}, c.explain(err)
+	}
+	count := int64(len(listing.Refs))
+	if _, hasHead := listing.Refs[head]; hasHead {
+		count--
+	}
+	if count > c.Limits.Refs {
+		return Listing{}, c.lines.tooMany()
+	}
+	return listing, nil
+}
+
+// List returns the refs that the refspecs take.
+func (c *Conn) List(refspecs []config.Refspec) (Listing, error) {
+	prefixes := []string{head}
+	for _, refspec := range refspecs {
+		prefix, _, _ := strings.Cut(refspec.From, "*")
+		prefixes = append(prefixes, prefix)
+	}
+	listing, err := c.Refs(prefixes...)
+	if err == nil && len(listing.Refs) == 0 {
+		listing, err = c.Refs() // to tell a new repository from refspecs that match nothing
+		listing.IsEmpty = err == nil && len(listing.Refs) == 0
+	}
+	maps.DeleteFunc(listing.Refs, func(name string, _ store.ID) bool {
 		for _, refspec := range refspecs {
 			if _, matches := refspec.Map(name); matches {
-				listing.Refs[name] = id
+				return false
 			}
 		}
-	}
-	for _, symref := range c.advertised.Capabilities.Get(capability.SymRef) {
-		if target, isHead := strings.CutPrefix(symref, "HEAD:"); isHead {
-			listing.Head = target
-		}
-	}
-	return listing
+		return true
+	})
+	return listing, err
 }
 
 // TakesAnyCommit reports whether one may ask for a commit that is no ref's tip.
-func (c *Conn) TakesAnyCommit() bool {
-	return c.advertised.Capabilities.Supports(capability.AllowReachableSHA1InWant)
-}
+func (c *Conn) TakesAnyCommit() bool { return c.protocol.takesAnyCommit() }
 
 // Want asks for the objects behind IDs, less those behind Haves.
 type Want struct {
@@ -164,54 +242,21 @@ type Want struct {
 	Depth int
 }
 
+// shallows calls every have shallow, which is true enough and spares the store a list of its edges.
+func (w Want) shallows() []store.ID { return w.Haves }
+
 // Pack returns the stream of a pack.
 func (c *Conn) Pack(want Want) (io.Reader, error) {
-	c.lines = lineLimit{limit: c.Limits.Refs}
-	stream, err := c.uploadPack(want)
+	stream, err := c.protocol.pack(want)
+	explained := c.explain(err)
 	c.lines.isLifted = true
-	return stream, Explain(err)
+	if errors.Is(err, errEmptyAnswer) { // some servers give up on haves without a word
+		found := *fault.Of(explained)
+		found.Reason = fault.Incomplete
+		return nil, &found
+	}
+	return stream, explained
 }
 
-func (c *Conn) uploadPack(want Want) (io.Reader, error) {
-	upload := packp.NewUploadPackRequestFromCapabilities(c.advertised.Capabilities)
-	if c.advertised.Capabilities.Supports(capability.NoProgress) {
-		if err := upload.Capabilities.Set(capability.NoProgress); err != nil {
-			return nil, err
-		}
-	}
-	for _, id := range want.IDs {
-		upload.Wants = append(upload.Wants, plumbing.Hash(id))
-	}
-	for _, id := range want.Haves {
-		upload.Haves = append(upload.Haves, plumbing.Hash(id))
-	}
-	if want.Depth > 0 && c.advertised.Capabilities.Supports(capability.Shallow) {
-		// Calling every have shallow is true enough, and spares the store a list of its edges.
-		upload.Depth, upload.Shallows = packp.DepthCommits(want.Depth), slices.Clone(upload.Haves)
-		if err := upload.Capabilities.Set(capability.Shallow); err != nil {
-			return nil, err
-		}
-	}
-	response, err := c.session.UploadPack(context.Background(), upload)
-	switch {
-	case err != nil:
-		return nil, err
-	case upload.Capabilities.Supports(capability.Sideband64k):
-		return sideband.NewDemuxer(sideband.Sideband64k, response), nil
-	case upload.Capabilities.Supports(capability.Sideband):
-		return sideband.NewDemuxer(sideband.Sideband, response), nil
-	}
-	return response, nil
-}
-
-// HangUp reports whether nothing is left of the talk. ssh leaves copies of keys, and maybe children.
-func (c *Conn) HangUp() bool {
-	switch s := c.session.(type) {
-	case *pipeSession:
-		return s.hangUp() && !c.isSSH
-	case httpSession:
-		s.hangUp()
-		return true
-	}
-	return false
-}
+// HangUp reports whether nothing is left of the talk.
+func (c *Conn) HangUp() bool { return c.session.hangUp() }

@@ -14,7 +14,7 @@ const (
 	spareLines = 1000
 )
 
-// lineLimit bounds what a server says before its pack, all of which go-git keeps in memory.
+// lineLimit bounds what a server says before its pack, all of which is kept in memory.
 type lineLimit struct {
 	limit        int64
 	lines, bytes int64

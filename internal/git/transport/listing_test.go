@@ -41,7 +41,9 @@ func TestTooManyRefsLeaveTheLastCommitsServed(t *testing.T) {
 	id := strings.Repeat("1", 40)
 	for _, flood := range []gittest.Middleware{
 		endless(id+" HEAD\x00\n", id+" refs/heads/a\n"), endless(id+" HEAD\x00\n", id+" refs/tags/a^{}\n"),
-		gittest.OnPack(endless("ACK "+id+" common\n", "ACK "+id+" common\n")),
+		gittest.Version0(gittest.OnPack(endless("ACK "+id+" common\n", "ACK "+id+" common\n"))),
+		endless("version 2\n", "agent=x\n"), onPost(endless(id+" HEAD\n", id+" refs/heads/without-a-newline")),
+		gittest.OnPack(endless("shallow-info\n", "shallow "+id+"\n")),
 	} {
 		server.Use(flood)
 		refused(masters[0])
@@ -61,22 +63,35 @@ func TestAListingThatIsCutAnywherePrunesNothing(t *testing.T) {
 	repo.Git("tag", "-a", "-m", "v1", "v1")
 	server := repo.Serve(httptest.NewServer)
 	m := mirrortest.Serve(t, "{gitfs_remotes: [%q], gitfs_update_interval: 3600}", server.URL)
-	whole := httptest.NewRecorder()
-	server.Use(func(w http.ResponseWriter, r *http.Request, git http.Handler) {
-		if r.Method == http.MethodGet {
-			git.ServeHTTP(whole, r)
-		}
-		git.ServeHTTP(w, r)
-	})
 	m.Update()
 
-	listing := whole.Body.String()
-	for end := range len(listing) {
-		// Around each line's end, where what is left looks whole.
-		if near := listing[max(0, end-5):min(end+2, len(listing))]; strings.Contains(near, "\n") {
-			server.Use(gittest.Answer(200, listing[:end]))
-			require.Equal(t, mirrortest.Failed, m.Update().Result, "%q", listing[:end])
-			require.Equal(t, []string{"master", "topic", "v1"}, m.Refs())
+	for _, version := range []func(gittest.Middleware) gittest.Middleware{gittest.Version0, onPost} {
+		whole := httptest.NewRecorder()
+		server.Use(version(func(w http.ResponseWriter, r *http.Request, git http.Handler) {
+			git.ServeHTTP(whole, r)
+			_, _ = w.Write(whole.Body.Bytes())
+		}))
+		require.Equal(t, mirrortest.Unchanged, m.Update().Result)
+
+		listing := whole.Body.String()
+		for end := range len(listing) {
+			// Around each line's end, where what is left looks whole.
+			if near := listing[max(0, end-5):min(end+2, len(listing))]; end == 0 || strings.Contains(near, "\n") {
+				server.Use(version(gittest.Answer(200, listing[:end])))
+				require.Equal(t, mirrortest.Failed, m.Update().Result, "%q", listing[:end])
+				require.Equal(t, []string{"master", "topic", "v1"}, m.Refs())
+			}
+		}
+	}
+}
+
+// onPost lets the server greet in protocol 2, and hands the commands to middleware.
+func onPost(middleware gittest.Middleware) gittest.Middleware {
+	return func(w http.ResponseWriter, r *http.Request, git http.Handler) {
+		if r.Method == http.MethodPost {
+			middleware(w, r, git)
+		} else {
+			git.ServeHTTP(w, r)
 		}
 	}
 }

@@ -1,13 +1,15 @@
 package transport
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
+	"strings"
 
 	"github.com/go-git/go-billy/v5/osfs"
 	"github.com/go-git/go-git/v5/plumbing"
@@ -32,8 +34,16 @@ func connectLocal(path string) (session, error) {
 	// it. Without lazy fetches, upload-pack runs nothing that the owner chose.
 	cmd := exec.Command("git", "-c", "safe.directory=*", "upload-pack", "--", path)
 	cmd.Env = append(os.Environ(), "GIT_NO_LAZY_FETCH=1")
-	return startPipe(cmd, func(stderr string) error { return fault.New(fault.Transient, stderr, FixPath) })
+	return &pipeSession{cmd: cmd, diagnose: func(stderr string) error {
+		if strings.Contains(stderr, "safe.directory") {
+			return errOtherOwner
+		}
+		return fault.New(fault.Transient, stderr, FixPath)
+	}}, nil
 }
+
+// errOtherOwner comes from a git before 2.38, which takes safe.directory only from its config files.
+var errOtherOwner = fault.New(fault.Transient, "git refuses a repository of another user", FixPath)
 
 // GitDirs lists where git looks for the repository at a path.
 func GitDirs(path string) []string { return []string{filepath.Join(path, ".git"), path, path + ".git"} }
@@ -57,20 +67,42 @@ func connectInProcess(path string) (session, error) {
 		}
 		endpoint := &gogit.Endpoint{Protocol: "file", Path: gitDir}
 		inner, err := server.NewServer(server.MapLoader{endpoint.String(): storage}).NewUploadPackSession(endpoint, nil)
-		return inProcessSession{inner, storage}, err
+		return &inProcessSession{inner, storage}, err
 	}
 	return nil, fault.New(fault.Transient, "repository not found", FixPath)
 }
 
+// inProcessSession is go-git's server, which speaks version 0.
 type inProcessSession struct {
-	session
+	server  gogit.UploadPackSession
 	storage *filesystem.Storage
 }
 
-// UploadPack drops the haves that the repository has lost to a force-push, which go-git's server rejects.
-func (s inProcessSession) UploadPack(ctx context.Context, request *packp.UploadPackRequest) (*packp.UploadPackResponse, error) {
-	request.Haves = slices.DeleteFunc(request.Haves, func(have plumbing.Hash) bool {
-		return s.storage.HasEncodedObject(have) != nil
-	})
-	return s.session.UploadPack(ctx, request)
+func (s *inProcessSession) open(string) (io.Reader, error) {
+	advertised, err := s.server.AdvertisedReferences()
+	if err != nil {
+		return nil, err
+	}
+	var greeting bytes.Buffer
+	return &greeting, advertised.Encode(&greeting)
 }
+
+func (s *inProcessSession) ask(text string) (io.Reader, error) {
+	request, rest := packp.NewUploadPackRequest(), strings.NewReader(text+flush)
+	err := errors.Join(request.Decode(rest), readLines(rest, func(line string) error {
+		// The server rejects a have that the repository has lost to a force-push.
+		if id, isHave := strings.CutPrefix(line, "have "); isHave && s.storage.HasEncodedObject(plumbing.NewHash(id)) == nil {
+			request.Haves = append(request.Haves, plumbing.NewHash(id))
+		}
+		return nil
+	}))
+	if err != nil {
+		return nil, err
+	}
+	pack, err := s.server.UploadPack(context.Background(), request)
+	return io.MultiReader(strings.NewReader(packet("NAK")), pack), err
+}
+
+func (*inProcessSession) explain(err error) error { return err }
+
+func (*inProcessSession) hangUp() bool { return false }

@@ -2,59 +2,69 @@ package transport
 
 import (
 	"bufio"
-	"bytes"
-	"cmp"
-	"context"
-	"errors"
 	"io"
-	"net"
 	"os"
 	"os/exec"
 	"runtime"
 	"syscall"
 	"time"
 
-	"github.com/go-git/go-git/v5/plumbing/format/pktline"
-	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
-	gogit "github.com/go-git/go-git/v5/plumbing/transport"
-
 	"gitsnap/internal/bounded"
-	"gitsnap/internal/fault"
-	"gitsnap/internal/giturl"
 )
 
-// pipeSession speaks to a git-upload-pack on a child's standard streams, or on a socket.
-type pipeSession struct {
-	stdin  io.WriteCloser
-	stdout io.Reader
-	// source is what stdout reads.
-	source   io.Closer
-	hasAsked bool
-	stderr   bounded.Output
-	exited   chan struct{}
-	// diagnose explains a failure from the child's error output.
-	diagnose func(stderr string) error
+// stream is a session on which the server answers while it reads.
+type stream struct {
+	to   io.WriteCloser
+	from io.Reader
 }
 
-func startPipe(cmd *exec.Cmd, diagnose func(stderr string) error) (session, error) {
-	s := &pipeSession{diagnose: diagnose, exited: make(chan struct{})}
+func (s stream) ask(request string) (io.Reader, error) {
+	// Writing first could fill both directions.
+	go func() { _, _ = io.WriteString(s.to, request) }() // a failed write shows as a failed read
+	return s.from, nil
+}
+
+// end says that no request follows, so that the server logs no error.
+func (s stream) end() {
+	_, _ = io.WriteString(s.to, flush)
+	_ = s.to.Close()
+}
+
+// pipeSession speaks to a git-upload-pack on a child's standard streams.
+type pipeSession struct {
+	stream
+	cmd *exec.Cmd
+	// diagnose explains a failure from the child's error output.
+	diagnose func(stderr string) error
+	// leavesTraces is set for ssh, of which copies of keys and maybe children remain.
+	leavesTraces bool
+
+	stdout io.Closer
+	stderr bounded.Output
+	exited chan struct{}
+}
+
+func (s *pipeSession) open(wish string) (io.Reader, error) {
 	// Not StdoutPipe, which Wait would close before all is read.
 	stdout, childStdout, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
 	defer childStdout.Close()
-	s.stdout, s.source = bufio.NewReaderSize(stdout, 64<<10), stdout
+	s.from, s.stdout = bufio.NewReaderSize(stdout, 64<<10), stdout
+	cmd := s.cmd
+	cmd.Env = append(cmd.Environ(), "GIT_PROTOCOL="+wish)
 	cmd.Stdout, cmd.Stderr = childStdout, &s.stderr
 	// A jump host's ssh may outlive the child and keep its stderr open.
 	cmd.WaitDelay = 100 * time.Millisecond
 	// SIGKILL would not let git end its pack-objects.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
-	if s.stdin, err = cmd.StdinPipe(); err != nil {
+	if s.to, err = cmd.StdinPipe(); err != nil {
 		return nil, err
 	}
 
 	started := make(chan error)
+	s.exited = make(chan struct{})
 	go func() {
 		runtime.LockOSThread() // for Pdeathsig, which fires when the starting thread ends
 		defer runtime.UnlockOSThread()
@@ -62,74 +72,18 @@ func startPipe(cmd *exec.Cmd, diagnose func(stderr string) error) (session, erro
 		_ = cmd.Wait() // the streams tell what went wrong
 		close(s.exited)
 	}()
-	return s, <-started
+	return s.from, <-started
 }
 
-// connectGit speaks git://. go-git's own client would not let the listing be bounded.
-func connectGit(address giturl.Address) (session, error) {
-	conn, err := net.Dial("tcp", net.JoinHostPort(address.Host, cmp.Or(address.Port, "9418")))
-	if err != nil {
-		return nil, err
-	}
-	s := &pipeSession{stdin: keptOpen{conn}, stdout: bufio.NewReaderSize(conn, 64<<10), source: conn, exited: make(chan struct{})}
-	close(s.exited)
-	request := packp.GitProtoRequest{RequestCommand: gogit.UploadPackServiceName, Pathname: address.Path, Host: address.Host}
-	if address.Port != "" {
-		request.Host = net.JoinHostPort(address.Host, address.Port)
-	}
-	return s, request.Encode(conn)
-}
-
-// keptOpen leaves a socket for the answer.
-type keptOpen struct{ io.Writer }
-
-func (keptOpen) Close() error { return nil }
-
-func (s *pipeSession) AdvertisedReferences() (*packp.AdvRefs, error) {
-	advertised := packp.NewAdvRefs()
-	err := advertised.Decode(s.stdout)
-	if err != nil && !errors.Is(err, packp.ErrEmptyAdvRefs) {
-		return nil, s.explain(err)
-	}
-	return advertised, err
-}
-
-func (s *pipeSession) UploadPack(_ context.Context, request *packp.UploadPackRequest) (*packp.UploadPackResponse, error) {
-	var message bytes.Buffer
-	err := errors.Join(
-		request.UploadRequest.Encode(&message),
-		request.UploadHaves.Encode(&message, false),
-		pktline.NewEncoder(&message).EncodeString("done\n"),
-	)
-	if err != nil {
-		return nil, err
-	}
-	s.hasAsked = true
-	// The server answers while it reads, so writing first could fill both pipes.
-	go func() {
-		_, _ = message.WriteTo(s.stdin) // a failed write shows as a failed read
-		_ = s.stdin.Close()
-	}()
-	response := packp.NewUploadPackResponse(request)
-	if err := response.Decode(io.NopCloser(s.stdout)); err != nil {
-		return nil, s.explain(err)
-	}
-	return response, nil
-}
-
-// hangUp ends the conversation as git does, so that the server logs no error. It reports whether the child has exited.
 func (s *pipeSession) hangUp() bool {
-	defer s.source.Close()
-	if !s.hasAsked {
-		_, _ = s.stdin.Write(pktline.FlushPkt)
-		_ = s.stdin.Close()
-	}
-	return s.exitsWithin(time.Second)
+	defer s.stdout.Close()
+	go s.end()
+	return s.exitsWithin(time.Second) && !s.leavesTraces
 }
 
 // explain prefers what a child that has exited says to the read error that followed.
 func (s *pipeSession) explain(err error) error {
-	if !fault.Is(err, fault.TooLarge) && s.exitsWithin(3*time.Second) && s.stderr.String() != "" {
+	if s.exitsWithin(3*time.Second) && s.stderr.String() != "" {
 		return s.diagnose(s.stderr.String())
 	}
 	return err

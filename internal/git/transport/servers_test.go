@@ -36,14 +36,14 @@ func TestAServerThatDemandsMultiAck(t *testing.T) {
 	repo.Commit("dev", gittest.Files{"f": "dev"})
 	server := repo.Serve(httptest.NewServer)
 	var withHaves, without atomic.Int64
-	server.Use(onRequest(func(body []byte) bool {
+	server.Use(gittest.Version0(onRequest(func(body []byte) bool {
 		if bytes.Contains(body, []byte("have ")) {
 			withHaves.Add(1)
 		} else {
 			without.Add(1)
 		}
 		return bytes.Contains(body, []byte("multi_ack"))
-	}))
+	})))
 	m := daemontest.Serve(t, "gitfs_remotes: [%q]", server.URL)
 
 	for _, version := range []string{"1", "2", "3"} {

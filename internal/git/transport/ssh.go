@@ -19,17 +19,17 @@ import (
 const passphraseVariable = "GITSNAP_ASKPASS"
 
 func connectSSH(source config.Source, git gitConfig) (session, error) {
-	cmd, err := sshCommand(source, git, "git-upload-pack "+config.QuoteShell(source.Address.Path))
+	cmd, err := sshCommand(source, git, uploadPack+" "+config.QuoteShell(source.Address.Path))
 	if err != nil {
 		return nil, err
 	}
-	return startPipe(cmd, diagnoseSSH)
+	return &pipeSession{cmd: cmd, diagnose: diagnoseSSH, leavesTraces: true}, nil
 }
 
 // sshCommand runs the system's client, so that its config, agent and host keys apply as they do for git.
 func sshCommand(source config.Source, git gitConfig, remoteCommand string) (*exec.Cmd, error) {
 	options := []string{
-		"StrictHostKeyChecking=yes", "ClearAllForwardings=yes", "RequestTTY=no", "ServerAliveInterval=15",
+		"StrictHostKeyChecking=yes", "ClearAllForwardings=yes", "RequestTTY=no", "ServerAliveInterval=15", "SendEnv=GIT_PROTOCOL",
 		"LogLevel=ERROR", // or a server's banner would bury the cause of a failure
 	}
 	env := os.Environ()
