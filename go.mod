@@ -2,6 +2,9 @@ module gitsnap
 
 go 1.26.0
 
+// git takes a certificate with a negative serial number, which no check depends on.
+godebug x509negativeserial=1
+
 require (
 	github.com/ProtonMail/go-crypto v1.5.2
 	github.com/agnivade/levenshtein v1.2.2

@@ -59,6 +59,6 @@ func (r Router) AccessOf(rawURL string) Access {
 // Anonymous returns the source with nothing that could identify the master to a server.
 func (s Source) Anonymous() Source {
 	s.User, s.PrivateKey, s.ClientCert, s.ClientKey, s.Guest = "", "", "", "", true
-	s.Secrets, s.ForLFS = Secrets{ProxyURL: s.Secrets.ProxyURL}, nil
+	s.Secrets, s.ForLFS, s.Widened = Secrets{ProxyURL: s.Secrets.ProxyURL}, nil, nil
 	return s
 }

@@ -42,20 +42,29 @@ func (s *settings) readDependencies(source *Source) {
 	if source.IsComposed() {
 		s.readDependencyAccess(source)
 	}
-	if source.ResolvesLFS() && s.err == nil {
-		source.ForLFS = s.forLFS(*source)
+	if source.LFS || s.err != nil {
+		return
+	}
+	widened := s.widen(*source)
+	if !source.IsComposed() {
+		source.Widened = widened
+	}
+	if source.ResolvesLFS() {
+		source.ForLFS = widened
 	}
 }
 
-// forLFS refuses no config, since the repository may have no LFS file at all.
-func (s *settings) forLFS(source Source) *Source {
+// widen refuses no config, since the repository may have no LFS file at all.
+func (s *settings) widen(source Source) *Source {
 	lenient, withAccess := *s, source
 	lenient.readDependencyAccess(&withAccess)
-	if lenient.err != nil {
-		s.warn("any LFS files of %s are fetched with its own transport's options alone, since %v", source.URL, lenient.err)
-		return &source
+	if lenient.err == nil {
+		return &withAccess
 	}
-	return &withAccess
+	if source.ResolvesLFS() {
+		s.warn("any LFS files of %s are fetched with its own transport's options alone, since %v", source.URL, lenient.err)
+	}
+	return &source
 }
 
 func (s *settings) readDependencyAccess(source *Source) {

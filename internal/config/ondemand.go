@@ -79,7 +79,7 @@ func (s *settings) guestSource(rawURL string) Source {
 	guest := &settings{parser: &parser{options: options}, role: s.role, own: s.own, err: s.err}
 	source := guest.source(rawURL)
 	source.Guest, s.err = true, guest.err
-	source.ForLFS, source.Pointers = nil, !s.flag("lfs", true)
+	source.ForLFS, source.Widened, source.Pointers = nil, nil, !s.flag("lfs", true)
 	return source
 }
 

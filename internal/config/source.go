@@ -46,6 +46,10 @@ type Source struct {
 	// ForLFS is the source as lfs: true would make it, if the option is unset and the master may fetch LFS files.
 	// It is kept apart, so that the options which only those fetches need change neither the key nor the fetch.
 	ForLFS *Source `json:"-"`
+	// Widened is the source with the options of every transport, unless it has them itself or is a Guest.
+	Widened *Source `json:"-"`
+	// PrefersStored puts .netrc and the credential helpers before the configured login.
+	PrefersStored bool `json:"-"`
 }
 
 // Secrets must reach no log, error, command line or file.
@@ -56,6 +60,8 @@ type Secrets struct {
 	PasswordFile string
 	// ProxyURL is Source.Proxy with its credentials.
 	ProxyURL string
+	// WrittenURL is an http URL with the login or the last slash that Source.URL lacks, for git's insteadOf.
+	WrittenURL string
 }
 
 // AnswerTimeout is for what is quick with any repository, so that a silent server need not use up the whole Timeout.
@@ -83,6 +89,9 @@ func (s *settings) source(rawURL string) Source {
 	}
 	switch source.Address.Transport {
 	case giturl.HTTP:
+		if rawURL != source.URL {
+			source.Secrets.WrittenURL = rawURL
+		}
 		s.readLogin(&source, login)
 		s.readProxy(&source)
 		s.readTLS(&source)
@@ -100,11 +109,30 @@ func (s *settings) readKey(source *Source) {
 	source.Secrets.Passphrase = s.verbatim("passphrase")
 }
 
-// At returns the source with another URL, as git's insteadOf gives it.
+// Rewritten returns the source at the URL that git's insteadOf gives it, with the options of that URL's transport.
+func (s Source) Rewritten(rawURL string) (Source, error) {
+	_, address, login, _ := giturl.Parse(rawURL) // At reports a bad one
+	if address.Transport == s.Address.Transport {
+		return s.At(rawURL)
+	}
+	if depth := s.Depth; s.Widened != nil {
+		s = *s.Widened
+		s.Depth = depth
+	}
+	// The config's password was not written with this server in mind.
+	s.PrefersStored = login == nil
+	if strings.HasPrefix(strings.ToLower(rawURL), "http://") && !s.InsecureAuth {
+		s.User, s.Secrets.Password, s.Secrets.PasswordFile = "", "", ""
+	}
+	return s.At(rawURL)
+}
+
+// At returns the source with another URL.
 func (s Source) At(rawURL string) (Source, error) {
 	var login *url.Userinfo
 	var err error
 	s.URL, s.Address, login, err = giturl.Parse(rawURL)
+	s.Secrets.WrittenURL = ""
 	if login != nil {
 		s.User, s.Secrets.Token, s.Secrets.Password, s.Secrets.PasswordFile = "", login.Username(), "", ""
 		if password, has := login.Password(); has {

@@ -5,6 +5,9 @@ import (
 	"time"
 )
 
+// MaxPause bounds the pause that a server can ask for.
+const MaxPause = time.Hour
+
 // Backoff is the pause after some failures in a row of what is polled at an interval, with up to a fifth added as jitter.
 func (r Reason) Backoff(failures int, interval time.Duration) time.Duration {
 	pause, longest := min(interval, 2*time.Second), max(interval, time.Minute)

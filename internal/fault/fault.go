@@ -7,6 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"strconv"
+	"strings"
+	"time"
 )
 
 // Reason sorts faults by what should happen next.
@@ -42,6 +45,8 @@ type Error struct {
 	Option string
 	// OfHost says that the host would answer the same for any other repository.
 	OfHost bool
+	// Pause is how long the server has asked to be left alone, up to MaxPause.
+	Pause time.Duration
 }
 
 func (e *Error) Error() string {
@@ -69,6 +74,24 @@ func (e *Error) WithFix(fix string) *Error {
 	fixed := *e
 	fixed.Fix = fix
 	return &fixed
+}
+
+const beforeWords = ", with the words "
+
+// WithWords returns a copy whose cause quotes what a server has said.
+func (e *Error) WithWords(words string) *Error {
+	quoting := *e
+	quoting.Cause += beforeWords + strconv.Quote(words)
+	return &quoting
+}
+
+// IsLike disregards a server's words, which may hold the id of each request.
+func (e *Error) IsLike(other *Error) bool {
+	gist := func(of Error) Error {
+		of.Cause, _, _ = strings.Cut(of.Cause, beforeWords)
+		return of
+	}
+	return other != nil && gist(*e) == gist(*other)
 }
 
 // FixOrRemoval is the fix for a BadCommit, which is to take the cause away unless it has a better one.

@@ -102,6 +102,7 @@ func Hang(_ http.ResponseWriter, r *http.Request, _ http.Handler) {
 func RequireLogin(user, password string) Middleware {
 	return func(w http.ResponseWriter, r *http.Request, git http.Handler) {
 		if gotUser, gotPassword, _ := r.BasicAuth(); gotUser != user || gotPassword != password {
+			w.Header().Set("WWW-Authenticate", `Basic realm="git"`)
 			w.WriteHeader(http.StatusUnauthorized)
 			return
 		}
@@ -136,5 +137,13 @@ func Answer(status int, body string) Middleware {
 	return func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
 		w.WriteHeader(status)
 		_, _ = io.WriteString(w, body)
+	}
+}
+
+// WithHeader adds a header to what next answers.
+func WithHeader(name, value string, next Middleware) Middleware {
+	return func(w http.ResponseWriter, r *http.Request, git http.Handler) {
+		w.Header().Add(name, value)
+		next(w, r, git)
 	}
 }

@@ -68,7 +68,7 @@ func (m *Mirror) record(latest *fault.Error) error {
 	m.health.failuresInRow++
 	m.retryAt = time.Now().Add(latest.Reason.Backoff(m.health.failuresInRow, m.interval()))
 	err := m.describe(latest)
-	if previous == nil || *previous != *latest || time.Since(m.health.loggedAt) > reminderInterval {
+	if !latest.IsLike(previous) || time.Since(m.health.loggedAt) > reminderInterval {
 		m.health.loggedAt = time.Now()
 		m.Log.Error(err.Error())
 	}

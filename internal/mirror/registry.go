@@ -3,6 +3,7 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -70,15 +71,16 @@ type mirrorKey struct {
 	secrets config.Secrets
 	timeout time.Duration
 	depth   int
-	// These stand for Source.ForLFS.
-	lfs        string
-	lfsSecrets config.Secrets
+	// These stand for Source.ForLFS and Source.Widened.
+	hasLFS         bool
+	widened        string
+	widenedSecrets config.Secrets
 }
 
 func keyOf(source config.Source) mirrorKey {
 	key := mirrorKey{store: source.StoreKey(), secrets: source.Secrets, timeout: source.Timeout, depth: source.Depth}
-	if source.ForLFS != nil {
-		key.lfs, key.lfsSecrets = source.ForLFS.StoreKey(), source.ForLFS.Secrets
+	if widened := cmp.Or(source.ForLFS, source.Widened); widened != nil {
+		key.hasLFS, key.widened, key.widenedSecrets = source.ForLFS != nil, widened.StoreKey(), widened.Secrets
 	}
 	return key
 }

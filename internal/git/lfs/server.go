@@ -17,7 +17,7 @@ func (f *fetch) connect(route config.Source, isServer bool) (open fileSource, er
 	if route.Address.Transport == giturl.Local {
 		return localFiles(route.Address.Path), nil
 	}
-	client := Client{Server: Link{Href: route.URL}, Transport: f.HTTP(route)}
+	client := Client{Server: Link{Href: route.URL}, Transport: f.HTTP(route, route.URL)}
 	if !isServer {
 		if client.Server, err = f.discover(route); err != nil {
 			return nil, err

@@ -15,14 +15,16 @@ type byServer struct {
 	route   config.Source
 	lines   *lineLimit
 	servers map[string]*loginTransport
+	// lfsOf is the URL of the repository whose LFS files it fetches, if it does.
+	lfsOf string
 }
 
 func (r *Router) newTransport(route config.Source, lines *lineLimit) *byServer {
-	return &byServer{r, route, lines, map[string]*loginTransport{}}
+	return &byServer{Router: r, route: route, lines: lines, servers: map[string]*loginTransport{}}
 }
 
 func (t *byServer) RoundTrip(request *http.Request) (*http.Response, error) {
-	server := request.URL.Scheme + "://" + request.URL.Host
+	server := serverOf(request.URL)
 	if t.servers[server] == nil {
 		inner, err := t.connect(server, request)
 		if err != nil {
@@ -40,19 +42,27 @@ func (t *byServer) connect(server string, request *http.Request) (*loginTranspor
 		access, stranger = config.Anonymous, start
 	}
 	source.URL, source.Address.Transport = repositoryOf(request.URL).String(), giturl.HTTP
+	// git-lfs logs in to the repository's own server as git does, though it adds .git to the path.
+	if repository, err := url.Parse(t.lfsOf); err == nil && serverOf(repository) == server {
+		source.URL = t.lfsOf
+	}
 	settings, err := t.git.settingsFor(source)
 	if err != nil {
 		return nil, err
 	}
 	if access == config.Anonymous {
 		source = source.Anonymous()
-		delete(settings, "http.extraheader")
+		// A pinned key guards credentials. What such a server sends is checked by its hash.
+		for _, key := range []string{"http.extraheader", "http.cookiefile", "http.pinnedpubkey"} {
+			delete(settings, key)
+		}
 	}
+	source.PrefersStored = source.PrefersStored || access == config.Listed
 	inner, err := newLoginTransport(source, settings, t.secrets, t.lines)
 	if err != nil {
 		return nil, err
 	}
-	inner.prefersStored = access == config.Listed
+	inner.isForLFS = t.lfsOf != ""
 	if access == config.Anonymous {
 		inner.noLoginFix = "Credentials go only to hosts that the config names, so add " + stranger.Host + " to credential_hosts"
 		if stranger.Scheme == "http" {

@@ -2,11 +2,9 @@ package transport
 
 import (
 	"bytes"
-	"crypto/tls"
 	"errors"
 	"io"
 	"net"
-	"net/http"
 	"net/url"
 
 	"github.com/go-git/go-git/v5/plumbing"
@@ -27,9 +25,7 @@ var (
 	errSHA256 = fault.New(fault.Transient, "the repository uses SHA-256 object names, which gitsnap cannot read",
 		"Serve a copy that was made with git init --object-format=sha1.")
 	// ErrNotFound is HTTP 404.
-	ErrNotFound   = fault.New(fault.Transient, "repository not found (HTTP 404)", fixURL)
-	errProxyLogin = fault.New(fault.Rejected, "the proxy wants another login (HTTP 407)",
-		"Give it in the proxy's URL, as in http://user:password@proxy.example.com:3128.")
+	ErrNotFound = fault.New(fault.Transient, "repository not found (HTTP 404)", fixURL)
 )
 
 // Explain turns an error of go-git or net/http into a cause and a fix.
@@ -40,21 +36,13 @@ func Explain(err error) error {
 	if found, ok := errors.AsType[*fault.Error](err); ok {
 		return found
 	}
-	if certificate, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return fault.New(fault.Transient, "the server's certificate is not trusted ("+certificate.Err.Error()+")",
-			"Add its CA to the master's trust store, or give it as ca_file.")
-	}
 	if network, ok := errors.AsType[*net.OpError](err); ok {
 		if network.Op == "proxyconnect" {
-			return fault.New(fault.Transient, "cannot reach the proxy ("+network.Err.Error()+")",
-				"Check the proxy option, git's http.proxy and the master's https_proxy variable.")
+			return fault.New(fault.Transient, "cannot reach the proxy ("+network.Err.Error()+")", fixProxy)
 		}
 		return fault.New(fault.Transient, "cannot reach the server ("+network.Error()+")", FixNetwork)
 	}
 	if request, ok := errors.AsType[*url.Error](err); ok {
-		if request.Err.Error() == http.StatusText(http.StatusProxyAuthRequired) {
-			return errProxyLogin
-		}
 		return fault.New(fault.Transient, request.Err.Error(), FixNetwork)
 	}
 	garbled, isGarbled := errors.AsType[*packp.ErrUnexpectedData](err)

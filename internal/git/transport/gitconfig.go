@@ -1,7 +1,9 @@
 package transport
 
 import (
+	"cmp"
 	"errors"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,22 +19,63 @@ import (
 // them, and has no option for a CA or a client certificate, so setups depend on them.
 type gitConfig map[string]string
 
+// proxyByURL is set in a gitConfig whose http.proxy is from a key with a URL.
+const proxyByURL = "proxy by URL"
+
+// listKeys may have many values, which a gitConfig holds as lines. An empty one drops those before it.
+var listKeys = []string{"http.extraheader", "http.curloptresolve"}
+
+func (git gitConfig) all(key string) []string {
+	return strings.FieldsFunc(git[key], func(r rune) bool { return r == '\n' })
+}
+
+// orVariable returns a key's value, unless the variable that outranks it is set.
+func (git gitConfig) orVariable(variable, key string) string {
+	return cmp.Or(os.Getenv(variable), git[key])
+}
+
+func (git gitConfig) isOff(key string) bool {
+	value, isSet := git[key]
+	return isSet && slices.Contains([]string{"false", "no", "off", "0", ""}, strings.ToLower(value))
+}
+
+func (git gitConfig) hasCredentialHelper() bool {
+	for key, value := range git {
+		if strings.HasPrefix(key, "credential.") && strings.HasSuffix(key, ".helper") && value != "" {
+			return true
+		}
+	}
+	return false
+}
+
 // applyGitConfig returns the source after url.<base>.insteadOf, and the settings for that URL.
 func applyGitConfig(source config.Source, listed *listedGitConfig) (config.Source, gitConfig, error) {
-	if source.Guest || source.Address.Transport == giturl.Local {
+	if source.Guest {
 		return source, nil, nil
 	}
 	pairs, err := listed.list()
-	if err != nil {
+	if err != nil && source.Address.Transport != giturl.Local { // a path is of use without it
 		return source, nil, err
 	}
-	if rewritten := pairs.rewrite(source.URL); rewritten != source.URL {
-		if source, err = source.At(rewritten); err != nil {
-			return source, nil, fault.New(fault.Transient, "git's insteadOf makes a bad URL of it: "+err.Error(), "")
+	for _, written := range []string{source.Secrets.WrittenURL, source.URL} {
+		if rewritten := pairs.rewrite(written); rewritten != written {
+			if source, err = source.Rewritten(rewritten); err != nil {
+				return source, nil, fault.New(fault.Transient, "git's insteadOf makes a bad URL of it: "+err.Error(), "")
+			}
+			break
 		}
 	}
 	settings, err := pairs.settingsFor(source)
 	return source, settings, err
+}
+
+// withUser returns the URL with the name that it logs in with. It must not be shown, since that may be a token.
+func withUser(source config.Source) string {
+	user := cmp.Or(source.User, source.Secrets.Token)
+	if user == "" || source.Address.Transport != giturl.HTTP {
+		return source.URL
+	}
+	return strings.Replace(source.URL, "://", "://"+url.User(user).String()+"@", 1)
 }
 
 // gitPairs is git's config as it lists it, in keys and values.
@@ -49,23 +92,43 @@ func (pairs gitPairs) rewrite(url string) string {
 	return rewritten
 }
 
-func (pairs gitPairs) settingsFor(source config.Source) (settings gitConfig, err error) {
-	settings, isByURL := gitConfig{}, false
-	for _, pair := range pairs {
-		settings[pair[0]] = pair[1]
-		isByURL = isByURL || strings.HasPrefix(pair[0], "http.") && strings.Count(pair[0], ".") > 1 // http.<url>.<name>
-	}
-	if isByURL && source.Address.Transport == giturl.HTTP {
-		pairs, err = readGitConfig("--get-urlmatch", "http", source.URL)
-		for _, pair := range pairs {
-			settings[pair[0]] = pair[1]
+// settingsFor has each http.<url>.<name> that applies as http.<name>. A key counts unless a closer one has come before it.
+func (pairs gitPairs) settingsFor(source config.Source) (gitConfig, error) {
+	target := &url.URL{}
+	if source.Address.Transport == giturl.HTTP {
+		var err error
+		if target, err = url.Parse(withUser(source)); err != nil {
+			return nil, errors.New("the URL is malformed")
 		}
 	}
-	return settings, err
+	settings, closest := gitConfig{}, map[string]closeness{}
+	for _, pair := range pairs {
+		key, value, rank, applies := pair[0], pair[1], closeness{}, true
+		if last := strings.LastIndex(key, "."); strings.HasPrefix(key, "http.") && last > len("http") {
+			rank, applies = matchURL(key[len("http."):last], target)
+			key = "http" + key[last:]
+		}
+		if before := closest[key]; !applies || slices.Compare(rank[:], before[:]) < 0 {
+			continue
+		}
+		if value != "" && slices.Contains(listKeys, key) {
+			value = settings[key] + "\n" + value
+		}
+		settings[key], closest[key] = value, rank
+	}
+	if closest["http.proxy"] != (closeness{}) {
+		settings[proxyByURL] = "true"
+	}
+	return settings, nil
 }
 
-// gitConfigFiles returns the content of the usual files, or nothing if there is none.
+// gitConfigFiles returns the content of the usual files and of the variables that add to them, or nothing if there is none.
 func gitConfigFiles() (all string) {
+	for _, variable := range os.Environ() {
+		if strings.HasPrefix(variable, "GIT_CONFIG_") {
+			all += variable + "\x00"
+		}
+	}
 	home := os.Getenv("HOME")
 	for _, path := range []string{
 		os.Getenv("GIT_CONFIG_GLOBAL"), os.Getenv("GIT_CONFIG_SYSTEM"), "/etc/gitconfig", filepath.Join(home, ".gitconfig"),
@@ -93,7 +156,7 @@ func (l *listedGitConfig) list() (pairs gitPairs, err error) {
 	case l.files:
 		return l.pairs, nil
 	}
-	pairs, err = readGitConfig("--list")
+	pairs, err = readGitConfig()
 	if err == nil && files == gitConfigFiles() && !slices.ContainsFunc(pairs, func(pair [2]string) bool { return strings.HasPrefix(pair[0], "include") }) {
 		*l = listedGitConfig{files, pairs}
 	}
@@ -105,8 +168,8 @@ func exists(path string) bool {
 	return err == nil
 }
 
-func readGitConfig(args ...string) (pairs gitPairs, err error) {
-	output, err := gitCommand(append([]string{"config", "--null"}, args...)...).Output()
+func readGitConfig() (pairs gitPairs, err error) {
+	output, err := gitCommand("config", "--null", "--list").Output()
 	// git exits 1 if nothing matches, and a master without git has no use for its config.
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() != 1 {
 		return nil, fault.New(fault.Transient, "cannot read git's config ("+strings.TrimSpace(string(exit.Stderr))+")", "Correct that file.")
@@ -114,6 +177,8 @@ func readGitConfig(args ...string) (pairs gitPairs, err error) {
 	for item := range strings.SplitSeq(string(output), "\x00") {
 		if key, value, hasValue := strings.Cut(item, "\n"); hasValue {
 			pairs = append(pairs, [2]string{key, value})
+		} else if strings.HasPrefix(key, "http.") {
+			pairs = append(pairs, [2]string{key, "true"})
 		}
 	}
 	return pairs, nil

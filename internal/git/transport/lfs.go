@@ -5,11 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"os/exec"
 	"regexp"
-	"strings"
 	"time"
 
 	"gitsnap/internal/bounded"
@@ -23,15 +20,6 @@ const (
 	LFSBatchPath  = "/objects/batch" // follows a server's URL
 	LFSMediaType  = "application/vnd.git-lfs+json"
 )
-
-// lfsComplaint returns what an LFS server says in a response with an error, such as that a quota is used up.
-func lfsComplaint(response *http.Response) string {
-	var answer struct{ Message string }
-	if strings.HasPrefix(response.Header.Get("Content-Type"), LFSMediaType) {
-		_ = json.NewDecoder(io.LimitReader(response.Body, 64<<10)).Decode(&answer) // the status says enough
-	}
-	return answer.Message
-}
 
 var (
 	// Some servers split the command themselves, and know no quotes.

@@ -3,6 +3,7 @@ package transport
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -17,6 +18,13 @@ type login struct {
 	user, password string
 	// fix says where to correct it.
 	fix string
+}
+
+// secret is the password, or else the name, which forges take as a token.
+func (l *login) secret() string { return cmp.Or(l.password, l.user) }
+
+func (l *login) isSame(other *login) bool {
+	return other != nil && l.user == other.user && l.password == other.password
 }
 
 const loginOptions = "the remote's user and password (gitfs_user and gitfs_password, or their git_pillar_ twins)."
@@ -41,15 +49,53 @@ func configuredLogin(source config.Source) (*login, error) {
 	return configured, nil
 }
 
-// storedLogin returns what .netrc or else a credential helper has for a repository, or nil.
-func storedLogin(repository *url.URL, user string) *login {
+// logins yields what to try, in order. A configured password is the last, so that no account gets locked.
+func (t *loginTransport) logins(target *url.URL) iter.Seq2[*login, error] {
+	return func(yield func(*login, error) bool) {
+		own, user := t.configured, ""
+		if !t.isOrigin(target) {
+			own = nil
+		}
+		if own != nil && !t.source.PrefersStored {
+			if !yield(own, nil) || own.password != "" {
+				return
+			}
+			own, user = nil, own.user // no token, then, but a name to look up
+		}
+		repository := repositoryOf(target)
+		if t.isForLFS {
+			repository = t.origin
+		}
+		for _, find := range []func(*url.URL, string) *login{netrcLogin, helperLogin} {
+			if t.source.Guest {
+				break
+			}
+			if stored := find(repository, user); stored != nil {
+				if own = nil; !yield(stored, nil) {
+					return
+				}
+			}
+		}
+		if own != nil {
+			yield(own, nil)
+		}
+	}
+}
+
+// netrcLogin returns what .netrc has for a repository, or nil. An empty user matches any.
+func netrcLogin(repository *url.URL, user string) *login {
 	path := cmp.Or(os.Getenv("NETRC"), filepath.Join(os.Getenv("HOME"), ".netrc"))
 	netrc, _ := os.ReadFile(path) // most users have none
-	if found, ok := findInNetrc(string(netrc), repository.Hostname(), user); ok {
-		found.fix = fmt.Sprintf("Check the login for %s in %s.", repository.Hostname(), path)
-		return &found
+	found, ok := findInNetrc(string(netrc), repository.Hostname(), user)
+	if !ok {
+		return nil
 	}
+	found.fix = fmt.Sprintf("Check the login for %s in %s.", repository.Hostname(), path)
+	return &found
+}
 
+// helperLogin is netrcLogin for git's credential helpers.
+func helperLogin(repository *url.URL, user string) *login {
 	asked := *repository
 	if user != "" {
 		asked.User = url.User(user)
@@ -68,7 +114,7 @@ func storedLogin(repository *url.URL, user string) *login {
 			found.password = value
 		}
 	}
-	if found.password == "" {
+	if found.secret() == "" {
 		return nil
 	}
 	return found

@@ -44,13 +44,15 @@ func (r *Router) Connect(route config.Source) (*Conn, error) {
 	})
 }
 
-// HTTP returns the way to an LFS server. It turns a status of 400 or more into an error.
-func (r *Router) HTTP(route config.Source) http.RoundTripper {
-	return r.newTransport(route, &lineLimit{isLifted: true})
+// HTTP returns the way to the LFS server of a repository. It turns a status of 400 or more into an error.
+func (r *Router) HTTP(route config.Source, repository string) http.RoundTripper {
+	through := r.newTransport(route, &lineLimit{isLifted: true})
+	through.lfsOf = repository
+	return through
 }
 
 // KeepSecret keeps tokens that a server has handed out from all messages.
-func (r *Router) KeepSecret(tokens ...string) { r.secrets.add(tokens...) }
+func (r *Router) KeepSecret(tokens ...string) { r.secrets.addLong(tokens...) }
 
 // Silence is the fault of a server that has used up the Timeout.
 func (r *Router) Silence() error {
