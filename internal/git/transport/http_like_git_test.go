@@ -115,7 +115,11 @@ func listMaster(t *testing.T, options string) (string, error) {
 		return "", client.Scrub(err)
 	}
 	defer conn.HangUp()
-	return conn.List(source.Refspecs).Refs["refs/heads/master"].String(), nil
+	listing, err := conn.List(source.Refspecs)
+	if err != nil {
+		return "", client.Scrub(err)
+	}
+	return listing.Refs["refs/heads/master"].String(), nil
 }
 
 // only serves the requests that it accepts.
