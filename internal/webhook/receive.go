@@ -1,7 +1,6 @@
 package webhook
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/hmac"
 	"crypto/sha256"
@@ -11,7 +10,6 @@ import (
 	"hash"
 	"io"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 )
@@ -20,10 +18,14 @@ import (
 const maxKept = 256 << 10
 
 var (
-	errNoProof    = errors.New("it has no signature or token. Give the hook a secret at the forge")
-	errWrongProof = errors.New("its signature or token does not match. Give the forge the secret that the master has")
-	errBrokenOff  = errors.New("the body broke off. Check the network and any proxy")
-	errTooLarge   = errors.New("the body is too large")
+	errNoProof        = errors.New("it has no signature or token. Give the hook a secret at the forge")
+	errWrongProof     = errors.New("its signature or token does not match. Give the forge the secret that the master has")
+	errNoSecret       = errors.New("the master has no secret to check it with. See gitsnap status")
+	errOtherSignature = errors.New("its signature is not HMAC-SHA256. Have the sender sign with that, or send the secret as a bearer token")
+	// Bitbucket Data Center may leave its test unsigned, whether or not the hook has a secret.
+	errUnsignedTest = errors.New("gitsnap is listening, but this test came unsigned, so the secret was not checked. Push a commit, and see how that is answered")
+	errBrokenOff    = errors.New("the body broke off. Check the network and any proxy")
+	errTooLarge     = errors.New("the body is too large")
 )
 
 // delivery is a request from someone who knows a secret.
@@ -45,47 +47,57 @@ func (s signature) holds() bool { return hmac.Equal(s.claimed, s.sum.Sum(nil)) }
 func receive(r *http.Request, secrets []string, maxBody int64) (delivery, error) {
 	d := delivery{header: r.Header}
 	hasToken := slices.ContainsFunc(tokens(r), func(token string) bool { return isAmong(token, secrets) })
-	var claims []signature
+	// Of a form, GitHub signs the whole, and Gitea and Forgejo only the payload.
+	var ofBody, ofPayload []signature
 	if !hasToken {
-		claims = signatures(r.Header, secrets)
-		if len(claims) == 0 && len(tokens(r)) == 0 && r.Header.Get(standardSignature) == "" {
-			return d, errNoProof
-		} else if len(claims) == 0 {
-			return d, errWrongProof
+		if ofBody, ofPayload = signatures(r.Header, secrets), signatures(r.Header, secrets); len(ofBody) == 0 {
+			return d, whyUnproven(r, secrets)
 		}
 	}
 
-	body, err := readBody(r, claims, maxBody)
+	form := &formDecoder{payload: sumsOf(ofPayload)}
+	body, err := readBody(r, io.MultiWriter(sumsOf(ofBody), form), maxBody)
 	if hasToken && errors.Is(err, errTooLarge) {
 		return d, nil
 	} else if err != nil {
 		return d, err
 	}
 	d.payload = unwrapForm(body)
-	if hasToken || slices.ContainsFunc(claims, signature.holds) {
+	if hasToken || slices.ContainsFunc(ofBody, signature.holds) || form.isWhole() && slices.ContainsFunc(ofPayload, signature.holds) {
 		return d, nil
-	}
-	// Of a form, GitHub signs the whole, and Gitea and Forgejo only the payload.
-	if len(d.payload) != len(body) {
-		for _, claim := range signatures(r.Header, secrets) {
-			claim.sum.Write(d.payload)
-			if claim.holds() {
-				return d, nil
-			}
-		}
 	}
 	return d, errWrongProof
 }
 
-// readBody feeds the whole body to each signature, and returns it unless it is over maxKept.
-func readBody(r *http.Request, claims []signature, maxBody int64) ([]byte, error) {
+// whyUnproven is for a request with no right token, and no signature that could be right.
+func whyUnproven(r *http.Request, secrets []string) error {
+	switch {
+	case len(secrets) == 0:
+		return errNoSecret
+	case len(tokens(r)) > 0 || r.Header.Get(standardSignature) != "":
+		return errWrongProof
+	case r.Header.Get("X-Hub-Signature") != "":
+		return errOtherSignature
+	case eventName(r.Header) == "diagnostics:ping":
+		return errUnsignedTest
+	}
+	return errNoProof
+}
+
+func sumsOf(claims []signature) io.Writer {
+	var sums []io.Writer
+	for _, claim := range claims {
+		sums = append(sums, claim.sum)
+	}
+	return io.MultiWriter(sums...)
+}
+
+// readBody feeds the whole body to sums, and returns it unless it is over maxKept.
+func readBody(r *http.Request, sums io.Writer, maxBody int64) ([]byte, error) {
 	if r.ContentLength > maxBody {
 		return nil, errTooLarge
 	}
-	body := io.LimitReader(r.Body, maxBody+1)
-	for _, claim := range claims {
-		body = io.TeeReader(body, claim.sum)
-	}
+	body := io.TeeReader(io.LimitReader(r.Body, maxBody+1), sums)
 	kept, err := io.ReadAll(io.LimitReader(body, maxKept))
 	rest, restErr := io.Copy(io.Discard, body)
 	switch {
@@ -97,15 +109,6 @@ func readBody(r *http.Request, claims []signature, maxBody int64) ([]byte, error
 		return nil, nil
 	}
 	return kept, nil
-}
-
-// unwrapForm goes by the content, since curl calls any body a form.
-func unwrapForm(body []byte) []byte {
-	if !bytes.HasPrefix(body, []byte("payload=")) {
-		return body
-	}
-	form, _ := url.ParseQuery(string(body)) // what is malformed is then no JSON either
-	return []byte(form.Get("payload"))
 }
 
 // tokens returns what is sent in the clear: by GitLab, by Azure DevOps as a password, or by a script.

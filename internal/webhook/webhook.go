@@ -103,11 +103,13 @@ func (h *Handler) refuse(w http.ResponseWriter, r *http.Request, err error) answ
 		a = answer{TooLarge, http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is over %v. Raise gitsnap_webhook_max_body", h.MaxBody)}
 	case errors.Is(err, errBrokenOff):
 		a.result, a.status = Malformed, http.StatusBadRequest
+	case errors.Is(err, errUnsignedTest):
+		a.result, a.status = Ping, http.StatusOK
 	default:
 		w.Header().Set("WWW-Authenticate", `Basic realm="gitsnap"`)
 	}
 	// A request that looks like no forge's is the internet's noise.
-	if looksLikeAHook(r.Header) && h.complaints.Allow() {
+	if a.result != Ping && looksLikeAHook(r.Header) && h.complaints.Allow() {
 		host, _, _ := net.SplitHostPort(r.RemoteAddr)
 		h.Warn(fmt.Sprintf("webhook: refused a request from %s: %s", host, a.text))
 	}

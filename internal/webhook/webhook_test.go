@@ -5,11 +5,13 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
+	"testing/iotest"
 	"testing/synctest"
 	"time"
 
@@ -148,6 +150,56 @@ func TestLongBodies(t *testing.T) {
 
 	assert.Equal(t, http.StatusAccepted, s.send(gitLab(secret, "Push Hook", tooLong)).Code, "a token needs no body")
 	assert.Len(t, s.takeFetched(), 2)
+}
+
+func TestALongFormIsVerifiedWhicheverPartIsSigned(t *testing.T) {
+	s := newSite(t, "", "")
+	long := strings.Replace(gitHubPush, "{", `{"message": "`+strings.Repeat("100% é + ", 30_000)+`",`, 1)
+	giteaForm := func(key, payload string) hook {
+		return hook{headers{"X-Gitea-Event": "push", "X-Gitea-Signature": inHex(key, long)}, asForm(payload)}
+	}
+
+	assert.Equal(t, http.StatusUnauthorized, s.send(giteaForm("wrong", long)).Code)
+	assert.Equal(t, http.StatusUnauthorized, s.send(giteaForm(secret, long+" ")).Code)
+	assert.Empty(t, s.takeFetched())
+	for _, h := range []hook{giteaForm(secret, long), gitHub(secret, "push", asForm(long))} {
+		assert.Equal(t, http.StatusAccepted, s.sendBody("/", h, iotest.HalfReader(strings.NewReader(h.body))).Code)
+		assert.Equal(t, []string{"states", "other"}, s.takeFetched())
+	}
+}
+
+func TestBitbucketsUnsignedTestIsToldWhatItDoesNotShow(t *testing.T) {
+	s := newSite(t, "", "")
+
+	answer := s.send(hook{headers{"X-Event-Key": "diagnostics:ping"}, `{"test": true}`})
+
+	assert.Equal(t, http.StatusOK, answer.Code)
+	assert.Contains(t, answer.Body.String(), "the secret was not checked")
+	assert.Empty(t, append(s.warnings, s.takeFetched()...))
+	assert.Equal(t, http.StatusUnauthorized, s.send(bitbucket("wrong", "diagnostics:ping", "{}")).Code)
+	assert.Equal(t, http.StatusUnauthorized, s.send(hook{headers{"X-Event-Key": "repo:refs_changed"}, "{}"}).Code)
+}
+
+func TestAProofThatCannotBeCheckedIsNotCalledMissingOrWrong(t *testing.T) {
+	s := newSite(t, "", "")
+	assert.Contains(t, s.send(hook{headers{"X-Hub-Signature": "sha1=" + strings.Repeat("0", 40)}, "{}"}).Body.String(), "is not HMAC-SHA256")
+
+	require.NoError(t, os.Remove(s.SecretFile))
+	require.Error(t, s.LoadSecrets())
+	assert.Contains(t, s.send(gitHub(secret, "push", gitHubPush)).Body.String(), "the master has no secret")
+}
+
+func FuzzAFormIsDecodedAsItArrives(f *testing.F) {
+	for _, seed := range []string{"", "a+b", "%7B%22a%22%7D", "100%25&other=1", "%", "%4", "%zz", "%%41"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, encoded string) {
+		value, _, _ := strings.Cut(encoded, "&")
+		payload, err := url.QueryUnescape(value)
+		h := hook{headers{"X-Gitea-Event": "issues", "X-Gitea-Signature": inHex(secret, payload)}, "payload=" + encoded}
+		answer := newSite(t, "", "").sendBody("/", h, iotest.OneByteReader(strings.NewReader(h.body)))
+		assert.Equal(t, err != nil, answer.Code == http.StatusUnauthorized)
+	})
 }
 
 func TestHooksOverTheRateBecomeOneLaterFetch(t *testing.T) {
