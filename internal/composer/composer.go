@@ -8,10 +8,12 @@ import (
 	"time"
 
 	"gitsnap/internal/config"
+	"gitsnap/internal/fault"
 	"gitsnap/internal/gc"
 	"gitsnap/internal/git/compose"
 	"gitsnap/internal/repo"
 	"gitsnap/internal/store"
+	"gitsnap/internal/worker"
 )
 
 // maxPlain bounds each of a Composer's sets of plain directories.
@@ -26,6 +28,8 @@ type Options struct {
 	Interval func() time.Duration
 	// OnChange is called when refs may have changed between fetches. It must not block.
 	OnChange func()
+	// OnPauseEnd is called when a host that had asked for a pause may be tried again.
+	OnPauseEnd func()
 }
 
 // Composer works for one mirror. What it remembers is guarded by the Repo's turn.
@@ -33,13 +37,14 @@ type Composer struct {
 	Options
 	ctx     context.Context
 	retries map[compose.Dependency]retry
+	pauses  pauses
 	// plain and withoutLFS spare the composing and the search for LFS files the directories that a push has not changed.
 	plain, withoutLFS map[store.ID]bool
 }
 
 // New returns a Composer whose work ends with ctx.
 func New(ctx context.Context, options Options) *Composer {
-	return &Composer{Options: options, ctx: ctx, retries: map[compose.Dependency]retry{}}
+	return &Composer{Options: options, ctx: ctx, retries: map[compose.Dependency]retry{}, pauses: pauses{byHost: map[worker.Host]*fault.Error{}}}
 }
 
 // addPlain starts over when known is full.

@@ -86,8 +86,7 @@ func (f *fetch) all(ctx context.Context, needed []compose.Dependency) error {
 	})
 	byHost := map[worker.Host][][]compose.Dependency{}
 	for _, batch := range inBatches(needed) {
-		target, _ := config.Source{}.At(cmp.Or(batch[0].Server, batch[0].URL))
-		host := worker.DependencyHost(target)
+		host := hostOf(batch[0])
 		byHost[host] = append(byHost[host], batch)
 	}
 	var hosts errgroup.Group
@@ -96,6 +95,11 @@ func (f *fetch) all(ctx context.Context, needed []compose.Dependency) error {
 		hosts.Go(func() error { return f.fromHost(ctx, host, batches, slots) })
 	}
 	return cmp.Or(hosts.Wait(), f.ctx.Err())
+}
+
+func hostOf(dependency compose.Dependency) worker.Host {
+	target, _ := config.Source{}.At(cmp.Or(dependency.Server, dependency.URL))
+	return worker.DependencyHost(target)
 }
 
 // inBatches groups dependencies into the work of one worker each.
@@ -118,6 +122,10 @@ func (f *fetch) fromHost(ctx context.Context, host worker.Host, batches [][]comp
 	send := func(batch []compose.Dependency) error {
 		slots <- struct{}{}
 		defer func() { <-slots }()
+		if why := f.pauses.of(host); why != nil {
+			f.failAll(batch, *why)
+			return nil
+		}
 		release, err := f.Repo.Workers.WaitFor(ctx, host)
 		if err != nil {
 			f.failAll(batch, *fault.Of(err))
@@ -221,6 +229,11 @@ func (f *fetch) failAll(batch []compose.Dependency, why fault.Error) {
 
 func (f *fetch) fail(dependency compose.Dependency, why fault.Error, searched store.ID) {
 	alike := failing{why.Reason, f.retries[dependency].inRow + 1}
+	if why.Pause > 0 {
+		f.pause(hostOf(dependency), why, alike.inRow)
+		f.failed[dependency], f.retries[dependency] = why, retry{why, alike.inRow, time.Now(), searched}
+		return
+	}
 	if why.OfHost {
 		alike.reason = fault.Rejected // waiting for a silent server holds up the next fetch
 	}

@@ -20,3 +20,8 @@ func (r Reason) Backoff(failures int, interval time.Duration) time.Duration {
 	pause = min(pause, longest)
 	return pause + rand.N(pause/5)
 }
+
+// Wait is the Backoff, or the server's Pause if that is longer.
+func (e *Error) Wait(failures int, interval time.Duration) time.Duration {
+	return max(e.Reason.Backoff(failures, interval), e.Pause)
+}

@@ -66,7 +66,7 @@ func (m *Mirror) record(latest *fault.Error) error {
 		return nil
 	}
 	m.health.failuresInRow++
-	m.retryAt = time.Now().Add(latest.Reason.Backoff(m.health.failuresInRow, m.interval()))
+	m.retryAt = time.Now().Add(latest.Wait(m.health.failuresInRow, m.interval()))
 	err := m.describe(latest)
 	if !latest.IsLike(previous) || time.Since(m.health.loggedAt) > reminderInterval {
 		m.health.loggedAt = time.Now()

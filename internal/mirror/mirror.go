@@ -41,8 +41,10 @@ type Mirror struct {
 	// watchers have called Poll. For them a failed fetch is tried again, even with polling off.
 	watchers map[*config.Remote]bool
 	// next is the fetch that has been asked for and has not started.
-	next    *repo.Attempt
-	cold    bool
+	next *repo.Attempt
+	cold bool
+	// isDue calls for a poll ahead of the interval.
+	isDue   bool
 	health  health
 	retryAt time.Time
 }
@@ -65,6 +67,12 @@ func newMirror(registry *Registry, key mirrorKey, s *openStore, source config.So
 			return m.interval()
 		},
 		OnChange: func() { registry.running.Go(m.changed) },
+		OnPauseEnd: func() {
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			m.isDue = len(m.watchers) > 0
+			m.nudge()
+		},
 	})
 	return m
 }
@@ -128,11 +136,30 @@ func (m *Mirror) IsCold() bool {
 	}
 }
 
-// Update asks for a fetch that starts after this call, so that it sees every
-// push made before it. A fetch in flight may have listed the refs too early.
+// Update asks for a fetch that starts after this call, so that it sees every push made
+// before it. A fetch in flight may have listed the refs too early. It ends any pause.
 func (m *Mirror) Update() *repo.Attempt {
+	m.Composer.EndPauses()
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	return m.ask()
+}
+
+// Notify is Update for a webhook, for which nobody waits. It leaves alone a server that has asked for a pause.
+func (m *Mirror) Notify() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	// A watcher has the remote fetched when the pause ends.
+	if !m.isPaused() || len(m.watchers) == 0 {
+		m.ask()
+	}
+}
+
+func (m *Mirror) isPaused() bool {
+	return m.health.fault != nil && m.health.fault.Pause > 0 && time.Now().Before(m.retryAt)
+}
+
+func (m *Mirror) ask() *repo.Attempt {
 	if m.next == nil {
 		m.next = repo.NewAttempt(m.ctx)
 	}
@@ -182,12 +209,14 @@ func (m *Mirror) run() {
 func (m *Mirror) takeDue() (attempt *repo.Attempt, isAsked bool, wait time.Duration) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	isDue := m.isDue
+	m.isDue = false // a fetch starts now, or the retry of a failed one will
 	if m.next != nil {
 		attempt, m.next = m.next, nil
 		return attempt, true, 0
 	}
 	switch {
-	case m.health.fault == nil && (m.cold || m.Store.IsDamaged()):
+	case m.health.fault == nil && (m.cold || isDue || m.Store.IsDamaged()):
 	case m.health.fault != nil && len(m.watchers) > 0:
 		wait = time.Until(m.retryAt)
 	case len(m.intervals) == 0:

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"strings"
 	"time"
@@ -35,21 +36,21 @@ type Link struct {
 	Header    map[string]string `json:"header"`
 	ExpiresIn int64             `json:"expires_in"`
 	ExpiresAt string            `json:"expires_at"`
+	received  time.Time
 }
 
 // Offer is the server's answer for one object.
 type Offer struct {
 	Link
-	Err      error
-	received time.Time
+	Err error
 }
 
-// HasExpired reports whether the object must be asked for again.
-func (o Offer) HasExpired() bool {
-	if o.ExpiresIn != 0 {
-		return time.Since(o.received) > time.Duration(o.ExpiresIn-1)*time.Second
+// HasExpired reports whether the link must be asked for again.
+func (l Link) HasExpired() bool {
+	if l.ExpiresIn != 0 {
+		return time.Since(l.received) > time.Duration(min(l.ExpiresIn, math.MaxInt32)-1)*time.Second
 	}
-	at, err := time.Parse(time.RFC3339, o.ExpiresAt)
+	at, err := time.Parse(time.RFC3339, l.ExpiresAt)
 	return err == nil && at.Year() > 1 && time.Until(at) < time.Second
 }
 
@@ -102,7 +103,8 @@ func parseBatch(content []byte, pointers []Pointer) (map[Pointer]Offer, error) {
 	}
 	byOID := map[string]Offer{}
 	for _, object := range answer.Objects {
-		offer := Offer{Link: object.Actions.Download, received: time.Now()}
+		offer := Offer{Link: object.Actions.Download}
+		offer.received = time.Now()
 		switch code := object.Error.Code; {
 		case code == http.StatusNotFound, code == http.StatusGone, code == 0 && offer.Href == "":
 			offer.Err = ErrNotThere

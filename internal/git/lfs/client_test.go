@@ -55,7 +55,7 @@ func TestABatchRequest(t *testing.T) {
 	}).Batch([]lfs.Pointer{abc})
 
 	require.NoError(t, err)
-	assert.Equal(t, lfs.Link{Href: "https://cdn/abc", Header: map[string]string{"Key": "value"}}, offers[abc].Link)
+	assert.EqualExportedValues(t, lfs.Link{Href: "https://cdn/abc", Header: map[string]string{"Key": "value"}}, offers[abc].Link)
 }
 
 var uselessAnswers = map[string]string{

@@ -63,8 +63,12 @@ func Fetch(router *transport.Router, dir store.Dir, request Request) (Result, er
 		return result, err
 	}
 	defer writer.Close()
+	repository := request.URL
+	if repository == f.Entry.URL {
+		repository = f.Reached.URL
+	}
 	err = f.ByRoutes(cmp.Or(request.Server, request.URL), routes, func(route config.Source, faults map[Pointer]error) error {
-		open, err := f.connect(route, isServer)
+		open, err := f.connect(repository, route, isServer)
 		if err != nil {
 			return err
 		}

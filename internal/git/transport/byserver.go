@@ -5,6 +5,7 @@ import (
 	"net/url"
 
 	"gitsnap/internal/config"
+	"gitsnap/internal/fault"
 	"gitsnap/internal/giturl"
 )
 
@@ -25,6 +26,9 @@ func (r *Router) newTransport(route config.Source, lines *lineLimit) *byServer {
 
 func (t *byServer) RoundTrip(request *http.Request) (*http.Response, error) {
 	server := serverOf(request.URL)
+	if why, isPaused := t.paused.Load(server); isPaused {
+		return nil, why.(error)
+	}
 	if t.servers[server] == nil {
 		inner, err := t.connect(server, request)
 		if err != nil {
@@ -32,7 +36,11 @@ func (t *byServer) RoundTrip(request *http.Request) (*http.Response, error) {
 		}
 		t.servers[server] = inner
 	}
-	return t.servers[server].RoundTrip(request)
+	response, err := t.servers[server].RoundTrip(request)
+	if err != nil && fault.Of(err).Pause > 0 {
+		t.paused.Store(server, err)
+	}
+	return response, err
 }
 
 func (t *byServer) connect(server string, request *http.Request) (*loginTransport, error) {

@@ -3,6 +3,7 @@ package transport
 import (
 	"fmt"
 	"net/http"
+	"sync"
 	"time"
 
 	"gitsnap/internal/config"
@@ -17,6 +18,8 @@ type Router struct {
 	Timeout time.Duration
 	git     gitPairs
 	secrets *secretSet
+	// paused holds the fault of each server that has asked for a pause, which outlasts a Router.
+	paused sync.Map
 }
 
 // Router returns the one for the commits of a source.
@@ -27,7 +30,7 @@ func (c *Client) Router(source config.Source) (*Router, error) {
 		return nil, err
 	}
 	pairs, err := c.gitConfig.list()
-	return &Router{config.Router{Entry: source, Reached: reached, Rewrite: pairs.rewrite}, source.AnswerTimeout(), pairs, &c.secrets}, err
+	return &Router{Router: config.Router{Entry: source, Reached: reached, Rewrite: pairs.rewrite}, Timeout: source.AnswerTimeout(), git: pairs, secrets: &c.secrets}, err
 }
 
 // Connect reads the refs of a submodule's repository.
