@@ -52,7 +52,7 @@ func (s *session) portsAndMetrics() (ports []*listener.Port, m *metrics.Metrics)
 		for _, remote := range s.remotes.All {
 			byEntry[remote.Remote] = remote
 		}
-		fetch := func(entry *config.Remote) { byEntry[entry].Mirror.Update() }
+		fetch := func(entry *config.Remote) { byEntry[entry].Mirror.Notify() }
 		handler := webhook.New(webhook.Options{Webhook: options, Remotes: s.config.Remotes(), Fetch: fetch, Warn: d.log.WarnOnce, Count: countHook})
 		port := listener.New(options.Listener, handler)
 		port.Prepare = func() error { return cmp.Or(handler.LoadSecrets(), s.deployer.Open()) }
