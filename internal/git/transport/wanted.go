@@ -66,6 +66,7 @@ func (w *Wanted[K]) fail(key K, next fault.Error) {
 	if next.Reason == fault.Rejected || next.Reason == fault.TooLarge {
 		first.Reason = next.Reason
 	}
+	first.Pause = max(first.Pause, next.Pause)
 	first.Cause += "; by the next route, " + next.Cause
 	w.Failed[key] = first
 }
