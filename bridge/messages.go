@@ -213,10 +213,13 @@ type Render struct {
 	Revision string `msgpack:"revision,omitempty"`
 	// DataOnly forbids templates and any read outside Roots, since a minion chose the repository.
 	DataOnly bool `msgpack:"data_only,omitempty"`
+	// Engines is the entry's ext_pillar, as YAML. Those modules then get the one root, and nothing is rendered.
+	Engines string `msgpack:"engines,omitempty"`
 }
 
-// Root is a pillar directory, and the number of files in it.
+// Root is a pillar root. It lies in Dir, which holds that many Entries.
 type Root struct {
-	Path  string `msgpack:"path"`
-	Files int    `msgpack:"files"`
+	Path    string `msgpack:"path"`
+	Dir     string `msgpack:"dir"`
+	Entries int    `msgpack:"entries"`
 }

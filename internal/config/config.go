@@ -89,6 +89,8 @@ type Remote struct {
 	// KeptRefs are the branches and tags that keep their last commit if the remote loses them.
 	KeptRefs []string
 	Reach    Reach
+	// numbers holds each ref that was written as a decimal number, with its option.
+	numbers map[string]string
 	// read returns the options as they are written. It is a function, which no format prints, since they hold secrets.
 	read func() map[string]any
 }

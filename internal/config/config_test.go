@@ -87,7 +87,7 @@ var faults = []struct{ yaml, want string }{
 	{"gitfs_remotes: [/a: [pasword: hunter2]]", `unknown option "pasword". Did you mean "password"?`},
 	{"gitfs_remotes: [/a: [gitfs_root: x]]", `Did you mean "root"?`},
 	{"gitfs_remotes: [/a: [branch: x]]", `unknown option "branch". The known ones are all_saltenvs, allowed_signers, base,`},
-	{"gitfs_remotes: [/a: [base: 1.10]]", "base is a decimal number"},
+	{"gitfs_remotes: [/a: [root: 1.10]]", "root is a decimal number"},
 	{"gitfs_remotes: [/a: [base: true]]", "base must be text"},
 	{"gitfs_remotes: [/a: [root: ../x]]", `root "../x" contains ".."`},
 	{"gitfs_remotes: [/a: [ref_types: [branches]]]", `ref_types holds "branches"`},

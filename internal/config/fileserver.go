@@ -103,9 +103,9 @@ func (s *settings) fileRemote(url string) *FileRemote {
 	}
 	remote := &FileRemote{
 		Remote:         s.remote(url, url, s.source(url)),
-		Base:           s.text("base", "master"),
-		Fallback:       s.text("fallback", ""),
-		AllSaltenvs:    s.text("all_saltenvs", ""),
+		Base:           s.ref("base", "master"),
+		Fallback:       s.ref("fallback", ""),
+		AllSaltenvs:    s.ref("all_saltenvs", ""),
 		RefTypes:       s.refTypes(),
 		DisableMapping: s.flag("disable_saltenv_mapping", false),
 		Filter:         newEnvFilter(s.list("saltenv_whitelist"), s.list("saltenv_blacklist")),
@@ -136,7 +136,7 @@ func (s *settings) fileRemote(url string) *FileRemote {
 			}
 		}
 	}
-	remote.nameRefs(named...)
+	s.nameRefs(&remote.Remote, named...)
 	for _, refType := range remote.RefTypes {
 		if prefix := RefPrefixes[refType]; prefix != "" && remote.AllSaltenvs == "" && !remote.DisableMapping {
 			remote.Reach = Reach{append(remote.Reach.Prefixes, prefix), remote.Filter}
@@ -182,7 +182,7 @@ func (s *settings) overlayEnvs(remote *FileRemote, value any, setAs string) {
 			where := fmt.Sprintf("%s, environment %q: %s", setAs, name, key)
 			switch key {
 			case "ref":
-				env.Ref = strings.TrimSpace(s.toText(options[key], where))
+				env.Ref = s.toRef(options[key], where)
 			case "root":
 				env.Root = s.toDir(options[key], where)
 			case "mountpoint":

@@ -46,7 +46,7 @@ var (
 	pillarRole = role{
 		prefix:     "git_pillar_",
 		shared:     slices.Concat(stockOptions, []string{"env"}),
-		entryOnly:  []string{"all_saltenvs", "engine", "mountpoint", "name"},
+		entryOnly:  []string{"all_saltenvs", "ext_pillar", "mountpoint", "name"},
 		globalOnly: []string{"branch", "global_lock", "includes", "provider", "verify_config"},
 	}
 )

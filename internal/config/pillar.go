@@ -27,6 +27,7 @@ type PillarRemote struct {
 	Ref                              string
 	Base, Env, Fallback, AllSaltenvs string
 	Root, Mountpoint                 string
+	Engines                          Engines
 }
 
 func (p *parser) pillar(values []any) ([]PillarBlock, error) {
@@ -51,7 +52,8 @@ type sourceReader func(s *settings, rawURL string) Source
 
 func (p *parser) pillarBlock(where string, value any, taken labels, readSource sourceReader) (PillarBlock, error) {
 	global := &settings{parser: p, role: pillarRole}
-	block := PillarBlock{Includes: global.flag("includes", true), GlobalBase: global.text("base", "master")}
+	block := PillarBlock{Includes: global.flag("includes", true), GlobalBase: global.ref("base", "master")}
+	global.checkReaders()
 	entries := asList(value)
 	if len(entries) == 0 {
 		global.fail(`%s lists no repository. Indent entries such as "- master https://host/pillar.git" beneath it`,
@@ -68,7 +70,7 @@ func (p *parser) pillarBlock(where string, value any, taken labels, readSource s
 }
 
 func (s *settings) pillarRemote(heading string, readSource sourceReader) *PillarRemote {
-	ref, url := s.text("branch", "master"), heading
+	ref, url := s.ref("branch", "master"), heading
 	if space := strings.IndexFunc(heading, unicode.IsSpace); space > 0 && heading[0] != '/' {
 		ref, url = heading[:space], strings.TrimSpace(heading[space:])
 		if strings.Contains(ref, ":") {
@@ -78,12 +80,13 @@ func (s *settings) pillarRemote(heading string, readSource sourceReader) *Pillar
 	remote := &PillarRemote{
 		Remote:      s.remote(heading, url, readSource(s, url)),
 		Ref:         ref,
-		Base:        s.text("base", "master"),
-		Env:         s.text("env", ""),
-		Fallback:    s.text("fallback", ""),
-		AllSaltenvs: s.text("all_saltenvs", ""),
+		Base:        s.ref("base", "master"),
+		Env:         s.ref("env", ""),
+		Fallback:    s.ref("fallback", ""),
+		AllSaltenvs: s.ref("all_saltenvs", ""),
 		Root:        s.dir("root"),
 		Mountpoint:  s.dir("mountpoint"),
+		Engines:     s.engines(),
 	}
 	remote.Label = ref + " " + remote.Label
 	remote.ID = fmt.Sprintf("pillar %q %q %q %q %q", remote.Source.URL, remote.Root, remote.Mountpoint, ref, remote.Env)
@@ -92,11 +95,11 @@ func (s *settings) pillarRemote(heading string, readSource sourceReader) *Pillar
 	case ref != DynamicEnv && s.hasOwn("base"):
 		s.fail("base applies only to an __env__ entry. Remove it, or use env: base to serve this branch as base")
 	case ref != DynamicEnv:
-		remote.nameRefs(ref, remote.Fallback)
+		s.nameRefs(&remote.Remote, ref, remote.Fallback)
 	case remote.AllSaltenvs != "":
-		remote.nameRefs(remote.AllSaltenvs, remote.Fallback)
+		s.nameRefs(&remote.Remote, remote.AllSaltenvs, remote.Fallback)
 	default:
-		remote.nameRefs(remote.Base, remote.Fallback)
+		s.nameRefs(&remote.Remote, remote.Base, remote.Fallback)
 		remote.Reach.Prefixes = []string{BranchPrefix, TagPrefix}
 	}
 	return remote

@@ -6,7 +6,13 @@ import (
 )
 
 // nameRefs records the refs that the entry names. An optional remote lets them go, as stock does.
-func (r *Remote) nameRefs(names ...string) {
+func (s *settings) nameRefs(r *Remote, names ...string) {
+	r.numbers = s.numbers
+	for _, name := range names {
+		if _, isNumber := r.numbers[name]; isNumber {
+			names = append(names, spellings(name)...)
+		}
+	}
 	slices.Sort(names)
 	r.NamedRefs = slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
 	if r.Optional {

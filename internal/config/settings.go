@@ -20,7 +20,9 @@ type settings struct {
 	own  map[string]any
 	// read, unless it is nil, collects each value that is looked up.
 	read map[string]any
-	err  error
+	// numbers is as in Remote.
+	numbers map[string]string
+	err     error
 }
 
 func (s *settings) fail(format string, args ...any) {

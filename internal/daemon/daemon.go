@@ -158,10 +158,18 @@ func (d *daemon) open() {
 	})
 	d.registry = mirror.Open(mirror.Options{
 		StoresDir: filepath.Join(d.CacheDir, "stores"), OwnsCache: d.lock.intact, SocketDir: d.WorkerSocketDir, ColdWait: d.ColdWait,
-		Log: d.log.Logger, KeepSet: keepSet{d}, OnFetch: d.afterFetch, OnChange: d.afterChange,
+		Seen: d.seen(), Log: d.log.Logger, KeepSet: keepSet{d}, OnFetch: d.afterFetch, OnChange: d.afterChange,
 	})
 	d.sweep()
 	d.tickets.Recorded()
+}
+
+// seen lies beside the pins of all masters, so that it outlasts a change of this one's name too.
+func (d *daemon) seen() store.Seen {
+	if d.Identity.PinsDir == "" {
+		return ""
+	}
+	return store.Seen(filepath.Join(d.Identity.PinsDir, "../../seen"))
 }
 
 func (d *daemon) close() {

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -129,8 +130,9 @@ func TestAFetchThatOutlivesItsCacheLeavesTheSuccessorNoManifest(t *testing.T) {
 	m := site.Connect(daemontest.BothHalves, server.URL)
 	m.Update()
 	repo.Git("branch", "needs-no-pack", "master")
+	loseOnce := sync.OnceFunc(func() { loseCache(site) })
 	server.Use(func(w http.ResponseWriter, r *http.Request, git http.Handler) {
-		loseCache(site)
+		loseOnce()
 		git.ServeHTTP(w, r)
 	})
 

@@ -16,7 +16,7 @@ import (
 )
 
 func (e *exam) checkModules() {
-	unserved := map[*config.Remote][]view.Module{}
+	unserved := map[string][]view.Module{}
 	seen := map[string]bool{}
 	for _, env := range e.envs {
 		if seen[env.ID()] {
@@ -33,11 +33,11 @@ func (e *exam) checkModules() {
 		modules, err = env.UnservedModules()
 		e.unreadable(err)
 		for _, module := range modules {
-			unserved[module.Layer.Remote()] = append(unserved[module.Layer.Remote()], module)
+			unserved[module.Layer.Remote().ID] = append(unserved[module.Layer.Remote().ID], module)
 		}
 	}
 	for _, remote := range e.Config.Fileserver.Remotes {
-		modules := unserved[&remote.Remote]
+		modules := unserved[remote.ID]
 		fix := fmt.Sprintf("Give that remote sync_modules: %s.", neededSetting(remote, modules))
 		for _, module := range modules {
 			e.add(bridge.LevelWarning, "modules",

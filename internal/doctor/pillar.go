@@ -25,6 +25,9 @@ func (e *exam) checkPillar() {
 				e.add(bridge.LevelWarning, "pillar", fmt.Sprintf("pillar entry %s has a mountpoint, and no other entry reads it", remote.Label),
 					"Add an entry without mountpoint to its block, with a top file, and leave git_pillar_includes on.")
 			}
+			if remote.Engines.YAML != "" {
+				continue
+			}
 			for _, layer := range remote.Layers() {
 				if hit, err := (view.Env{layer}).Find(e.topFile()); hit != nil {
 					hasTop = true
@@ -43,7 +46,9 @@ func (e *exam) checkPillar() {
 	}
 }
 
-func isUnmounted(remote view.PillarRemote) bool { return remote.Mountpoint == "" }
+func isUnmounted(remote view.PillarRemote) bool {
+	return remote.Mountpoint == "" && remote.Engines.YAML == ""
+}
 
 func (e *exam) checkExposure() {
 	for _, remote := range slices.Concat(e.Pillar...) {

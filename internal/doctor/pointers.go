@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"gitsnap/bridge"
-	"gitsnap/internal/config"
 	"gitsnap/internal/remotes"
 	"gitsnap/internal/store"
 	"gitsnap/internal/view"
@@ -15,21 +14,21 @@ const maxPointersShown = 10
 
 // checkPointers finds files of which minions get the pointer, and not the content. It also meets the LFS files that cannot be had.
 func (e *exam) checkPointers() {
-	layers := map[*config.Remote][]view.Layer{}
+	layers := map[string][]view.Layer{}
 	for _, env := range e.envs {
 		for _, layer := range env.Env {
-			layers[layer.Remote()] = append(layers[layer.Remote()], layer)
+			layers[layer.Remote().ID] = append(layers[layer.Remote().ID], layer)
 		}
 	}
 	for _, block := range e.Pillar {
 		for _, remote := range block {
 			for _, layer := range remote.Layers() {
-				layers[layer.Remote()] = append(layers[layer.Remote()], layer)
+				layers[layer.Remote().ID] = append(layers[layer.Remote().ID], layer)
 			}
 		}
 	}
 	for _, remote := range e.Remotes {
-		paths, err := servedPointers(remote.Remote, layers[remote.Remote.Remote])
+		paths, err := servedPointers(remote.Remote, layers[remote.ID])
 		if e.unreadable(err) || len(paths) == 0 {
 			continue
 		}

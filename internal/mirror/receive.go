@@ -17,11 +17,7 @@ import (
 // maxTries bounds the packs that are asked for in search of the refs that are over a limit.
 const maxTries = 32
 
-var (
-	// ErrNoCommits is the fault of a repository that lists no ref at all.
-	ErrNoCommits = fault.New(fault.Transient, "the repository has no branches or tags to fetch", "Push a commit, or check the URL.")
-	errNoRefs    = fault.New(fault.Transient, "the refspecs take no branch or tag of the repository", "Check them against git ls-remote.")
-)
+var errNoRefs = fault.New(fault.Transient, "the refspecs take no branch or tag of the repository", "Check them against git ls-remote.")
 
 // receiver brings what a remote has into a change. It publishes nothing.
 type receiver struct {
@@ -92,10 +88,11 @@ func (m *Mirror) list(ctx context.Context, process *worker.Process) (targets map
 	targets = mapRefs(listing.Refs, m.source.Refspecs)
 	switch {
 	case listing.IsEmpty:
-		return nil, "", ErrNoCommits
+		return nil, "", m.acceptEmpty()
 	case len(targets) == 0:
 		return nil, "", errNoRefs
 	}
+	m.noteCommits()
 	return targets, listing.Head, nil
 }
 

@@ -26,6 +26,7 @@ import (
 type Options struct {
 	// StoresDir holds one directory per store.
 	StoresDir string
+	Seen      store.Seen
 	// OwnsCache turns false when the cache is deleted, after which StoresDir may be another daemon's.
 	OwnsCache func() bool
 	// SocketDir is a private directory with a short path.

@@ -57,14 +57,14 @@ func (r *Remote) Check(tip store.Tip, check func(store.Tip) (store.Ref, error)) 
 // exportBeforeServing has each fetch write the pillar directories of its commits, so that it fails if there is no room for them.
 func (r *Remote) exportBeforeServing() {
 	r.Mirror.BeforeServing(r.Remote, func(next repo.Unpublished) error {
-		unpublished := &view.Repo{Key: r.Mirror.Key, Objects: next.Objects}
+		unpublished := &view.Repo{Key: r.Mirror.Key, Objects: next.Objects, Refs: map[string]store.Ref{next.Ref: next.Tip.Ref()}}
 		if r.Source.ResolvesLFS() {
 			unpublished.BlobOf = next.BlobOf
 		}
-		layer := view.PillarRemote{PillarRemote: r.Pillar, Repo: unpublished}.Entry().At("", next.Tip)
-		content, err := layer.Content(func(string) {}) // the request gives the warnings
+		layer := view.PillarRemote{PillarRemote: r.Pillar, Repo: unpublished}.Entry().AtRef(next.Ref)
+		layout, _, err := layer.Checkout(func(string) {}) // the request gives the warnings
 		if err == nil {
-			_, err = next.Objects.Export(next.Tip.Tree, content.Files)
+			_, err = next.Objects.Export(next.Tip.Tree, layout)
 		}
 		return err
 	})

@@ -17,6 +17,7 @@ import (
 
 // Unpublished is a commit that is about to be served, and the means to read it.
 type Unpublished struct {
+	Ref     string
 	Tip     store.Tip
 	Objects *snapshot.Objects
 	// BlobOf is as Repo.BlobOf.
@@ -93,7 +94,7 @@ func (p *preparation) replace(ref string, old, tip store.Tip) error {
 		return err
 	}
 
-	next := Unpublished{Tip: tip, Objects: p.objects, BlobOf: p.blobsOf(tip.Commit)}
+	next := Unpublished{Ref: ref, Tip: tip, Objects: p.objects, BlobOf: p.blobsOf(tip.Commit)}
 	for _, u := range users {
 		if u.write != nil {
 			if err := u.write(next); fault.Is(err, fault.CannotWrite) {

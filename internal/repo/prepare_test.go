@@ -19,21 +19,25 @@ func TestAnUpdateHasWrittenTheNewVersionsOfWhatWasRead(t *testing.T) {
 	version := func(n string) gittest.Files {
 		return gittest.Files{
 			".gitattributes": gittest.TracksBin, "d/read": "read " + n, "d/unread": "unread " + n, "d/a.bin": forge.Upload("large " + n),
-			"pillar/new" + n + "/key.bin": forge.Upload("key " + n),
 		}
 	}
+	ofPillar := func(n string) gittest.Files {
+		return gittest.Files{".gitattributes": gittest.TracksBin, "pillar/new" + n + "/key.bin": forge.Upload("key " + n)}
+	}
 	repo, url := forge.Add("states.git", version("1"))
-	site, config := daemontest.NewSite(t).Start(), daemontest.ByDefault+"ext_pillar: [[%[1]q: [root: pillar]]]"
-	m := site.Connect(config, url)
+	pillar, pillarURL := forge.Add("pillar.git", ofPillar("1"))
+	site, config := daemontest.NewSite(t).Start(), daemontest.ByDefault+"ext_pillar: [[%[2]q: [root: pillar]]]"
+	m := site.Connect(config, url, pillarURL)
 	m.Read("base", "d/read")
 	m.Read("base", "d/a.bin")
 	m.PillarDir()
 	site.Restart() // so that only the disk knows what was read
-	m = site.Connect(config, url)
-	m.Update()
+	m = site.Connect(config, url, pillarURL)
+	m.UpdateAll()
 
 	repo.Commit("master", version("2"))
-	require.Empty(t, m.Update().Error)
+	pillar.Commit("master", ofPillar("2"))
+	require.Zero(t, m.UpdateAll().Retcode)
 
 	var extracted []string
 	written := site.Glob("objects/*/*")
@@ -42,7 +46,7 @@ func TestAnUpdateHasWrittenTheNewVersionsOfWhatWasRead(t *testing.T) {
 	}
 	assert.Subset(t, extracted, []string{"read 2", "large 2", "key 2"})
 	assert.NotContains(t, extracted, "unread 2")
-	exported := site.Glob("pillar/*/new2/key.bin")
+	exported := site.Glob("pillar/*/_/pillar/new2/key.bin")
 	assert.True(t, slices.Contains(exported, filepath.Join(m.PillarDir(), "new2/key.bin")))
 	assert.Equal(t, []string{"read 2", "large 2"}, []string{m.Read("base", "d/read"), m.Read("base", "d/a.bin")})
 	assert.Equal(t, written, site.Glob("objects/*/*"), "no request has had to write")

@@ -163,10 +163,10 @@ func (b *Builder) build(inputs Inputs) *Revision {
 		}
 		rev.Remotes, rev.byRemote[remote] = append(rev.Remotes, s), s
 		if remote.File != nil {
-			files = append(files, view.FileRemote{FileRemote: remote.File, Repo: s.Repo})
+			files = append(files, view.NewFileRemote(remote.File, s.Repo))
 		} else {
-			pillar := view.PillarRemote{PillarRemote: remote.Pillar, Repo: s.Repo}
-			s.Entry, rev.Pillar[remote.Block] = pillar.Entry(), append(rev.Pillar[remote.Block], pillar)
+			s.pillar = view.NewPillarRemote(remote.Pillar, s.Repo)
+			s.Entry, rev.Pillar[remote.Block] = s.pillar.Entry(), append(rev.Pillar[remote.Block], s.pillar)
 		}
 	}
 	rev.Fileserver = view.NewFileserver(files, earlier.Fileserver)

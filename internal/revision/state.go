@@ -27,6 +27,8 @@ type State struct {
 	Repo *view.Repo
 
 	revision *Revision
+	// pillar is zero for an entry of gitfs_remotes.
+	pillar view.PillarRemote
 }
 
 // ServedCommit is zero if the remote gives an environment nothing, or refuses it.
@@ -56,7 +58,7 @@ func (s *State) Refuses() []string {
 	if s.File != nil {
 		envs = append(envs, s.revision.Fileserver.Envs()...)
 	} else if s.Pillar.Ref != config.DynamicEnv {
-		envs = append(envs, view.PillarRemote{PillarRemote: s.Pillar, Repo: s.Repo}.Envs()...)
+		envs = append(envs, s.pillar.Envs()...)
 	}
 	slices.Sort(envs)
 	return slices.DeleteFunc(slices.Compact(envs), func(env string) bool { return s.Refusal(env) == nil })

@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 
 	"gitsnap/bridge"
 	"gitsnap/internal/config"
 	"gitsnap/internal/remotes"
 	"gitsnap/internal/revision"
+	"gitsnap/internal/snapshot"
+	"gitsnap/internal/store"
 	"gitsnap/internal/view"
 )
 
@@ -38,7 +41,7 @@ func (s *Server) Pillar(args bridge.Pillar) ([]bridge.Render, error) {
 	renders := make([]bridge.Render, len(plan))
 	exported := map[string]bridge.Root{}
 	for i, render := range plan {
-		renders[i].Env, renders[i].DataOnly = render.Env, block.DataOnly
+		renders[i].Env, renders[i].DataOnly, renders[i].Engines = render.Env, block.DataOnly, render.Engines
 		if len(s.Config.Pillar) > 1 {
 			renders[i].Revision = rev.Name()
 		}
@@ -46,9 +49,9 @@ func (s *Server) Pillar(args bridge.Pillar) ([]bridge.Render, error) {
 			for _, alike := range revisions {
 				s.noteUse(args.Caller, alike, bridge.KindPillar, layer.Ref(), layer)
 			}
-			id := layer.ID()
+			id := layer.CheckoutID()
 			if _, done := exported[id]; !done {
-				if exported[id], err = s.export(rev, layer); err != nil {
+				if exported[id], err = s.export(rev, layer, block.DataOnly); err != nil {
 					return nil, err
 				}
 			}
@@ -72,7 +75,7 @@ func (s *Server) pillarCommits(rev *revision.Revision, request view.PillarReques
 		names = append(names, bridge.ErrorText(err))
 		for _, render := range plan {
 			for _, layer := range render.Roots {
-				names = append(names, render.Env, layer.Commit().String(), layer.ID())
+				names = append(names, render.Env, render.Engines, layer.CheckoutID())
 			}
 		}
 	}
@@ -91,12 +94,30 @@ func (s *Server) revisionForPillar(args bridge.Pillar, request view.PillarReques
 	return nil, errors.New("the commits of an earlier block of ext_pillar are lost from the cache. Run the job again")
 }
 
-func (s *Server) export(rev *revision.Revision, layer view.Layer) (bridge.Root, error) {
-	content, err := layer.Content(s.Log.WarnOnce)
+func (s *Server) export(rev *revision.Revision, layer view.Layer, isDataOnly bool) (bridge.Root, error) {
+	layout, err := s.layout(layer, isDataOnly)
 	if err != nil {
 		return bridge.Root{}, err
 	}
-	owner := rev.Remotes[slices.IndexFunc(rev.Remotes, func(r *revision.State) bool { return r.Remote.Remote == layer.Remote() })]
-	dir, err := owner.Mirror.Objects.Export(layer.Tree(), content.Files)
-	return bridge.Root{Path: dir, Files: len(content.Files)}, layer.Wrap(err)
+	owner := rev.Remotes[slices.IndexFunc(rev.Remotes, func(r *revision.State) bool { return r.ID == layer.Remote().ID })].Mirror
+	if err := owner.Objects.ShowRefs(owner.Manifest()); err != nil {
+		s.Log.WarnOnce(fmt.Sprintf("remote %s: git commands in pillar templates see old tags: %v. Check the free space of cachedir",
+			layer.Remote().Source.URL, store.RootCause(err)))
+	}
+	dir, err := owner.Objects.Export(layer.Tree(), layout)
+	return bridge.Root{Path: filepath.Join(dir, layout.Root), Dir: dir, Entries: layout.Entries()}, layer.Wrap(err)
+}
+
+func (s *Server) layout(layer view.Layer, isDataOnly bool) (*snapshot.Layout, error) {
+	if isDataOnly {
+		return layer.Bare(s.Log.WarnOnce)
+	}
+	if layout, isCached := s.layouts.Get(layer.CheckoutID()); isCached {
+		return layout, nil
+	}
+	layout, isFinal, err := layer.Checkout(s.Log.WarnOnce)
+	if isFinal && err == nil {
+		s.layouts.Add(layer.CheckoutID(), layout)
+	}
+	return layout, err
 }

@@ -18,6 +18,7 @@ import (
 	"gitsnap/internal/remotes"
 	"gitsnap/internal/revision"
 	"gitsnap/internal/runs"
+	"gitsnap/internal/snapshot"
 	"gitsnap/internal/view"
 )
 
@@ -26,6 +27,8 @@ const (
 	listingBytes = 16 << 20
 	// maxListings keeps the lists of old commits from filling all of that, however small each is.
 	maxListings = 64
+	// layoutEntries is about 16 MB.
+	layoutEntries = 100_000
 )
 
 // Options is what the servers of all configs share.
@@ -51,6 +54,7 @@ type Shared struct {
 	Options
 	ctx      context.Context
 	listings *bounded.Cache[string, view.Listing]
+	layouts  *bounded.Cache[string, *snapshot.Layout]
 	// needless follows a wait that changed nothing, and unanswered one that ran out.
 	needless, unanswered pause
 }
@@ -58,7 +62,8 @@ type Shared struct {
 // New returns what makes Servers. Their waits end with ctx.
 func New(ctx context.Context, options Options) *Shared {
 	sizeOf := func(l view.Listing) int { return max(l.Size(), listingBytes/maxListings) }
-	return &Shared{Options: options, ctx: ctx, listings: bounded.New[string](listingBytes, sizeOf)}
+	entriesOf := func(l *snapshot.Layout) int { return max(l.Entries(), layoutEntries/maxListings) }
+	return &Shared{Options: options, ctx: ctx, listings: bounded.New[string](listingBytes, sizeOf), layouts: bounded.New[string](layoutEntries, entriesOf)}
 }
 
 // Server answers for one config, whose remotes must be open and polled.

@@ -17,6 +17,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -52,13 +53,15 @@ type Objects struct {
 	mu     *sync.Mutex
 	// exports holds the last use of each pillar directory.
 	exports map[string]exportUse
+	// shown is the manifest that ShowRefs has last written.
+	shown *atomic.Pointer[store.Manifest]
 }
 
 // NewObjects returns the reader for a store. warn is told of the damage that it mends.
 func NewObjects(dir store.Dir, cache *Cache, extract Extractor, warn func(message string)) *Objects {
 	return &Objects{
 		dir: dir, cache: cache, extract: extract, warn: warn, flights: &singleflight.Group{},
-		opened: time.Now(), mu: &sync.Mutex{}, exports: map[string]exportUse{},
+		opened: time.Now(), mu: &sync.Mutex{}, exports: map[string]exportUse{}, shown: &atomic.Pointer[store.Manifest]{},
 	}
 }
 

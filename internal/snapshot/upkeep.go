@@ -128,6 +128,10 @@ func readExport(dir string) (files []File, err error) {
 		if err != nil || entry.IsDir() {
 			return err
 		}
+		if target, err := os.Readlink(path); err == nil {
+			files = append(files, textFile(strings.TrimPrefix(path, dir+"/"), ModeLink, target))
+			return nil
+		}
 		return withFile(path, func(content *os.File) error {
 			id, info, err := identify(KindBlob, content, io.Discard)
 			// Salt's py renderer adds bytecode, which unlike a file of the commit is writable.

@@ -20,6 +20,9 @@ func (d Dir) Pack(name string) string { return d.join("packs", name) }
 // Pillar is the directory of one exported tree.
 func (d Dir) Pillar(name string) string { return d.join("pillar", name) }
 
+// PackedRefs lists the refs for git, as it is run in a pillar directory.
+func (d Dir) PackedRefs() string { return d.join("packed-refs") }
+
 // Temp holds unfinished work. It is emptied whenever the store is opened.
 func (d Dir) Temp() string { return d.join("tmp") }
 

@@ -46,6 +46,11 @@ func (e Entry) At(env string, tip store.Tip) *Layer {
 	return e.layerOf(env, &target{tip.Ref(), tip.Commit.Short()})
 }
 
+// AtRef is At for a ref of the Repo, and any environment.
+func (e Entry) AtRef(ref string) *Layer {
+	return e.layerOf("", &target{e.repo.Refs[ref], store.ShortName(ref)})
+}
+
 func (e Entry) layerOf(env string, found *target) *Layer {
 	if found == nil {
 		return nil

@@ -18,6 +18,12 @@ type FileRemote struct {
 	Repo *Repo
 }
 
+// NewFileRemote settles which refs the entry's numbers stand for.
+func NewFileRemote(entry *config.FileRemote, repo *Repo) FileRemote {
+	spelt, err := entry.Spelt(repo.has)
+	return FileRemote{spelt, repo.unless(&entry.Remote, err)}
+}
+
 // These bound the environments that a Fileserver keeps resolved. With a fallback, any name is one.
 const cachedLayers, longestCachedName = 4096, 256
 
@@ -234,6 +240,9 @@ func (f *Fileserver) advice(remote FileRemote) string {
 	}
 	if found, err := f.follow(remote, config.BaseEnv); found != nil || err != nil {
 		return ""
+	}
+	if len(remote.Repo.Refs) == 0 {
+		return emptyAdvice(&remote.Remote)
 	}
 	ref, option := remote.Base, "gitfs_base, or base on this remote"
 	if remote.AllSaltenvs != "" {

@@ -32,6 +32,8 @@ type Content struct {
 	Links map[string]string
 	// Dangling lists the links that lead to nothing in the commit.
 	Dangling []string
+	// hasLoop says that a link leads back to a directory on the way to it.
+	hasLoop bool
 }
 
 // Store names the store that holds the layer's blobs.
@@ -217,6 +219,7 @@ func (w *walker) visit(dir snapshot.Place, entry snapshot.TreeEntry, path string
 		if entry.Mode != snapshot.ModeLink || !slices.Contains(w.open, at.ID) {
 			return w.walk(at, path, throughLink)
 		}
+		w.content.hasLoop = true
 	case at.Mode == snapshot.Outside:
 		w.warnf("not following the symlink %q, which leads out of the repository", path)
 	default:

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"gitsnap/internal/config"
+	"gitsnap/internal/snapshot"
 )
 
 var pillarRefTypes = []string{config.RefBranch, config.RefTag}
@@ -13,6 +14,12 @@ var pillarRefTypes = []string{config.RefBranch, config.RefTag}
 type PillarRemote struct {
 	*config.PillarRemote
 	Repo *Repo
+}
+
+// NewPillarRemote is as NewFileRemote.
+func NewPillarRemote(entry *config.PillarRemote, repo *Repo) PillarRemote {
+	spelt, err := entry.Spelt(repo.has)
+	return PillarRemote{spelt, repo.unless(&entry.Remote, err)}
 }
 
 // PillarRequest holds the options of one compile that select environments.
@@ -26,6 +33,8 @@ type PillarRequest struct {
 type Render struct {
 	Env   string
 	Roots []Layer
+	// Engines, unless it is empty, is as config.Engines has it. Those read the one root, and the compiler does not.
+	Engines string
 }
 
 func (q PillarRequest) asked() string { return cmp.Or(q.PillarEnv, q.SaltEnv, config.BaseEnv) }
@@ -66,7 +75,7 @@ func (q PillarRequest) Needs(remote *config.PillarRemote) bool {
 func PlanPillar(block config.PillarBlock, remotes []PillarRemote, request PillarRequest) ([]Render, error) {
 	type source struct {
 		Layer
-		env string
+		env, engines string
 	}
 	var sources []source
 	for _, remote := range remotes {
@@ -78,7 +87,7 @@ func PlanPillar(block config.PillarBlock, remotes []PillarRemote, request Pillar
 			return nil, err
 		}
 		if layer != nil {
-			sources = append(sources, source{*layer, request.env(remote.PillarRemote)})
+			sources = append(sources, source{*layer, request.env(remote.PillarRemote), remote.Engines.YAML})
 		}
 	}
 
@@ -93,9 +102,9 @@ func PlanPillar(block config.PillarBlock, remotes []PillarRemote, request Pillar
 		if only != "" && env != only || own.mountpoint != "" {
 			continue
 		}
-		render := Render{Env: env, Roots: []Layer{own.Layer}}
+		render := Render{Env: env, Roots: []Layer{own.Layer}, Engines: own.engines}
 		for j, other := range sources {
-			if block.Includes && j != i && other.env == env {
+			if block.Includes && j != i && other.env == env && own.engines+other.engines == "" {
 				render.Roots = append(render.Roots, other.Layer)
 			}
 		}
@@ -127,15 +136,30 @@ func (r PillarRemote) layer(request PillarRequest) (*Layer, error) {
 			"Correct the pillar entry, or give it optional: true", request.ref(r.PillarRemote), r.Repo.headHint()))
 	}
 	layer := new(r.layerAt(found))
-	switch root, err := layer.rootDir(); {
+	switch lack, err := r.lack(*layer); {
 	case err != nil:
 		return nil, err
-	case root.IsDir():
+	case lack == "":
 		return layer, nil
 	case r.Optional:
 		return nil, nil
+	default:
+		return nil, layer.Wrap(fmt.Errorf("%s. Correct the pillar entry, or give it optional: true", lack))
 	}
-	return nil, layer.Wrap(fmt.Errorf("root %q is not a directory there. Correct the pillar entry, or give it optional: true", r.Root))
+}
+
+// lack says what the entry names and the commit does not have.
+func (r PillarRemote) lack(layer Layer) (string, error) {
+	root, err := layer.rootDir()
+	if !root.IsDir() {
+		return fmt.Sprintf("root %q is not a directory there", r.Root), err
+	}
+	for _, path := range r.Engines.Paths {
+		if found, err := snapshot.Follow(r.Repo.Objects, root, path); !found.IsDir() && !found.IsFile() {
+			return fmt.Sprintf("its ext_pillar names %q, which is not there", config.RootWord+"/"+path), layer.Wrap(err)
+		}
+	}
+	return "", nil
 }
 
 func (r PillarRemote) layerAt(found *target) Layer {

@@ -89,6 +89,9 @@ func (r PillarRemote) advice() string {
 	if found, _ := r.Repo.lookup(&r.Remote, pillarRefTypes, r.Base, r.Fallback); found != nil || r.Optional {
 		return ""
 	}
+	if len(r.Repo.Refs) == 0 {
+		return emptyAdvice(&r.Remote)
+	}
 	return fmt.Sprintf("remote %s: it has no branch or tag %q%s, so it adds nothing to the base pillar. "+
 		"Set git_pillar_base, or base on this entry", r.Source.URL, r.Base, r.Repo.headHint())
 }

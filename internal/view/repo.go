@@ -43,6 +43,23 @@ type target struct {
 	name string
 }
 
+// has reports whether there is a branch or tag of a name.
+func (r *Repo) has(name string) bool {
+	_, isBranch := r.Refs[config.BranchPrefix+name]
+	_, isTag := r.Refs[config.TagPrefix+name]
+	return isBranch || isTag
+}
+
+// unless returns the Repo, or for an error one that has only its pins to serve.
+func (r *Repo) unless(remote *config.Remote, err error) *Repo {
+	if err == nil {
+		return r
+	}
+	refusing := *r
+	refusing.Refs, refusing.Unavailable = nil, func() error { return remoteError(remote, err) }
+	return &refusing
+}
+
 // lookup tries each name in turn, under each ref type in turn. It returns nil if none exists.
 func (r *Repo) lookup(remote *config.Remote, refTypes []string, names ...string) (*target, error) {
 	for _, name := range names {
@@ -139,6 +156,10 @@ func (r *Repo) headHint() string {
 		return ""
 	}
 	return fmt.Sprintf(" (its default branch is %q)", store.ShortName(r.Head))
+}
+
+func emptyAdvice(remote *config.Remote) string {
+	return fmt.Sprintf("remote %s: it has no commits yet, so it adds nothing. Push one, or check the URL", remote.Source.URL)
 }
 
 func remoteError(remote *config.Remote, err error) error {

@@ -239,7 +239,7 @@ func (r *Remote) Paths(name string) (paths []string) {
 // PillarDir exports all of what the pillar entry serves.
 func (r *Remote) PillarDir() string {
 	ref, files := r.Pillar.files("base")
-	dir, err := r.Pillar.Mirror.Objects.Export(ref.Tree, files)
+	dir, err := r.Pillar.Mirror.Objects.Export(ref.Tree, snapshot.NewLayout(files, "", ""))
 	require.NoError(r.t, err)
 	return dir
 }

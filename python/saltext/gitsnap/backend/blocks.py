@@ -1,6 +1,7 @@
 """What the pillar shim does for each block of ext_pillar."""
 
 import contextlib
+import copy
 from typing import Any
 
 import salt.utils.dictupdate
@@ -10,33 +11,47 @@ from saltext.gitsnap.client import pillar_dirs, updates
 from saltext.gitsnap.client.daemon import Client
 from saltext.gitsnap.errors import GitsnapError
 from saltext.gitsnap.relay import supervisor
-from saltext.gitsnap.salt_internals import loaders, on_demand, rendering, request
+from saltext.gitsnap.salt_internals import engines, loaders, on_demand, rendering, request
 
 _REVISION = "gitsnap.revision"
 
 
-def render(opts: Any, minion_id: str, entries: Any, earlier_errors: list[str]) -> dict[str, Any]:
+def render(opts: Any, minion_id: str, entries: Any, pillar: dict[str, Any]) -> dict[str, Any]:
     """Render each remote by itself, and merge them as stock git_pillar does."""
     on_demand.check_release(opts, options.BACKEND)
-    block, blocks = options.plain(entries), options.pillar_blocks(opts)
+    block, blocks = options.plain(entries, in_block=True), options.pillar_blocks(opts)
     renders = _plan(opts, blocks.index(block)) if block in blocks else _plan_own(opts, block)
-    with pillar_dirs.held(root for render in renders for root in render["roots"]):
-        rendered = rendering.render_each(opts, minion_id, renders)
-
     merged: dict[str, Any] = {}
     errors: list[str] = []
-    for data in rendered:
+
+    def add(data: dict[str, Any]) -> None:
+        nonlocal merged
         # Merged like any key, a later remote's errors would replace these.
         errors.extend(data.pop("_errors", ()))
-        merged = salt.utils.dictupdate.merge(
-            merged,
-            data,
-            strategy=opts.get("pillar_source_merging_strategy", "smart"),
-            merge_lists=opts.get("pillar_merge_lists", False),
-        )
+        merged = _merge(opts, merged, data)
+
+    with pillar_dirs.held(root for render in renders for root in render["roots"]):
+        render_sls = rendering.renderer(opts, minion_id)
+        for entry in renders:
+            if "engines" not in entry:
+                add(render_sls(entry))
+                continue
+            for name, arguments in engines.sources(entry["engines"], entry["roots"][0]["path"]):
+                so_far = _merge(opts, copy.deepcopy(pillar), merged) if merged else pillar
+                add(engines.call(name, arguments, minion_id, so_far, request.extra_minion_data()))
     if errors:
-        merged["_errors"] = [*([] if opts.get("pillar_merge_lists") else earlier_errors), *errors]
+        earlier = [] if opts.get("pillar_merge_lists") else pillar.get("_errors", [])
+        merged["_errors"] = [*earlier, *errors]
     return merged
+
+
+def _merge(opts: Any, earlier: dict[str, Any], later: dict[str, Any]) -> Any:
+    return salt.utils.dictupdate.merge(
+        earlier,
+        later,
+        strategy=opts.get("pillar_source_merging_strategy", "smart"),
+        merge_lists=opts.get("pillar_merge_lists", False),
+    )
 
 
 def _plan(opts: Any, index: int) -> Any:

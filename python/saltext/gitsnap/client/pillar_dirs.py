@@ -17,26 +17,26 @@ def held(roots: Iterable[dict[str, Any]]) -> Iterator[None]:
 
     Salt takes a missing top file for an empty pillar, and reports success.
     """
-    file_counts = {root["path"]: root["files"] for root in roots}
+    counts = {root["dir"]: root["entries"] for root in roots}
     with contextlib.ExitStack() as stack:
         descriptors = {}
-        for path in file_counts:
+        for path in counts:
             descriptors[path] = descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
             stack.callback(os.close, descriptor)
             # A directory is free to be removed only by whoever holds this lock exclusively.
             fcntl.flock(descriptor, fcntl.LOCK_SH)
         yield
         for path, descriptor in descriptors.items():
-            if not _is_whole(path, descriptor, file_counts[path]):
+            if not _is_whole(path, descriptor, counts[path]):
                 raise GitsnapError(_DELETED)
 
 
-def _is_whole(path: str, descriptor: int, file_count: int) -> bool:
+def _is_whole(path: str, descriptor: int, count: int) -> bool:
     # Salt's py renderer may have added bytecode.
-    found = sum(len(files) for _, _, files in os.walk(path))
+    found = sum(len(dirs) + len(files) for _, dirs, files in os.walk(path))
     # Checked last: the same path may by now be a directory that the daemon has rebuilt.
     return (
-        found >= file_count
+        found >= count
         and os.path.exists(path)
         and os.path.samestat(os.stat(path), os.fstat(descriptor))
     )

@@ -15,6 +15,8 @@ SAMPLE = 10
 _NO_PILLARENV = "(no pillarenv)"
 _STAND_IN = "gitsnap-compare"
 _DEAD_FIX = "Correct or remove it, or add optional: true to it as you switch."
+_READS_CHECKOUT = "reads a checkout of stock git_pillar, which gitsnap does not update"
+_READER_FIX = "Move it under the entry of its repository, as ext_pillar with paths from __root__."
 
 
 class Comparison:
@@ -31,6 +33,9 @@ class Comparison:
         self.answer: dict[str, Any] = collections.defaultdict(list)
 
     def run(self, tgt: Any, tgt_type: str, saltenvs: list[str], pillarenvs: list[str]) -> None:
+        readers = options.checkout_readers(self._opts)
+        for name in readers:
+            self.answer["errors"].append(f"{name} {_READS_CHECKOUT}")
         try:
             status = self._fetch()
             self._check_entries(status)
@@ -44,6 +49,7 @@ class Comparison:
             f"{self._count} difference(s), {dead} dead entries, {errors} error(s)"
         )
         fixes = [f"{entry['entry']}: {_DEAD_FIX}" for entry in self.answer.get("dead_entries", ())]
+        fixes += [f"{name}: {_READER_FIX}" for name in readers]
         self.answer["to_switch"] = fixes + edits.to_switch(self._opts)
         if self._way_back:
             self.answer["before_going_back"] = self._way_back

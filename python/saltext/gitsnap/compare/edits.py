@@ -11,9 +11,7 @@ from saltext.gitsnap import options
 
 
 def to_switch(opts: Any) -> list[str]:
-    uses_stock = options.has_stock_fileserver(opts) or any(
-        "git" in source for source in opts.get("ext_pillar") or ()
-    )
+    uses_stock = options.has_stock_fileserver(opts) or options.has_stock_pillar(opts)
     if not uses_stock:
         return ["Nothing: this config already uses gitsnap."]
     main = opts["conf_file"]

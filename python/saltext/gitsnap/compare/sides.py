@@ -23,7 +23,7 @@ def _variant(opts: Any, backend: str, pillar: str) -> Any:
     names = [backend if name in _GIT_NAMES else name for name in opts["fileserver_backend"]]
     own["fileserver_backend"] = list(dict.fromkeys(names))
     own["ext_pillar"] = [
-        {pillar: options.plain(source[name])}
+        {pillar: options.plain(source[name], in_block=True)}
         for source in opts.get("ext_pillar") or ()
         for name in ("git", options.BACKEND)
         if isinstance(source, Mapping) and name in source

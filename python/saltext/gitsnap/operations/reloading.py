@@ -7,7 +7,7 @@ import msgpack
 
 from saltext.gitsnap import options
 from saltext.gitsnap.client import launcher
-from saltext.gitsnap.operations import config_file
+from saltext.gitsnap.operations import config_file, inspection
 
 #: Set in options that config_file has just read, maybe as root.
 FRESH = "__gitsnap_fresh"
@@ -23,6 +23,8 @@ def reload(own_opts: Any, *, test: bool, who: str) -> dict[str, Any]:
     if not own_opts.get(FRESH):
         fix = "Run gitsnap reload as root, or let the master's user read it"
         opts = config_file.load(own_opts["conf_file"], "master", fix)
+    if faults := inspection.engine_faults(opts):
+        return {"errors": faults}
     daemon = options.client_for(own_opts)
     answer: dict[str, Any] = daemon.call(
         "reload",

@@ -22,7 +22,7 @@ def ext_pillar(
         upgrade.check()
         from saltext.gitsnap.backend import blocks  # noqa: PLC0415
 
-        return blocks.render(opts, minion_id, entries or [unlisted], pillar.get("_errors", []))
+        return blocks.render(opts, minion_id, entries or [unlisted], pillar)
     except GitsnapError as error:
         logs.error(f"refusing pillar to {minion_id!r}: {error}")
         refusals.announce(opts, None, error)

@@ -1,5 +1,6 @@
 """Has Salt render pillar from the daemon's directories. Pinned by test_cases.py."""
 
+from collections.abc import Callable
 from typing import Any
 
 import salt.utils.url
@@ -7,9 +8,10 @@ import salt.utils.url
 from saltext.gitsnap.salt_internals import loaders, on_demand, shortcuts
 
 
-def render_each(opts: Any, minion_id: str, renders: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def renderer(opts: Any, minion_id: str) -> Callable[[dict[str, Any]], dict[str, Any]]:
+    """Return what renders each remote of one compile."""
     builder = shortcuts.Builder(loaders.of_compile())
-    return [_render(opts, minion_id, render, builder) for render in renders]
+    return lambda render: _render(opts, minion_id, render, builder)
 
 
 def _render(
@@ -41,10 +43,12 @@ def _prefer_own_sls(files: Any, own_root: str) -> None:
 
     def get_own_state(sls: str, saltenv: str, *args: Any, **kwargs: Any) -> Any:
         found = get_state(sls, saltenv, *args, **kwargs)
-        if found and not found["dest"].startswith(own_root):
-            source = salt.utils.url.create(sls.replace(".", "/") + "/init.sls")
+        path = sls.replace(".", "/")
+        # Another remote's root may lie inside this one.
+        if found and found["dest"] != f"{own_root}{path}.sls":
+            source = salt.utils.url.create(f"{path}/init.sls")
             dest = files.cache_file(source, saltenv)
-            if dest and dest.startswith(own_root):
+            if dest == f"{own_root}{path}/init.sls":
                 return {"source": source, "dest": dest}
         return found
 

@@ -58,6 +58,10 @@ def minion() -> str | None:
     return str(load["id"]) if "id" in load else None
 
 
+def extra_minion_data() -> Any:
+    return _current()[1].get("extra_minion_data")
+
+
 def gets_backends_reply() -> bool:
     """Report whether what a backend returns goes to a minion as it is."""
     kind, load = _current()
