@@ -151,6 +151,18 @@ def test_a_credential_helper(home, trusted, repo, serve, user):
     assert salt.read("a") == b"1"
 
 
+def test_a_helper_gets_the_variables_that_are_named(home, trusted, repo, serve, monkeypatch):
+    trusted.password = "from-the-environment"
+    monkeypatch.setenv("VAULT_TOKEN", trusted.password)
+    (home / ".gitconfig").write_text(
+        f"[credential]\n username = {trusted.user}\n"
+        ' helper = "!f() { test $VAULT_TOKEN && echo password=$VAULT_TOKEN; }; f"\n'
+    )
+
+    assert "gitsnap_pass_env" in serve(trusted.url(repo)).refusal()
+    assert serve(trusted.url(repo), gitsnap_pass_env=["VAULT_*"]).read("a") == b"1"
+
+
 def test_a_password_file_is_read_at_each_fetch(root, trusted, repo, serve):
     token = root / "token"
     login = {"user": trusted.user, "password_file": str(token)}

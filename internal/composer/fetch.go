@@ -168,7 +168,7 @@ func (f *fetch) send(ctx context.Context, batch []compose.Dependency) error {
 	case !f.spend(0):
 		err = overLimit
 	default:
-		fetched, err = worker.FetchDependencies.Alone(ctx, f.Repo.Workers, packs, request)
+		fetched, err = worker.FetchDependencies.AloneFor(ctx, f.Repo.Workers, f.source, packs, request)
 	}
 	if err == nil && !f.spend(config.Size(store.PackBytes(fetched.Staged...))) {
 		err = overLimit

@@ -89,15 +89,18 @@ func (s *settings) readDependencyAccess(source *Source) {
 func (s *settings) credentialHosts() []string {
 	hosts := s.list("credential_hosts")
 	for i, text := range hosts {
-		parsed, err := url.Parse("//" + strings.ToLower(text))
-		if err != nil || parsed.Host != strings.ToLower(text) || strings.HasSuffix(text, ":") || !giturl.IsHost(parsed.Hostname()) {
+		if hosts[i] = strings.ToLower(text); !isHostAndPort(hosts[i]) {
 			_, setAs := s.lookup("credential_hosts")
 			s.fail("%s must list hosts, such as git.example.com or git.example.com:8443, with no scheme, user, path or wildcard", setAs)
 			return nil
 		}
-		hosts[i] = parsed.Host
 	}
 	return slices.Compact(slices.Sorted(slices.Values(hosts)))
+}
+
+func isHostAndPort(text string) bool {
+	parsed, err := url.Parse("//" + text)
+	return err == nil && parsed.Host == text && !strings.HasSuffix(text, ":") && giturl.IsHost(parsed.Hostname())
 }
 
 func (s *settings) submoduleDirs() []string {

@@ -23,13 +23,13 @@ const ownPrefix = "gitsnap_"
 
 var (
 	// ownOptions are gitsnap_<name> globally and <name> on an entry of either role.
-	ownOptions = slices.Concat(checkOptions, dependencyOptions, []string{
+	ownOptions = slices.Concat(appOptions, checkOptions, dependencyOptions, []string{
 		"ca_file", "client_cert", "client_key", "fetch_timeout", "legacy_crypto", "max_entries", "max_file_size", "max_pack_size",
 		"max_refs", "max_tree_depth", "optional", "password_file", "poll",
 	})
 	// ownGlobalOptions are gitsnap_<name> too, but on an entry only if its role says so.
 	ownGlobalOptions = slices.Concat(listenOptions, []string{
-		"auto_sync", "file_ignore", "history", "history_days", "hold_timeout", "max_message_size", "on_demand_trust", "sync_modules",
+		"auto_sync", "file_ignore", "history", "history_days", "hold_timeout", "max_message_size", "on_demand_trust", "pass_env", "sync_modules",
 	})
 
 	stockOptions = []string{

@@ -17,7 +17,7 @@ var (
 		"all_saltenvs", "base", "depth", "env", "fallback", "insecure_auth", "mountpoint", "name", "optional",
 		"password", "root", "ssl_verify", "user",
 	}
-	credentialOptions = []string{"client_cert", "client_key", "passphrase", "password", "password_file", "privkey", "user"}
+	credentialOptions = []string{"client_cert", "client_key", "pass_env", "passphrase", "password", "password_file", "privkey", "user"}
 )
 
 // onDemand reads a block that a minion supplied. Pillar templates run on the
@@ -73,7 +73,7 @@ func (s *settings) onDemandSource(rawURL string, configured []PillarBlock) (sour
 
 func (s *settings) guestSource(rawURL string) Source {
 	options := maps.Clone(s.options)
-	for _, name := range slices.Concat(credentialOptions, dependencyOptions) {
+	for _, name := range slices.Concat(credentialOptions, appOptions, dependencyOptions) {
 		delete(options, s.role.globalName(name))
 	}
 	guest := &settings{parser: &parser{options: options}, role: s.role, own: s.own, err: s.err}

@@ -62,6 +62,9 @@ type Secrets struct {
 	ProxyURL string
 	// WrittenURL is an http URL with the login or the last slash that Source.URL lacks, for git's insteadOf.
 	WrittenURL string
+	App        GitHubApp
+	// PassEnv names more of the master's variables for ssh and the credential helpers.
+	PassEnv VariableNames
 }
 
 // AnswerTimeout is for what is quick with any repository, so that a silent server need not use up the whole Timeout.
@@ -99,6 +102,8 @@ func (s *settings) source(rawURL string) Source {
 		s.readKey(&source)
 	case giturl.Git, giturl.Local:
 	}
+	s.readApp(&source, login)
+	source.Secrets.PassEnv = s.passEnv()
 	source.LegacyCrypto = s.flag("legacy_crypto", false)
 	s.readDependencies(&source)
 	return source

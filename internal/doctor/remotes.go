@@ -47,6 +47,7 @@ func (e *exam) checkRemotes() {
 			e.add(bridge.LevelWarning, "remote", fmt.Sprintf("remote %s: fileserver.lock holds it, so no push is served", source.URL),
 				"Run salt-run fileserver.clear_lock when the freeze is over.")
 		}
+		e.checkUnheeded(remote.Mirror)
 		if source.SkipTLSVerify {
 			e.add(bridge.LevelWarning, "credentials", fmt.Sprintf("remote %s: ssl_verify is off, so anyone on the way can pose as it", source.URL),
 				"Add its CA to the trust store or give it as ca_file, and remove ssl_verify.")
@@ -54,5 +55,17 @@ func (e *exam) checkRemotes() {
 		if strings.HasPrefix(source.URL, "http://") && source.Secrets.Password+source.Secrets.PasswordFile+source.Secrets.Token != "" {
 			e.add(bridge.LevelWarning, "credentials", fmt.Sprintf("remote %s: its password crosses plain http", source.URL), "Use an https URL.")
 		}
+	}
+}
+
+func (e *exam) checkUnheeded(m *mirror.Mirror) {
+	gitKeys, variables := m.Unheeded()
+	if len(gitKeys) > 0 {
+		e.add(bridge.LevelWarning, "credentials", "gitsnap ignores these keys of git's config",
+			"If a remote works without them, nothing need be done. In place of http.sslVerify, set ca_file or ssl_verify.", gitKeys...)
+	}
+	if len(variables) > 0 {
+		e.add(bridge.LevelWarning, "credentials", "gitsnap_pass_env names variables that the master's environment lacks",
+			"Set them where the master is started, as in its systemd unit, and restart it.", variables...)
 	}
 }

@@ -1,6 +1,7 @@
 package gittest
 
 import (
+	"cmp"
 	"encoding/binary"
 	"io"
 	"net"
@@ -23,6 +24,8 @@ type Proxy struct {
 	Address string
 	// Passed counts the requests and tunnels that it has let through.
 	Passed atomic.Int64
+	// port, if it is set, is where every tunnel leads.
+	port string
 }
 
 // NewProxy starts an http proxy. Its middleware, which may be nil, sees the proxy's login as the request's own.
@@ -40,6 +43,13 @@ func NewProxy(t *testing.T, start func(http.Handler) *httptest.Server, middlewar
 	return p
 }
 
+// NewProxyTo starts an http proxy whose tunnels all lead to one server, so that this can play a host at its usual port.
+func NewProxyTo(t *testing.T, server *httptest.Server) *Proxy {
+	p := &Proxy{port: strconv.Itoa(server.Listener.Addr().(*net.TCPAddr).Port)}
+	p.Address = listen(t, httptest.NewServer, p.pass).Listener.Addr().String()
+	return p
+}
+
 func (p *Proxy) pass(w http.ResponseWriter, r *http.Request) {
 	if r.Method != http.MethodConnect {
 		p.Passed.Add(1)
@@ -49,7 +59,7 @@ func (p *Proxy) pass(w http.ResponseWriter, r *http.Request) {
 		}
 		forward.ServeHTTP(w, r)
 	} else if client, _, err := http.NewResponseController(w).Hijack(); err == nil {
-		p.tunnel(client, r.URL.Port(), "HTTP/1.1 200 OK\r\n\r\n")
+		p.tunnel(client, cmp.Or(p.port, r.URL.Port()), "HTTP/1.1 200 OK\r\n\r\n")
 	}
 }
 

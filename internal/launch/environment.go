@@ -7,9 +7,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"gitsnap/internal/process"
 )
 
-// inherited is all that the daemon keeps of its starter's environment: what
+// inherited is all of its starter's environment that takes effect in the daemon: what
 // decides how remotes are reached. A stray GIT_DIR or LD_LIBRARY_PATH would break git and ssh.
 var inherited = []string{
 	"PATH", "HOME", "USER", "LOGNAME", "TMPDIR", "XDG_RUNTIME_DIR",
@@ -31,6 +33,8 @@ func daemonEnvironment() []string {
 	for _, variable := range os.Environ() {
 		if name, value, _ := strings.Cut(variable, "="); value != "" && slices.Contains(inherited, name) || inheritedIfEmpty.MatchString(name) {
 			env = append(env, variable)
+		} else {
+			env = append(env, process.Withhold(variable)) // for gitsnap_pass_env, which a reload may change
 		}
 	}
 	return env

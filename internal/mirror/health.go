@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"gitsnap/internal/fault"
+	"gitsnap/internal/worker"
 )
 
 // reminderInterval is how often a failure that does not change is logged again.
@@ -88,4 +89,12 @@ func (m *Mirror) describe(latest *fault.Error) error {
 		}
 	}
 	return errors.New(strings.TrimSpace(fmt.Sprintf("remote %s: %s; %s. %s", m.source.URL, latest.Cause, serving, latest.Fix)))
+}
+
+// Unheeded lists the settings that have no effect on the remote.
+func (m *Mirror) Unheeded() (gitKeys, variables []string) {
+	ctx, cancel := worker.WithTimeout(m.ctx, m.source.AnswerTimeout(), "git did not list its config")
+	defer cancel()
+	found, _ := m.Workers.Unheeded(ctx, m.source) // Probe reports a config that cannot be read
+	return found.GitKeys, found.Variables
 }

@@ -12,6 +12,7 @@ import (
 
 	"gitsnap/internal/config"
 	"gitsnap/internal/git"
+	"gitsnap/internal/git/transport"
 )
 
 // ReadTimeout bounds each Read.
@@ -44,6 +45,7 @@ type Pool struct {
 	socketDir string
 	log       *slog.Logger
 	reading   chan struct{}
+	tokens    appTokens
 
 	mu sync.Mutex
 	// idle has the worker that was used last at the end. It is nil once the Pool is closed.
@@ -57,7 +59,10 @@ type idleWorker struct {
 
 // NewPool takes a private directory with a short path. The log is told of the damage that workers repair on their way.
 func NewPool(socketDir string, log *slog.Logger) *Pool {
-	return &Pool{Hosts: newHosts(), socketDir: socketDir, log: log, reading: make(chan struct{}, maxReaders), idle: map[role][]*idleWorker{}}
+	return &Pool{
+		Hosts: newHosts(), socketDir: socketDir, log: log, reading: make(chan struct{}, maxReaders), idle: map[role][]*idleWorker{},
+		tokens: appTokens{byApp: map[config.GitHubApp]transport.AppTokens{}},
+	}
 }
 
 // Read is for a call that a request waits for. It must be safe to repeat, since a worker may be killed at any time, idle or not.
@@ -92,13 +97,8 @@ func (op Op[In, Out]) Read(ctx context.Context, p *Pool, packs git.Packs, args I
 }
 
 // Alone is for a long or large piece of work, which gets a worker of its own.
-func (op Op[In, Out]) Alone(ctx context.Context, p *Pool, packs git.Packs, args In) (value Out, err error) {
-	process, err := start(p.socketDir, p.log)
-	if err != nil {
-		return value, err
-	}
-	defer process.kill()
-	return op.Call(ctx, process, packs, args)
+func (op Op[In, Out]) Alone(ctx context.Context, p *Pool, packs git.Packs, args In) (Out, error) {
+	return op.AloneFor(ctx, p, config.Source{}, packs, args)
 }
 
 // WithFetcher lends a worker for a step of a fetch. It serves again only if that ends well
@@ -121,7 +121,7 @@ func (p *Pool) WithFetcher(ctx context.Context, source config.Source, use func(*
 			return err
 		}
 	}
-	err = use(process)
+	err = p.withLoan(ctx, process, source, use)
 	if err == nil && isFit(process) && !source.Guest && time.Since(process.started) < maxFetcherAge {
 		p.put(fetcher, process)
 	} else {

@@ -46,7 +46,8 @@ func start(socketDir string, log *slog.Logger) (*Process, error) {
 	// Not os.Executable: after an upgrade that path holds another version.
 	cmd := exec.Command("/proc/self/exe", Verb)
 	cmd.Args[0] = "gitsnap"
-	cmd.Env = append(os.Environ(), plugin.EnvUnixSocketDir+"="+socketDir)
+	cmd.Env, _ = splitEnvironment()
+	cmd.Env = append(cmd.Env, plugin.EnvUnixSocketDir+"="+socketDir)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	p := &Process{cmd: cmd, stderr: &bounded.Output{}, log: log, started: time.Now(), killed: make(chan struct{})}
 	p.plugin = plugin.NewClient(&plugin.ClientConfig{

@@ -49,6 +49,8 @@ type Service struct {
 	client *transport.Client
 	// conn is open from List to hangUp.
 	conn *transport.Conn
+	// variables names those that were lent.
+	variables []string
 	// shrink gives back the memory of an idle worker.
 	shrink *time.Timer
 }
@@ -68,6 +70,10 @@ func (s *Service) rest() bool {
 	isClean := s.conn == nil || s.conn.HangUp()
 	s.conn = nil
 	s.client.ForgetSecrets()
+	for _, name := range s.variables {
+		_ = os.Unsetenv(name) // it fails for no name that could be set
+	}
+	s.variables = nil
 	s.packs.Shrink()
 	if s.shrink == nil {
 		s.shrink = time.AfterFunc(time.Second, debug.FreeOSMemory)

@@ -93,7 +93,9 @@ func (t *loginTransport) sendWithLogin(request *http.Request) (response *http.Re
 			return nil, nil, err
 		}
 		if !wantsOtherLogin(response, sent) {
-			t.accepted[server] = sent
+			if t.accepted[server] = sent; sent != nil {
+				sent.mayBeStale = false
+			}
 			return response, sent, nil
 		}
 		other, err, _ := next()
@@ -110,8 +112,15 @@ func (t *loginTransport) sendWithLogin(request *http.Request) (response *http.Re
 	}
 }
 
-func wantsOtherLogin(response *http.Response, _ *login) bool {
-	return response.StatusCode == http.StatusUnauthorized
+// wantsOtherLogin allows for GitHub, which hides a repository from a token that does not cover it.
+func wantsOtherLogin(response *http.Response, sent *login) bool {
+	switch response.StatusCode {
+	case http.StatusUnauthorized:
+		return true
+	case http.StatusForbidden, http.StatusNotFound:
+		return sent != nil && sent.mayBeStale && askedPause(response) == nil
+	}
+	return false
 }
 
 // repositoryOf returns the URL of the repository that a request is about.

@@ -18,6 +18,8 @@ type login struct {
 	user, password string
 	// fix says where to correct it.
 	fix string
+	// mayBeStale is set for a token that was kept, until the server has taken it.
+	mayBeStale bool
 }
 
 // secret is the password, or else the name, which forges take as a token.
@@ -31,7 +33,7 @@ const loginOptions = "the remote's user and password (gitfs_user and gitfs_passw
 
 // configuredLogin returns nil if the config has none.
 func configuredLogin(source config.Source) (*login, error) {
-	configured := &login{cmp.Or(source.User, source.Secrets.Token), source.Secrets.Password, "Check " + loginOptions}
+	configured := &login{user: cmp.Or(source.User, source.Secrets.Token), password: source.Secrets.Password, fix: "Check " + loginOptions}
 	if path := source.Secrets.PasswordFile; path != "" {
 		content, err := readOptionFile("password_file", path)
 		if err != nil {
@@ -49,37 +51,48 @@ func configuredLogin(source config.Source) (*login, error) {
 	return configured, nil
 }
 
-// logins yields what to try, in order. A configured password is the last, so that no account gets locked.
+// logins yields what to try, in order. A login of the config is the last, so that no account gets locked.
 func (t *loginTransport) logins(target *url.URL) iter.Seq2[*login, error] {
 	return func(yield func(*login, error) bool) {
-		own, user := t.configured, ""
-		if !t.isOrigin(target) {
-			own = nil
+		if t.source.PrefersStored && t.storedLogins(target, "", yield) {
+			return
 		}
-		if own != nil && !t.source.PrefersStored {
-			if !yield(own, nil) || own.password != "" {
+		user := ""
+		switch {
+		case !t.isOrigin(target):
+		case t.source.Secrets.App.Covers(serverOf(target)):
+			t.appLogins(target, yield)
+			return
+		case t.configured != nil:
+			if !yield(t.configured, nil) || t.configured.password != "" {
 				return
 			}
-			own, user = nil, own.user // no token, then, but a name to look up
+			user = t.configured.user // no token, then, but a name to look up
 		}
-		repository := repositoryOf(target)
-		if t.isForLFS {
-			repository = t.origin
-		}
-		for _, find := range []func(*url.URL, string) *login{netrcLogin, helperLogin} {
-			if t.source.Guest {
-				break
-			}
-			if stored := find(repository, user); stored != nil {
-				if own = nil; !yield(stored, nil) {
-					return
-				}
-			}
-		}
-		if own != nil {
-			yield(own, nil)
+		if !t.source.PrefersStored {
+			t.storedLogins(target, user, yield)
 		}
 	}
+}
+
+// storedLogins yields that of .netrc and then that of git's credential helpers, and reports whether there was any.
+func (t *loginTransport) storedLogins(target *url.URL, user string, yield func(*login, error) bool) (isAny bool) {
+	if t.source.Guest {
+		return false
+	}
+	repository := repositoryOf(target)
+	if t.isForLFS {
+		repository = t.origin
+	}
+	for _, find := range []func(*url.URL, string) *login{netrcLogin, helperLogin} {
+		if stored := find(repository, user); stored != nil {
+			t.secrets.addLong(stored.user) // AWS puts a session's token there
+			if isAny = true; !yield(stored, nil) {
+				break
+			}
+		}
+	}
+	return isAny
 }
 
 // netrcLogin returns what .netrc has for a repository, or nil. An empty user matches any.

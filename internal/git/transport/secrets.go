@@ -17,6 +17,7 @@ const maxCause = 600
 type secretSet struct {
 	mu      sync.Mutex
 	secrets []string
+	tokens  AppTokens
 }
 
 func (s *secretSet) add(secrets ...string) {
