@@ -37,12 +37,13 @@ func (r *Router) AuthenticateLFS(route config.Source, link any) error {
 	if err != nil {
 		return err
 	}
-	cmd, err := sshCommand(route, settings, "git-lfs-authenticate "+path+" download")
+	cmd, err := newSSHCall(route, settings, "git-lfs-authenticate "+path+" download")
 	if err != nil {
 		return err
 	}
-	var stdout, stderr bounded.Output
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, 100*time.Millisecond
+	var stdout bounded.Output
+	stderr := &cmd.said
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, stderr, 100*time.Millisecond
 	if err := cmd.Start(); err != nil {
 		return fault.New(fault.Transient, fmt.Sprintf("cannot run ssh (%v)", err), "Check GIT_SSH in the master's environment.")
 	}
@@ -51,7 +52,7 @@ func (r *Router) AuthenticateLFS(route config.Source, link any) error {
 	case hasFailed && (exit.ExitCode() == 127 || commandNotFound.MatchString(stderr.String())):
 		return nil
 	case hasFailed:
-		return diagnoseSSH(cmp.Or(stderr.String(), fmt.Sprintf("git-lfs-authenticate ended with %v", exit)))
+		return cmd.diagnose(cmp.Or(stderr.String(), fmt.Sprintf("git-lfs-authenticate ended with %v", exit)))
 	case json.Unmarshal([]byte(stdout.String()), link) != nil:
 		return fault.New(fault.Transient, "git-lfs-authenticate did not answer in JSON", "Check that no shell greeting is in the way.")
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/transport/server"
 	"github.com/go-git/go-git/v5/storage/filesystem"
 
+	"gitsnap/internal/bounded"
 	"gitsnap/internal/fault"
 )
 
@@ -34,7 +35,7 @@ func connectLocal(path string) (session, error) {
 	// it. Without lazy fetches, upload-pack runs nothing that the owner chose.
 	cmd := exec.Command("git", "-c", "safe.directory=*", "upload-pack", "--", path)
 	cmd.Env = append(os.Environ(), "GIT_NO_LAZY_FETCH=1")
-	return &pipeSession{cmd: cmd, diagnose: func(stderr string) error {
+	return &pipeSession{cmd: cmd, stderr: &bounded.Output{}, diagnose: func(stderr string) error {
 		if strings.Contains(stderr, "safe.directory") {
 			return errOtherOwner
 		}

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"gitsnap/internal/bounded"
+	"gitsnap/internal/fault"
 )
 
 // stream is a session on which the server answers while it reads.
@@ -30,17 +30,23 @@ func (s stream) end() {
 	_ = s.to.Close()
 }
 
+// errorOutput keeps what matters of a child's error output.
+type errorOutput interface {
+	io.Writer
+	String() string
+}
+
 // pipeSession speaks to a git-upload-pack on a child's standard streams.
 type pipeSession struct {
 	stream
-	cmd *exec.Cmd
+	cmd    *exec.Cmd
+	stderr errorOutput
 	// diagnose explains a failure from the child's error output.
 	diagnose func(stderr string) error
 	// leavesTraces is set for ssh, of which copies of keys and maybe children remain.
 	leavesTraces bool
 
 	stdout io.Closer
-	stderr bounded.Output
 	exited chan struct{}
 }
 
@@ -54,7 +60,7 @@ func (s *pipeSession) open(wish string) (io.Reader, error) {
 	s.from, s.stdout = bufio.NewReaderSize(stdout, 64<<10), stdout
 	cmd := s.cmd
 	cmd.Env = append(cmd.Environ(), "GIT_PROTOCOL="+wish)
-	cmd.Stdout, cmd.Stderr = childStdout, &s.stderr
+	cmd.Stdout, cmd.Stderr = childStdout, s.stderr
 	// A jump host's ssh may outlive the child and keep its stderr open.
 	cmd.WaitDelay = 100 * time.Millisecond
 	// SIGKILL would not let git end its pack-objects.
@@ -72,7 +78,10 @@ func (s *pipeSession) open(wish string) (io.Reader, error) {
 		_ = cmd.Wait() // the streams tell what went wrong
 		close(s.exited)
 	}()
-	return s.from, <-started
+	if err := <-started; err != nil {
+		return nil, fault.New(fault.Transient, "cannot run a program ("+err.Error()+")", "Check PATH and GIT_SSH in the master's environment.")
+	}
+	return s.from, nil
 }
 
 func (s *pipeSession) hangUp() bool {

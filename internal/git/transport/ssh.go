@@ -2,96 +2,187 @@ package transport
 
 import (
 	"cmp"
-	"fmt"
+	"errors"
 	"os"
 	"os/exec"
 	"os/user"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"gitsnap/internal/config"
 	"gitsnap/internal/fault"
 )
 
-// passphraseVariable tells AnswerAskpass, through ssh, where a worker keeps a key's passphrase. ps can show an environment.
-const passphraseVariable = "GITSNAP_ASKPASS"
-
 func connectSSH(source config.Source, git gitConfig) (session, error) {
-	cmd, err := sshCommand(source, git, uploadPack+" "+config.QuoteShell(source.Address.Path))
+	call, err := newSSHCall(source, git, uploadPack+" "+config.QuoteShell(source.Address.Path))
 	if err != nil {
 		return nil, err
 	}
-	return &pipeSession{cmd: cmd, diagnose: diagnoseSSH, leavesTraces: true}, nil
+	return &pipeSession{cmd: call.Cmd, stderr: &call.said, diagnose: call.diagnose, leavesTraces: true}, nil
 }
 
-// sshCommand runs the system's client, so that its config, agent and host keys apply as they do for git.
-func sshCommand(source config.Source, git gitConfig, remoteCommand string) (*exec.Cmd, error) {
-	options := []string{
-		"StrictHostKeyChecking=yes", "ClearAllForwardings=yes", "RequestTTY=no", "ServerAliveInterval=15", "SendEnv=GIT_PROTOCOL",
-		"LogLevel=ERROR", // or a server's banner would bury the cause of a failure
-	}
-	env := os.Environ()
-	if source.Secrets.Passphrase == "" {
-		options = append(options, "BatchMode=yes")
-	} else {
-		options = append(options, "PreferredAuthentications=publickey", "NumberOfPasswordPrompts=1")
-		passphraseFile, err := memoryFile(source.Secrets.Passphrase)
-		if err != nil {
-			return nil, err
-		}
-		// DISPLAY makes OpenSSH before 8.4 use the askpass program.
-		env = append(env, fmt.Sprintf("SSH_ASKPASS=/proc/%d/exe", os.Getpid()), "SSH_ASKPASS_REQUIRE=force", "DISPLAY=:none",
-			passphraseVariable+"="+passphraseFile)
-	}
-	homes := sshHomes()
-	if knownHosts := filesIn(homes[1:], "known_hosts"); len(knownHosts) > 0 {
-		options = append(options, "UserKnownHostsFile="+quoteSSHPath(knownHosts[0])+" ~/.ssh/known_hosts")
-	}
-	args, err := sshProgram(git, options, filesIn(homes, "config"))
+// sshCall runs the system's client, so that its config, agent and host keys apply as they do for git.
+type sshCall struct {
+	*exec.Cmd
+	said sshOutput
+	// knownHosts is the file to which the server's key is to be added.
+	knownHosts string
+	isLegacy   bool
+}
+
+func newSSHCall(source config.Source, git gitConfig, remoteCommand string) (*sshCall, error) {
+	homes, address := sshHomes(), source.Address
+	program, err := findSSH(git, filesIn(homes, "config"))
 	if err != nil {
 		return nil, err
 	}
-	if source.PrivateKey != "" {
-		key, err := usableKey(source.PrivateKey)
-		if err != nil {
-			return nil, err
-		}
-		options = append(options, "IdentitiesOnly=yes", "IdentityFile="+quoteSSHPath(key))
+	target := []string{"--", address.Host}
+	if address.Port != "" {
+		target = append([]string{"-p", address.Port}, target...)
 	}
-	for _, option := range options {
-		args = append(args, "-o", option)
+	call := &sshCall{isLegacy: source.LegacyCrypto}
+	settings, takesOptions := program.settings(target)
+	var hostOptions []string
+	call.knownHosts, hostOptions = knownHostsOptions(settings, homes)
+	if !takesOptions && address.Port == "" && source.PrivateKey == "" {
+		call.Cmd, err = program.command(sshOptions{}, address.Host, remoteCommand)
+		return call, err
 	}
-	if source.Address.Port != "" {
-		args = append(args, "-p", source.Address.Port)
+
+	login, err := newSSHLogin(source)
+	if err != nil {
+		return nil, err
 	}
-	cmd := exec.Command(args[0], append(args[1:], "--", source.Address.Host, remoteCommand)...)
-	cmd.Env = env
-	return cmd, nil
+	options := sshOptions{
+		first: slices.Concat(login.keyOptions, hostOptions),
+		everyHost: slices.Concat(login.promptOptions, hostOptions, []string{
+			"StrictHostKeyChecking=yes", "ClearAllForwardings=yes", "RequestTTY=no", "ServerAliveInterval=15", "SendEnv=GIT_PROTOCOL", sshLogLevel,
+		}),
+	}
+	if source.LegacyCrypto {
+		options.everyHost = append(options.everyHost, legacyOptions(settings)...)
+	}
+	if call.Cmd, err = program.command(options, append(target, remoteCommand)...); err != nil {
+		return nil, err
+	}
+	call.Env = append(os.Environ(), login.env...)
+	return call, nil
 }
 
-// sshProgram returns the start of the command line.
-func sshProgram(git gitConfig, options, userConfigs []string) ([]string, error) {
-	if command := cmp.Or(os.Getenv("GIT_SSH_COMMAND"), git["core.sshcommand"]); command != "" {
-		return []string{"/bin/sh", "-c", command + ` "$@"`, "ssh"}, nil
+// sshOptions are values of -o. Of two for one setting, ssh takes the first.
+type sshOptions struct {
+	// first outranks even what the user's command says.
+	first []string
+	// everyHost reaches jump hosts too.
+	everyHost []string
+}
+
+// sshProgram is what git would run.
+type sshProgram struct {
+	// script is a command for the shell. Without one, path is run.
+	script, path string
+	// configs are the users' own, if the program is the usual one.
+	configs []string
+}
+
+func findSSH(git gitConfig, configs []string) (sshProgram, error) {
+	if script := cmp.Or(os.Getenv("GIT_SSH_COMMAND"), git["core.sshcommand"]); script != "" {
+		return sshProgram{script: script}, nil
 	}
-	if program := os.Getenv("GIT_SSH"); program != "" {
-		return []string{program}, nil
+	if path := os.Getenv("GIT_SSH"); path != "" {
+		return sshProgram{path: path}, nil
 	}
 	if _, err := exec.LookPath("ssh"); err != nil {
-		return nil, fault.New(fault.Transient, "the ssh program is not on the master's PATH", "Install the OpenSSH client.")
+		return sshProgram{}, fault.New(fault.Transient, "the ssh program is not on the master's PATH", "Install the OpenSSH client.")
 	}
-	if len(userConfigs) == 0 {
-		return []string{"ssh"}, nil
+	return sshProgram{path: "ssh", configs: configs}, nil
+}
+
+// callOfSSH matches a script up to the name of its program, if that is ssh.
+var callOfSSH = regexp.MustCompile(`^\s*(\w+=[^\s"']*\s+)*(([^\s"']*/)?ssh|"([^"]*/)?ssh"|'([^']*/)?ssh')(\s|$)`)
+
+func (p sshProgram) command(options sshOptions, last ...string) (*exec.Cmd, error) {
+	first, rest := asArguments(options.first), append(asArguments(options.everyHost), last...)
+	if start := callOfSSH.FindString(p.script); start != "" {
+		for i, word := range first {
+			first[i] = config.QuoteShell(word)
+		}
+		p.script, first = start+" "+strings.Join(first, " ")+" "+p.script[len(start):], nil
+	}
+	switch {
+	case p.script != "":
+		return exec.Command("/bin/sh", slices.Concat([]string{"-c", p.script + ` "$@"`, "ssh"}, first, rest)...), nil
+	case len(p.configs) == 0:
+		return exec.Command(p.path, append(first, rest...)...), nil
 	}
 	// ssh hands a jump host's ssh its config file but not its options, so they go first in one.
-	lines := slices.Clone(options)
-	for _, path := range append(userConfigs, "/etc/ssh/ssh_config", "/usr/etc/ssh/ssh_config") {
+	lines := slices.Clone(options.everyHost)
+	for _, path := range slices.Concat(p.configs, []string{"/etc/ssh/ssh_config", "/usr/etc/ssh/ssh_config"}) {
 		lines = append(lines, `Include "`+path+`"`)
 	}
 	path, err := memoryFile(strings.Join(lines, "\n") + "\n")
-	return []string{"ssh", "-F", path}, err
+	return exec.Command(p.path, slices.Concat([]string{"-F", path}, first, rest)...), err
+}
+
+func asArguments(options []string) (arguments []string) {
+	for _, option := range options {
+		arguments = append(arguments, "-o", option)
+	}
+	return arguments
+}
+
+// settings asks ssh what its config says of a host, which contacts nobody. As for git,
+// a program of another name that cannot answer gets nothing but the host and the command.
+func (p sshProgram) settings(target []string) (settings map[string]string, takesOptions bool) {
+	var output []byte
+	cmd, err := p.command(sshOptions{}, append([]string{"-G"}, target...)...)
+	if err == nil {
+		cmd.WaitDelay = 100 * time.Millisecond // a wrapper may leave a child that keeps the output open
+		output, err = cmd.Output()
+	}
+	settings = map[string]string{}
+	for line := range strings.Lines(string(output)) {
+		name, value, _ := strings.Cut(strings.TrimSpace(line), " ")
+		settings[name] = value
+	}
+	return settings, err == nil || errors.Is(err, exec.ErrWaitDelay) || callOfSSH.MatchString(p.script) || filepath.Base(p.path) == "ssh"
+}
+
+// knownHostsOptions keeps a file that ssh's config names. Where it names none, in order to take any host key, the usual one counts.
+func knownHostsOptions(settings map[string]string, homes []string) (file string, options []string) {
+	const usual = "~/.ssh/known_hosts"
+	file, others, _ := strings.Cut(settings["userknownhostsfile"], " ")
+	isUsual := file == usual || file == "" || file == filepath.Join(homes[0], usual[1:])
+	if !isUsual && file != os.DevNull && file != "none" {
+		return file, nil
+	}
+	files := usual + " " + others
+	file = filepath.Join(cmp.Or(homes[len(homes)-1], "~"), usual[1:])
+	if len(homes) > 1 {
+		files = quoteSSHPath(file) + " " + files
+	} else if isUsual {
+		return file, nil
+	}
+	return file, []string{"UserKnownHostsFile=" + strings.TrimSpace(files)}
+}
+
+// legacyOptions adds to what ssh's config allows. ssh still prefers anything better that the server has.
+func legacyOptions(settings map[string]string) []string {
+	add := func(option, allowed, more string) string {
+		return option + "=+" + strings.TrimPrefix(allowed+","+more, ",")
+	}
+	const keys = "ssh-*" // RSA with SHA-1, and DSA if this ssh still has it
+	return []string{
+		add("HostKeyAlgorithms", settings["hostkeyalgorithms"], keys),
+		add("PubkeyAcceptedKeyTypes", cmp.Or(settings["pubkeyacceptedalgorithms"], settings["pubkeyacceptedkeytypes"]), keys),
+		add("KexAlgorithms", settings["kexalgorithms"], "diffie-hellman-group-exchange-sha1,diffie-hellman-group14-sha1,diffie-hellman-group1-sha1"),
+		add("Ciphers", settings["ciphers"], "aes256-cbc,aes128-cbc,3des-cbc"),
+		add("MACs", settings["macs"], "hmac-sha1"),
+	}
 }
 
 // sshHomes returns the account's home, where ssh looks, and then $HOME if that is another, where stock gitfs does.
@@ -115,53 +206,6 @@ func filesIn(homes []string, name string) (paths []string) {
 	return paths
 }
 
-// usableKey reads the key because ssh passes over an unreadable one, and reports only a denied login.
-// pygit2 takes a key that others may read, that has CRLFs or that lacks its last newline; ssh gets a clean copy of those.
-func usableKey(path string) (string, error) {
-	key, err := readOptionFile("privkey", path)
-	if err != nil {
-		return "", err
-	}
-	clean := strings.TrimSpace(strings.ReplaceAll(string(key), "\r", "")) + "\n"
-	if info, err := os.Stat(config.ExpandHome(path)); err == nil && info.Mode().Perm()&0o077 != 0 || clean != string(key) {
-		if copied, err := memoryFile(clean); err == nil && !exists(config.ExpandHome(path)+"-cert.pub") {
-			return copied, nil
-		}
-	}
-	return config.ExpandHome(path), nil
-}
-
 var sshPathEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, `%`, `%%`)
 
 func quoteSSHPath(path string) string { return `"` + sshPathEscaper.Replace(path) + `"` }
-
-func diagnoseSSH(stderr string) error {
-	const asUser = "as the master's user"
-	says := func(text string) bool { return strings.Contains(stderr, text) }
-	switch {
-	case says("REMOTE HOST IDENTIFICATION HAS CHANGED"):
-		return fault.New(fault.Transient, "the server's ssh host key has changed",
-			"If that is expected, replace its line in ~/.ssh/known_hosts "+asUser+".")
-	case says("Host key verification failed"):
-		return fault.New(fault.Transient, "the server's ssh host key is not known",
-			"Check the output of ssh-keyscan and add it to ~/.ssh/known_hosts "+asUser+".")
-	case says("UNPROTECTED PRIVATE KEY FILE"):
-		return fault.New(fault.Transient, "ssh refuses a privkey that other users can read", "Run chmod 600 on it.")
-	case says("Permission denied ("), says("Too many authentication failures"):
-		return badLogin(stderr, "Check privkey and passphrase, and that the server has the public key.")
-	case says("ssh: "), says("Connection closed"), says("Connection reset"):
-		return fault.New(fault.Transient, "cannot reach the server ("+stderr+")", FixNetwork)
-	}
-	return fault.New(fault.Transient, stderr, fixURL)
-}
-
-// AnswerAskpass reports whether ssh started this process to ask for a
-// passphrase, and if so answers. No other prompt gets the passphrase.
-func AnswerAskpass(args []string) bool {
-	path := os.Getenv(passphraseVariable)
-	if path != "" && len(args) == 1 && strings.HasPrefix(args[0], "Enter passphrase for key") {
-		passphrase, _ := os.ReadFile(path) // ssh then reports a failed login
-		fmt.Println(string(passphrase))
-	}
-	return path != ""
-}
