@@ -155,7 +155,7 @@ def test_pillar_that_needs_a_link_that_loops_or_leaves_is_an_error(root, make_re
     (error,) = pillar.pop("_errors")
     assert f"'{name}'" in error
     assert pillar == {"a": 1}
-    assert not [path for path in master.cache.rglob("*") if path.is_symlink()]
+    assert all(path.resolve().is_relative_to(master.cache) for path in master.cache.rglob("*"))
 
 
 @pytest.fixture

@@ -113,7 +113,7 @@ def test_update_tells_changed_unchanged_and_failed_apart(root, make_repo, serve)
 
 
 def test_a_bad_config_is_refused_and_not_served_as_empty(make_repo, serve):
-    salt = serve({make_repo({"a": ""}).url: [{"base": 1.10}]})
+    salt = serve({make_repo({"a": ""}).url: [{"root": 1.10}]})
 
     with pytest.raises(FileserverConfigError, match="Put the value in quotes"):
         salt.fileserver.init()

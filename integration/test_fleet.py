@@ -165,7 +165,7 @@ def test_a_symlink_out_of_the_repository_is_never_followed(fleet):
     assert len(pillar["_errors"]) == len(names)
     assert 'not following the symlink "absolute.sls"' in fleet.master.log()
     stored = list(fleet.master.cache.rglob("*"))
-    assert not [path for path in stored if path.is_symlink()]
+    assert all(path.resolve().is_relative_to(fleet.master.cache) for path in stored)
     assert not [path for path in stored if path.is_file() and b"TOP-SECRET" in path.read_bytes()]
 
 

@@ -16,6 +16,9 @@ import (
 // Backend is gitsnap's name in fileserver_backend and ext_pillar.
 const Backend = "gitsnap"
 
+// CwdOption is the working directory of the process that has sent the options.
+const CwdOption = "cwd"
+
 // DefaultHoldTimeout is gitsnap_hold_timeout unless that is set.
 const DefaultHoldTimeout = time.Minute
 
@@ -51,6 +54,8 @@ type Config struct {
 	StandsAlone bool
 	// Unreadable says that Salt could not load the config file, so that there are no options at all.
 	Unreadable bool
+	// UsesCwd says that a path is relative to CwdOption.
+	UsesCwd bool
 	// Reload names the reload that made this config. It is empty for any other.
 	Reload string
 	// Warnings name settings that are accepted but probably not meant.
@@ -165,7 +170,7 @@ func Parse(options map[string]any) *Config {
 	}
 	config.HidesCompiles = options["compile_events"] != true && (len(config.Pillar) == 0 || options["pillar_cache"] == true)
 	shareDepths(config.Remotes())
-	config.Warnings = p.warnings
+	config.Warnings, config.UsesCwd = p.warnings, p.usesCwd
 	return config
 }
 
@@ -186,6 +191,7 @@ func (c *Config) Remotes() []*Remote {
 type parser struct {
 	options  map[string]any
 	warnings []string
+	usesCwd  bool
 }
 
 func (p *parser) warn(format string, args ...any) {

@@ -102,7 +102,7 @@ func (s *settings) fileRemote(url string) *FileRemote {
 		s.fail("only pillar entries put a branch before the URL. Give the URL alone, and the branch as its base option")
 	}
 	remote := &FileRemote{
-		Remote:         s.remote(url, url, s.source(url)),
+		Remote:         s.remote(url, url, s.source(s.located(url))),
 		Base:           s.ref("base", "master"),
 		Fallback:       s.ref("fallback", ""),
 		AllSaltenvs:    s.ref("all_saltenvs", ""),

@@ -3,8 +3,6 @@ package config
 import (
 	"fmt"
 	"maps"
-	"math"
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,18 +19,23 @@ func (s *settings) ref(name, fallback string) string {
 
 // toRef gives a decimal number its shortest spelling, and notes it.
 func (s *settings) toRef(value any, setAs string) string {
-	v := reflect.ValueOf(value)
-	if !v.CanFloat() || math.IsInf(v.Float(), 0) || math.IsNaN(v.Float()) {
+	number, isNumber := value.(float64)
+	if !isNumber {
 		return strings.TrimSpace(s.toText(value, setAs))
 	}
-	text := strconv.FormatFloat(v.Float(), 'f', -1, 64)
-	if !strings.Contains(text, ".") {
-		text += ".0"
-	}
+	text := spellNumber(number)
 	if s.numbers == nil {
 		s.numbers = map[string]string{}
 	}
 	s.numbers[text] = setAs
+	return text
+}
+
+func spellNumber(number float64) string {
+	text := strconv.FormatFloat(number, 'f', -1, 64)
+	if !strings.Contains(text, ".") {
+		text += ".0"
+	}
 	return text
 }
 

@@ -38,7 +38,7 @@ func (p *parser) pillar(values []any) ([]PillarBlock, error) {
 		if len(values) > 1 {
 			where = fmt.Sprintf("%s block %d,", where, b+1)
 		}
-		block, err := p.pillarBlock(where, value, taken, (*settings).source)
+		block, err := p.pillarBlock(where, value, taken, func(s *settings, url string) Source { return s.source(s.located(url)) })
 		if err != nil {
 			return nil, err
 		}

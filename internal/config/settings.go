@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -50,7 +51,14 @@ func (s *settings) lookup(name string) (value any, setAs string) {
 }
 
 // verbatim reads text whose spaces may matter, such as a password.
-func (s *settings) verbatim(name string) string { return s.toText(s.lookup(name)) }
+func (s *settings) verbatim(name string) string {
+	value, setAs := s.lookup(name)
+	// As in stock. If YAML has dropped a zero from one of these, no wrong data comes of it.
+	if number, isNumber := value.(float64); isNumber && slices.Contains([]string{"name", "user", "password", "passphrase"}, name) {
+		return spellNumber(number)
+	}
+	return s.toText(value, setAs)
+}
 
 func (s *settings) text(name, fallback string) string {
 	if text := strings.TrimSpace(s.verbatim(name)); text != "" {
@@ -158,14 +166,38 @@ func (s *settings) seconds(name string, fallback time.Duration) time.Duration {
 	return max(time.Duration(seconds*float64(time.Second)), 100*time.Millisecond)
 }
 
+var plainPath = regexp.MustCompile(`^[\w./@-]{1,60}$`)
+
 // file reads the path of a file on the master.
 func (s *settings) file(name, example string) string {
 	path := s.text(name, "")
+	// Stock takes any relative privkey. Elsewhere, a bare word may be a pasted secret, which an error would then show.
+	if path = s.located(path); name == "privkey" && plainPath.MatchString(path) {
+		path = s.absolute(path)
+	}
 	if path != "" && (strings.Contains(path, "\n") || !filepath.IsAbs(path) && !strings.HasPrefix(path, "~/")) {
 		_, setAs := s.lookup(name)
 		s.fail("%s must be the absolute path of a file, such as %s", setAs, example)
 	}
 	return path
+}
+
+// absolute reads a relative path from the working directory of the Salt process, if that has told it.
+func (p *parser) absolute(path string) string {
+	cwd, _ := p.options[CwdOption].(string)
+	if filepath.IsAbs(path) || cwd == "" {
+		return path
+	}
+	p.usesCwd = true
+	return filepath.Join(cwd, path)
+}
+
+// located makes a path absolute if it begins with . or .., and leaves anything else as it is.
+func (p *parser) located(text string) string {
+	if first, _, _ := strings.Cut(text, "/"); first == "." || first == ".." {
+		return p.absolute(text)
+	}
+	return text
 }
 
 // ExpandHome resolves the ~/ that the path of a file may begin with.

@@ -83,7 +83,7 @@ func (c *client) sessionFor(op string) *session {
 func (c *client) sharesFileWith(m *master) bool { return c.paths["conf_file"] == m.paths["conf_file"] }
 
 // optionNames has Salt's names for the options that a shim makes up. The others of its own making are not the file's.
-var optionNames = map[string]string{"compile_events": "minion_data_cache_events", "auto_syncing": "", "conf_file": "", "reads_stock_checkout": "", config.ReloadOption: "", config.FaultOption: ""}
+var optionNames = map[string]string{"compile_events": "minion_data_cache_events", "auto_syncing": "", "conf_file": "", "reads_stock_checkout": "", config.CwdOption: "", config.ReloadOption: "", config.FaultOption: ""}
 
 // differenceFrom names options and never their values, which may be secret.
 func (c *client) differenceFrom(m *master) string {

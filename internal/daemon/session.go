@@ -74,6 +74,10 @@ func decodeOptions(encoded []byte) (options reload.Options, err error) {
 	if err := msgpack.Unmarshal(encoded, &options); err != nil {
 		return nil, fmt.Errorf("malformed options: %w", err)
 	}
+	// Or processes that differ in nothing else would not count as having one config.
+	if !config.Parse(options).UsesCwd {
+		delete(options, config.CwdOption)
+	}
 	return options, nil
 }
 

@@ -87,7 +87,7 @@ func (e *exam) unreadable(err error) bool {
 }
 
 func (e *exam) checkConfig() {
-	const fix = "Correct the master's config, and restart the master."
+	const fix = "Correct the master's config, and reload or restart the master."
 	for _, err := range []error{e.Config.FileserverErr, e.Config.PillarErr} {
 		if err != nil {
 			e.addMessage(bridge.LevelFault, "config", err.Error(), fix)

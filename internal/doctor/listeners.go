@@ -11,7 +11,7 @@ func (e *exam) checkListeners() {
 	for _, name := range slices.Sorted(maps.Keys(e.Listeners)) {
 		switch listener := e.Listeners[name]; listener.State {
 		case bridge.StateFailing:
-			e.addMessage(bridge.LevelFault, "listener", name+" listener: "+listener.Error, "Correct the master's config, and restart the master.")
+			e.addMessage(bridge.LevelFault, "listener", name+" listener: "+listener.Error, "Correct the master's config, and reload or restart the master.")
 		case bridge.StateClosed:
 			e.addMessage(bridge.LevelWarning, "listener", name+" listener: "+listener.Error, "")
 		}

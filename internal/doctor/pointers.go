@@ -34,7 +34,7 @@ func (e *exam) checkPointers() {
 		}
 		fix := "No .gitattributes gives them filter=lfs. Run git lfs track for them, and push that file."
 		if remote.Source.Pointers {
-			fix = "To serve their content, remove lfs: false from that remote, or gitsnap_lfs: false, and restart the master."
+			fix = "To serve their content, remove lfs: false from that remote, or gitsnap_lfs: false, and run salt-run gitsnap.reload."
 		}
 		if len(paths) > maxPointersShown {
 			paths = append(paths[:maxPointersShown], "and more")

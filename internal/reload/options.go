@@ -23,6 +23,7 @@ type State struct {
 // New returns the State of a master that is to serve what it can of a file's options.
 func New(started, file Options) *State {
 	inForce := overlay(started, file)
+	inForce[config.CwdOption] = "/" // a master's, whoever has read the file
 	inForce[config.ReloadOption] = rand.Text()
 	return &State{Started: started, InForce: inForce}
 }
@@ -37,7 +38,7 @@ func Lost(started Options, why error) *State {
 // Over returns what a process of the master is served for the options that it sends.
 func (s *State) Over(sent Options) Options {
 	served := overlay(sent, s.InForce)
-	for _, name := range []string{config.ReloadOption, config.FaultOption} {
+	for _, name := range []string{config.CwdOption, config.ReloadOption, config.FaultOption} {
 		if value, isSet := s.InForce[name]; isSet {
 			served[name] = value
 		}

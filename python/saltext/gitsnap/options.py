@@ -101,6 +101,14 @@ def engines_of_entries(value: Any) -> Iterator[str]:
             yield from engines_of_entries(item)
 
 
+@functools.cache
+def _working_directory() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return ""
+
+
 def _engines(opts: Mapping[str, Any]) -> list[str]:
     """Return gitsnap's engine or nothing. A master adds the reactor to its own list."""
     engines = opts.get("engines") or []
@@ -155,5 +163,7 @@ def chosen(opts: Mapping[str, Any]) -> dict[str, Any]:
     picked["auto_syncing"] = bool(opts.get(AUTO_SYNCING))
     picked["stands_alone"] = bool(opts.get(STANDS_ALONE))
     picked["unreadable"] = bool(opts.get(UNREADABLE))
+    # A master runs in /, but its relay does not.
+    picked["cwd"] = "/" if opts.get("__cli") == "salt-master" else _working_directory()
     picked["run"] = command_token(opts)
     return picked

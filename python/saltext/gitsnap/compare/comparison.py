@@ -192,7 +192,8 @@ def _count(ours: survey.Survey, scope: survey.Scope) -> dict[str, Any]:
     keys = collections.Counter[str]()
     for key, aspects in ours.facts.items():
         if key[0] == FILES:
-            files[key[1]] += aspects.get("kind") == "file"
+            if key[1] != backends.ANY_OTHER:
+                files[key[1]] += aspects.get("kind") == "file"
         elif key[3] != survey.ERRORS:
             keys[key[2] or _NO_PILLARENV] += 1
     counts = {"files": dict(files), "minions": list(scope.grains), "pillar_keys": dict(keys)}

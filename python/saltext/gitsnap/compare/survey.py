@@ -90,8 +90,8 @@ def _pillar(opts: Any, scope: Scope) -> Iterator[tuple[tuple[str, ...], dict[str
     for minion, grains in scope.grains.items():
         for env in scope.pillarenvs:
             data = backends.pillar(opts, grains, minion, env or None)
-            if data.pop(ERRORS, None):
-                yield (PILLAR, minion, env, ERRORS), {"kind": "key"}
+            if errors := data.pop(ERRORS, None):
+                yield (PILLAR, minion, env, ERRORS), {"kind": "key", "count": len(errors)}
             for key, value in _leaves(options.plain(data)):
                 digest = hashlib.sha256(repr(value).encode()).digest()
                 yield (PILLAR, minion, env, key), {"kind": "key", "value": digest}

@@ -5,13 +5,14 @@ Pinned by test_compare.py and test_inspection.py.
 
 import copy
 import os
+import re
 from collections.abc import Iterator
 from typing import Any
 
 import salt.fileserver
 import salt.pillar
 import salt.utils.master
-from salt.utils.stringutils import to_unicode
+from salt.utils.stringutils import to_bytes, to_unicode
 
 from saltext.gitsnap.errors import GitsnapError
 
@@ -19,6 +20,10 @@ STOCK_LOGGER = "salt.utils.gitfs"
 STOCK_CACHES = ("gitfs", "git_pillar")
 #: How the paths end that stock writes as it serves, and would write again.
 STOCK_SCRATCH = ("gitfs/refs", "gitfs/hash", "git_pillar/links", ".lk")
+#: Stands for the environments that only a fallback serves.
+ANY_OTHER = "(any other)"
+
+_ODD_SOURCE = re.compile(rb"salt://([\w./-]{1,200}?/\.?/[\w./-]{1,200})")
 
 
 def envs(opts: Any, names: list[str]) -> list[str]:
@@ -61,9 +66,33 @@ def walk(opts: Any, name: str, only: list[str]) -> Iterator[tuple[str, str, dict
             found[path] = {"kind": "directory"}
         for path in paths:
             found[path] = {"kind": "file", **_content(fileserver, name, env, path)}
+        for path in _odd_sources(fileserver, name, env, paths):
+            if content := _content(fileserver, name, env, path):
+                found[path] = {"kind": "file", **content}
         for path, target in fileserver.symlink_list(dict(load)).items():
             found.setdefault(path, {})["link"] = os.fsdecode(target)
         yield from ((env, path, aspects) for path, aspects in found.items())
+    if not only and _has_fallback(opts):
+        for path, target in fileserver.symlink_list(
+            {"saltenv": ANY_OTHER, "fsbackend": [name]}
+        ).items():
+            yield ANY_OTHER, path, {"link": os.fsdecode(target)}
+
+
+def _has_fallback(opts: Any) -> bool:
+    return bool(opts.get("gitfs_fallback")) or "'fallback'" in str(opts.get("gitfs_remotes"))
+
+
+def _odd_sources(fileserver: Any, backend: str, env: str, paths: list[str]) -> Iterator[str]:
+    """Yield the paths that states spell with // or /./, which no list has."""
+    for path in paths:
+        if path.endswith(".sls"):
+            found = fileserver.servers[f"{backend}.find_file"](path, env)
+            load = {"path": path, "saltenv": env, "loc": 0}
+            text = (
+                found["path"] and fileserver.servers[f"{backend}.serve_file"](load, found)["data"]
+            )
+            yield from map(os.fsdecode, _ODD_SOURCE.findall(to_bytes(text)))
 
 
 def _content(fileserver: Any, backend: str, env: str, path: str) -> dict[str, Any]:
