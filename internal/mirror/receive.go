@@ -85,7 +85,8 @@ func (m *Mirror) list(ctx context.Context, process *worker.Process) (targets map
 	if err != nil {
 		return nil, "", err
 	}
-	targets = mapRefs(listing.Refs, m.source.Refspecs)
+	targets = listing.Refs
+	maps.DeleteFunc(targets, func(name string, _ store.ID) bool { return !isUsable(name) })
 	switch {
 	case listing.IsEmpty:
 		return nil, "", m.acceptEmpty()

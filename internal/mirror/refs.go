@@ -7,25 +7,11 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"gitsnap/internal/config"
 	"gitsnap/internal/store"
 )
 
 // maxHaves is enough to keep packs small, and few enough for one round with any server.
 const maxHaves = 256
-
-// mapRefs applies the refspecs. Where two map to one name, the first wins.
-func mapRefs(advertised map[string]store.ID, refspecs []config.Refspec) map[string]store.ID {
-	targets := map[string]store.ID{}
-	for _, refspec := range slices.Backward(refspecs) {
-		for ref, id := range advertised {
-			if name, matches := refspec.Map(ref); matches && isUsable(name) {
-				targets[name] = id
-			}
-		}
-	}
-	return targets
-}
 
 // isUsable reports whether a ref can name an environment, which Salt sends as text and uses in paths.
 func isUsable(ref string) bool {

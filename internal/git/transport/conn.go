@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing/format/pktline"
@@ -209,27 +208,27 @@ func (c *Conn) Refs(prefixes ...string) (Listing, error) {
 	return listing, nil
 }
 
-// List returns the refs that the refspecs take.
+// List returns the refs that the refspecs take, by the names that they give them.
 func (c *Conn) List(refspecs []config.Refspec) (Listing, error) {
 	prefixes := []string{head}
 	for _, refspec := range refspecs {
-		prefix, _, _ := strings.Cut(refspec.From, "*")
-		prefixes = append(prefixes, prefix)
+		prefixes = append(prefixes, refspec.Prefixes()...)
 	}
 	listing, err := c.Refs(prefixes...)
 	if err == nil && len(listing.Refs) == 0 {
 		listing, err = c.Refs() // to tell a new repository from refspecs that match nothing
-		listing.IsEmpty = err == nil && len(listing.Refs) == 0
+		listing.IsEmpty = len(listing.Refs) == 0
 	}
-	maps.DeleteFunc(listing.Refs, func(name string, _ store.ID) bool {
-		for _, refspec := range refspecs {
-			if _, matches := refspec.Map(name); matches {
-				return false
-			}
+	if err != nil {
+		return Listing{}, err
+	}
+	for _, refspec := range refspecs {
+		if id, err := store.ParseID(refspec.Short); err == nil {
+			listing.Refs[refspec.Short] = id
 		}
-		return true
-	})
-	return listing, err
+	}
+	listing.Refs = config.MapRefs(refspecs, listing.Refs)
+	return listing, nil
 }
 
 // TakesAnyCommit reports whether one may ask for a commit that is no ref's tip.

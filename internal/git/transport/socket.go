@@ -3,10 +3,11 @@ package transport
 import (
 	"bufio"
 	"cmp"
-	"fmt"
 	"io"
 	"net"
 	"time"
+
+	"github.com/go-git/go-git/v5/plumbing/format/pktline"
 
 	"gitsnap/internal/giturl"
 )
@@ -31,7 +32,7 @@ func (s *socketSession) open(wish string) (_ io.Reader, err error) {
 	if wish != "" {
 		request += "\x00" + wish + "\x00" // after an empty parameter, at which old servers stop reading
 	}
-	return s.ask(fmt.Sprintf("%04x%s", len(flush)+len(request), request))
+	return s.from, pktline.NewEncoder(s.conn).EncodeString(request)
 }
 
 func (*socketSession) explain(err error) error { return err }
