@@ -182,4 +182,4 @@ def test_a_password_file_is_read_at_each_fetch(root, trusted, repo, serve):
 def test_a_server_that_takes_no_password(trusted, repo, serve):
     trusted.challenge = "Negotiate"
 
-    assert "only NTLM or Kerberos" in serve(trusted.url(repo)).refusal()
+    assert "only Kerberos" in serve(trusted.url(repo)).refusal()

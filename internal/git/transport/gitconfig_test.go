@@ -4,6 +4,7 @@ import (
 	"net/url"
 	"os/exec"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -62,5 +63,16 @@ func FuzzIsExempt(f *testing.F) {
 			assert.Regexp(t, `\*|(^|[^a-z])(example\.)?com`, strings.ToLower(list))
 		}
 		assert.True(t, isExempt(target, list+",.example.com"))
+	})
+}
+
+func FuzzOfferedSchemes(f *testing.F) {
+	for _, realm := range []string{"", "a, Basic b", `\", NTLM`, "Negotiate"} {
+		f.Add(realm)
+	}
+	f.Fuzz(func(t *testing.T, realm string) {
+		assert.NotEmpty(t, offeredSchemes([]string{realm}))
+		challenges := []string{"Digest realm=" + strconv.Quote(realm) + ", qop=auth, NEGOTIATE"}
+		assert.Equal(t, []scheme{digestScheme, kerberosScheme}, offeredSchemes(challenges))
 	})
 }

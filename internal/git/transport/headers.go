@@ -2,6 +2,7 @@ package transport
 
 import (
 	"cmp"
+	"maps"
 	"net/http"
 	"strings"
 
@@ -40,9 +41,7 @@ func (t *loginTransport) addHeaders(request *http.Request) {
 	token := request.Header.Get("Authorization")
 	request.Header.Set("User-Agent", t.git.userAgent())
 	if t.isOrigin(request.URL) {
-		for name, values := range t.headers.Clone() {
-			request.Header[name] = values
-		}
+		maps.Copy(request.Header, t.headers.Clone())
 		request.Host = cmp.Or(t.headers.Get("Host"), request.Host)
 	}
 	if token != "" {

@@ -3,7 +3,6 @@ package transport
 import (
 	"bufio"
 	"io"
-	"iter"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -81,35 +80,44 @@ func (t *loginTransport) sendWithLogin(request *http.Request) (response *http.Re
 		return response, nil, err
 	}
 	server := serverOf(request.URL)
-	next, stop := iter.Pull2(t.logins(request.URL))
-	defer stop()
-	if sent = t.accepted[server]; sent == nil && slices.Contains([]string{"basic", "auto"}, t.git["http.proactiveauth"]) {
-		if sent, err, _ = next(); err != nil {
-			return nil, nil, err
+	sent = t.accepted[server]
+	refused, challenges := []*login{}, []string{}
+	// isOver reports whether the answer to a login is the last.
+	isOver := func(attempt *login) bool {
+		if response != nil {
+			_ = response.Body.Close()
 		}
-	}
-	for refused := []*login{sent}; ; refused = append(refused, sent) {
+		sent, refused = attempt, append(refused, attempt)
 		if response, err = t.send(request, sent); err != nil {
-			return nil, nil, err
+			return true
+		} else if wantsOtherLogin(response, sent) {
+			challenges = response.Header.Values("WWW-Authenticate")
+			return false
 		}
-		if !wantsOtherLogin(response, sent) {
-			if t.accepted[server] = sent; sent != nil {
-				sent.mayBeStale = false
+		if t.accepted[server] = sent; sent != nil {
+			sent.mayBeStale = false
+		}
+		return true
+	}
+	isProactive := sent == nil && slices.Contains([]string{"basic", "auto"}, t.git["http.proactiveauth"])
+	if !isProactive && isOver(sent) {
+		return response, sent, err
+	}
+	for found, failure := range t.logins(request.URL) {
+		if failure != nil {
+			return nil, nil, failure // the connection ends with the session
+		}
+		for _, scheme := range usableSchemes(challenges) {
+			attempt := *found
+			if attempt.scheme = scheme; !slices.ContainsFunc(refused, attempt.isSame) && isOver(&attempt) {
+				return response, sent, err
 			}
-			return response, sent, nil
-		}
-		other, err, _ := next()
-		for other != nil && slices.ContainsFunc(refused, other.isSame) {
-			other, err, _ = next()
-		}
-		if other == nil && err == nil {
-			return response, sent, nil
-		}
-		_ = response.Body.Close()
-		if sent = other; err != nil {
-			return nil, nil, err
 		}
 	}
+	if response == nil {
+		isOver(nil)
+	}
+	return response, sent, err
 }
 
 // wantsOtherLogin allows for GitHub, which hides a repository from a token that does not cover it.
@@ -135,16 +143,17 @@ func repositoryOf(target *url.URL) *url.URL {
 func (t *loginTransport) send(request *http.Request, login *login) (response *http.Response, err error) {
 	request = request.Clone(request.Context())
 	t.addHeaders(request)
-	if login != nil {
-		request.SetBasicAuth(login.user, login.password)
-		t.secrets.add(login.secret(), strings.TrimPrefix(request.Header.Get("Authorization"), "Basic "))
-	}
 	if request.GetBody != nil {
 		if request.Body, err = request.GetBody(); err != nil {
 			return nil, err
 		}
 	}
-	if response, err = t.network.RoundTrip(request); err == nil && t.cookies != nil {
+	if login == nil {
+		response, err = t.network.RoundTrip(request)
+	} else {
+		response, err = t.sendAs(request, login)
+	}
+	if err == nil && t.cookies != nil {
 		t.cookies.SetCookies(request.URL, response.Cookies())
 	}
 	return response, err

@@ -141,10 +141,10 @@ func says(status int, contentType, text string) gittest.Middleware {
 	return gittest.WithHeader("Content-Type", contentType, gittest.Answer(status, text))
 }
 
-// movedFrom redirects all that is under a path to the repository.
-func movedFrom(path string, next gittest.Middleware) gittest.Middleware {
+// moved redirects all that is under /old to the repository.
+func moved(next gittest.Middleware) gittest.Middleware {
 	return func(w http.ResponseWriter, r *http.Request, git http.Handler) {
-		if rest, isOld := strings.CutPrefix(r.URL.RequestURI(), path); isOld {
+		if rest, isOld := strings.CutPrefix(r.URL.RequestURI(), "/old"); isOld {
 			http.Redirect(w, r, "/repo.git"+rest, http.StatusMovedPermanently)
 		} else {
 			next(w, r, git)
@@ -304,7 +304,7 @@ func proxySetups(t *testing.T, ca *gittest.Authority) []httpSetup {
 			name: "a password from a helper", proxy: withLogin, gitconfig: "proxy = http://via@$proxy\n[credential]\nhelper = store",
 			home: files{".git-credentials": "http://via:hunter2@$proxy\n"}, isProxied: true,
 		},
-		{name: "only Kerberos", proxy: with(httptest.NewServer, challenge("Negotiate")), gitconfig: "proxy = $proxy", refusal: "the proxy takes only NTLM or Kerberos"},
+		{name: "only Kerberos", proxy: with(httptest.NewServer, challenge("Negotiate")), gitconfig: "proxy = $proxy", refusal: "cannot log in to one with Kerberos"},
 		{name: "a barred host", proxy: with(httptest.NewServer, gittest.Answer(403, "")), gitconfig: "proxy = $proxy", refusal: "the proxy did not connect to"},
 		{
 			name: "only for git", gitconfig: "proxy = $proxy", isProxied: true,
@@ -362,11 +362,11 @@ func configSetups() []httpSetup {
 		{name: "a missing cookie file", gitconfig: cookieFile},
 		{
 			name: "a cookie that a redirect sets", remote: "https://127.0.0.1:$port/old", gitconfig: cookieFile,
-			server: gittest.WithHeader("Set-Cookie", "o=git-ops=1//hunter2; Path=/", movedFrom("/old", hasCookie)),
+			server: gittest.WithHeader("Set-Cookie", "o=git-ops=1//hunter2; Path=/", moved(hasCookie)),
 		},
 
-		{name: "a redirect", remote: "https://127.0.0.1:$port/old", server: movedFrom("/old", open)},
-		{name: "redirects off", remote: "https://127.0.0.1:$port/old", gitconfig: "followRedirects = no", server: movedFrom("/old", open), refusal: "http.followRedirects"},
+		{name: "a redirect", remote: "https://127.0.0.1:$port/old", server: moved(open)},
+		{name: "redirects off", remote: "https://127.0.0.1:$port/old", gitconfig: "followRedirects = no", server: moved(open), refusal: "http.followRedirects"},
 
 		{name: "insteadOf on a path", remote: "/srv/gone/repo.git", gitconfig: "[url \"https://127.0.0.1:$port/\"]\ninsteadOf = /srv/gone/"},
 		{name: "insteadOf to a path", remote: "https://127.0.0.1:1/a", gitconfig: "[url \"$path\"]\ninsteadOf = https://127.0.0.1:1/a"},
@@ -382,6 +382,16 @@ func configSetups() []httpSetup {
 			gitconfig: "[url \"http://127.0.0.1:$port/\"]\ninsteadOf = git@127.0.0.1:", server: gittest.RequireLogin("ops", "hunter2"),
 			options: "gitfs_user: ops\ngitfs_password: hunter2", refusal: "insecure_auth",
 		},
+	}
+}
+
+func neverInTheClear(next gittest.Middleware) gittest.Middleware {
+	return func(w http.ResponseWriter, r *http.Request, git http.Handler) {
+		if _, _, isBasic := r.BasicAuth(); isBasic {
+			w.WriteHeader(http.StatusBadRequest)
+		} else {
+			next(w, r, git)
+		}
 	}
 }
 
@@ -402,7 +412,7 @@ func loginSetups() []httpSetup {
 		{name: "a helper with a token as the name", gitconfig: helper(`username=hunter2\\npassword=\\n`), server: gittest.RequireLogin("hunter2", "")},
 		{name: "a helper that fails", gitconfig: helper(`hunter2\\n`), server: private, refusal: "gitsnap_pass_env"},
 		{name: "a helper behind a stale netrc", gitconfig: good, home: files{".netrc": "machine 127.0.0.1 login old password stale"}, server: private},
-		{name: "a helper after a redirect", remote: "https://127.0.0.1:$port/old", gitconfig: good, server: movedFrom("/old", private)},
+		{name: "a helper after a redirect", remote: "https://127.0.0.1:$port/old", gitconfig: good, server: moved(private)},
 		{
 			name: "a helper by path", gitconfig: "[credential]\nhelper = store\nuseHttpPath = true", server: private,
 			home: files{".git-credentials": "https://ops:other@127.0.0.1:$port/other.git\nhttps://ops:hunter2@127.0.0.1:$port/repo.git\n"},
@@ -413,9 +423,19 @@ func loginSetups() []httpSetup {
 			name: "proactiveAuth", gitconfig: "proactiveAuth = basic\n" + good, differs: "git has it since 2.46",
 			server: only(func(r *http.Request) bool { return r.Header.Get("Authorization") != "" }),
 		},
+		{name: "Digest", login: "ops:hunter2@", server: neverInTheClear(gittest.RequireDigest("ops", "hunter2"))},
+		{name: "Digest, with a helper", gitconfig: good, server: gittest.RequireDigest("ops", "hunter2")},
+		{name: "Digest, with a wrong password", login: "ops:hunter2@", server: gittest.RequireDigest("ops", "other"), refusal: "authentication failed"},
+		{name: "NTLM", login: "CORP%5Cops:hunter2@", server: neverInTheClear(gittest.RequireNTLM("CORP", "ops", "hunter2"))},
 		{
-			name: "only Digest", login: "ops:hunter2@", refusal: "the server takes only Digest",
-			server: gittest.WithHeader("WWW-Authenticate", `Digest realm="git", nonce="1"`, gittest.Answer(401, "")),
+			name: "NTLM beside Basic, which is for tokens", login: "CORP%5Cops:hunter2@",
+			server: gittest.WithHeader("WWW-Authenticate", `Basic realm="tfs"`, gittest.RequireNTLM("CORP", "ops", "hunter2")),
+		},
+		{name: "NTLM, with a wrong password", login: "CORP%5Cops:hunter2@", server: gittest.RequireNTLM("CORP", "ops", "other"), refusal: "authentication failed"},
+		{name: "NTLM, without a login", server: gittest.RequireNTLM("CORP", "ops", "other"), refusal: "the server wants a login"},
+		{
+			name: "only Kerberos", login: "ops:hunter2@", refusal: "the server takes only Kerberos",
+			server: gittest.WithHeader("WWW-Authenticate", "Negotiate", gittest.Answer(401, "")),
 		},
 
 		{name: "a refusal with a reason", server: says(403, "text/plain; charset=utf-8", sso), refusal: `"The organization enforces SAML SSO. Visit https://forge.example.com/sso"`},

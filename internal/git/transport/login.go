@@ -16,6 +16,7 @@ import (
 
 type login struct {
 	user, password string
+	scheme         scheme
 	// fix says where to correct it.
 	fix string
 	// mayBeStale is set for a token that was kept, until the server has taken it.
@@ -26,7 +27,7 @@ type login struct {
 func (l *login) secret() string { return cmp.Or(l.password, l.user) }
 
 func (l *login) isSame(other *login) bool {
-	return other != nil && l.user == other.user && l.password == other.password
+	return other != nil && l.user == other.user && l.password == other.password && l.scheme == other.scheme
 }
 
 const loginOptions = "the remote's user and password (gitfs_user and gitfs_password, or their git_pillar_ twins)."

@@ -52,6 +52,19 @@ func TestCredentialsGoOnlyWhereTheyAreAskedFor(t *testing.T) {
 	assert.Contains(t, mirrortest.Serve(t, "gitfs_remotes: [%q]", public.URL).Refusal("base"), "certificate is not trusted")
 }
 
+func TestAFetchLogsInByChallengeForEachRequest(t *testing.T) {
+	t.Parallel()
+	repo := gittest.NewRepo(t, files{"f": "1"})
+	for user, challenge := range map[string]gittest.Middleware{
+		"ops": gittest.RequireDigest("ops", "hunter2"), `CORP\ops`: gittest.RequireNTLM("CORP", "ops", "hunter2"),
+	} {
+		server := repo.Serve(httptest.NewTLSServer)
+		server.Use(challenge)
+		m := mirrortest.Serve(t, "{gitfs_remotes: [%q], gitfs_user: %q, gitfs_password: hunter2, gitfs_ssl_verify: false}", server.URL, user)
+		assert.Equal(t, "1", m.Read("base", "f"))
+	}
+}
+
 func TestASecretThatTheServerEchoesIsScrubbed(t *testing.T) {
 	t.Parallel()
 	server := gittest.NewRepo(t, nil).Serve(httptest.NewServer)

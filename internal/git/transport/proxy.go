@@ -147,8 +147,8 @@ func refusedTunnel(_ context.Context, _ *url.URL, request *http.Request, respons
 }
 
 func proxyLoginRefusal(response *http.Response) *fault.Error {
-	if schemes := onlyOtherLogins(response.Header.Values("Proxy-Authenticate")); schemes != "" {
-		return fault.New(fault.Rejected, "the proxy takes only "+schemes+" logins (HTTP 407), which gitsnap cannot make",
+	if offered := offeredSchemes(response.Header.Values("Proxy-Authenticate")); !slices.Contains(offered, basicScheme) {
+		return fault.New(fault.Rejected, fmt.Sprintf("the proxy takes no Basic login, and gitsnap cannot log in to one with %s (HTTP 407)", offered[0]),
 			"Have it accept a Basic login, or put a local proxy in between that logs in for the master.")
 	}
 	return fault.New(fault.Rejected, "the proxy wants another login (HTTP 407)",

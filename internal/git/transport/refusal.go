@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
-	"strings"
 	"time"
 
 	"gitsnap/internal/fault"
@@ -61,9 +60,9 @@ func (t *loginTransport) refusalByStatus(request *http.Request, response *http.R
 }
 
 func (t *loginTransport) loginRefusal(target *url.URL, challenges []string, sent *login) *fault.Error {
-	switch schemes := onlyOtherLogins(challenges); {
-	case schemes != "":
-		return fault.New(fault.Rejected, "the server takes only "+schemes+" logins (HTTP 401), which gitsnap cannot make",
+	switch {
+	case usableSchemes(challenges) == nil:
+		return fault.New(fault.Rejected, "the server takes only Kerberos logins (HTTP 401), which gitsnap cannot make",
 			"Use an ssh URL, or have the server accept an access token.")
 	case sent != nil:
 		return badLogin("HTTP 401", sent.fix)
@@ -92,23 +91,6 @@ func (t *loginTransport) fixForNoLogin() string {
 		fix += " git's credential helper gave none: try git ls-remote as the master's user, and name any variables that it needs in gitsnap_pass_env."
 	}
 	return fix
-}
-
-// onlyOtherLogins names the kinds of login that some challenges ask for, or is empty if a plain password may do.
-func onlyOtherLogins(challenges []string) (schemes string) {
-	for _, challenge := range challenges {
-		switch challenge = strings.ToLower(challenge); {
-		case strings.Contains(challenge, "basic"):
-			return ""
-		case strings.HasPrefix(challenge, "ntlm"), strings.HasPrefix(challenge, "negotiate"):
-			schemes = "NTLM or Kerberos"
-		case strings.HasPrefix(challenge, "digest"):
-			schemes = "Digest"
-		default:
-			return ""
-		}
-	}
-	return schemes
 }
 
 // askedPause returns nil unless the server wants to be left alone for a while.
