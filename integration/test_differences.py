@@ -192,11 +192,12 @@ def _(site):
     return [*FILES, "of_roots", "everywhere"], "only in gitsnap"
 
 
-@case("`base` and another environment name one branch", "changed")
+@case("`base` and another environment name one branch", "alone")
 def _(site):
     saltenv = [{"base": [{"ref": "master"}]}, {"prod": [{"ref": "master"}]}]
     site.serve({"shared": ""}, saltenv=saltenv)
-    return [*FILES, "base", "shared"], "only in gitsnap"
+    site.config["fileserver_backend"] = ["git"]  # roots would list base
+    return [*FILES, "base", "/"], "environment only in gitsnap"
 
 
 @case("A mountpoint `a/b`")
@@ -224,7 +225,7 @@ def _(site):
     return [*FILES, "base", "app//conf"], "only in gitsnap"
 
 
-@case("A pillar entry has extra spaces")
+@case("A pillar entry has extra spaces", "alone")
 def _(site):
     repo = site.repo(top("data") | {"data.sls": "spaced: 1"})
     site.blocks.append({"git": [{f"master   {repo.url}": [{"env": "spaced"}]}]})
@@ -241,7 +242,7 @@ def _(site):
 def _(site):
     repo = site.repo({"earlier": ""})
     repo.push({})
-    site.serve(repo, saltenv=[{"relative": [{"ref": "origin/master~1"}]}])
+    site.serve(repo, ref_types="sha", saltenv=[{"relative": [{"ref": "origin/master~1"}]}])
     return [*FILES, "relative", "earlier"], "only in stock"
 
 
@@ -254,7 +255,7 @@ def _(site):
 @case("A name is not UTF-8", "undecodable")
 def _(site):
     site.serve({os.fsdecode(b"caf\xe9"): ""})
-    return [], "caf"
+    return ["errors"], "the fileserver of stock cannot be read"
 
 
 @case("A commit has `..`, `.git` or a duplicate name, or is over a limit")

@@ -76,6 +76,21 @@ def test_masterless_as_an_ordinary_user(root, site, stranger, closing):
     solo.wait_until_gitsnap_is_gone()
 
 
+@pytest.mark.once
+def test_a_project_names_its_key_and_its_pillar_by_relative_paths(root, ssh, make_repo, closing):
+    states, pillar = make_repo({"a": "1"}), make_repo({"top.sls": TOP, "app.sls": "v: 2"})
+    config = {
+        "fileserver_backend": ["gitsnap"],
+        "gitfs_remotes": [ssh.url(states)],
+        "gitfs_privkey": "./id",
+        "ext_pillar": [{"gitsnap": [f"master ../{pillar.path.name}"]}],
+    }
+    solo = closing(Masterless(root / "project", config))
+    shutil.copy(ssh.key, solo.root / "id")
+
+    assert (solo.call("cp.list_master"), solo.call("pillar.get", "v")) == (["a"], 2)
+
+
 def test_salt_ssh_as_an_ordinary_user(root, site, ssh, stranger, make_master):
     site.target.parent.mkdir()
     master = make_master(**site.config, ssh_log_file="ssh.log")
