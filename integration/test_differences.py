@@ -194,7 +194,7 @@ def _(site):
 
 @case("`base` and another environment name one branch", "alone")
 def _(site):
-    saltenv = [{"base": [{"ref": "master"}]}, {"prod": [{"ref": "master"}]}]
+    saltenv = [{"base": [{"mountpoint": "m"}]}, {"prod": [{"ref": "master"}]}]
     site.serve({"shared": ""}, saltenv=saltenv)
     site.config["fileserver_backend"] = ["git"]  # roots would list base
     return [*FILES, "base", "/"], "environment only in gitsnap"

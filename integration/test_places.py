@@ -78,7 +78,7 @@ def test_masterless_as_an_ordinary_user(root, site, stranger, closing):
 
 @pytest.mark.once
 def test_a_project_names_its_key_and_its_pillar_by_relative_paths(root, ssh, make_repo, closing):
-    states, pillar = make_repo({"a": "1"}), make_repo({"top.sls": TOP, "app.sls": "v: 2"})
+    states, pillar = make_repo({"a": "1"}), make_repo({"top.sls": TOP, "app.sls": "v: {w: 2}"})
     config = {
         "fileserver_backend": ["gitsnap"],
         "gitfs_remotes": [ssh.url(states)],
@@ -88,7 +88,7 @@ def test_a_project_names_its_key_and_its_pillar_by_relative_paths(root, ssh, mak
     solo = closing(Masterless(root / "project", config))
     shutil.copy(ssh.key, solo.root / "id")
 
-    assert (solo.call("cp.list_master"), solo.call("pillar.get", "v")) == (["a"], 2)
+    assert (solo.call("cp.list_master"), solo.call("pillar.keys", "v")) == (["a"], ["w"])
 
 
 def test_salt_ssh_as_an_ordinary_user(root, site, ssh, stranger, make_master):

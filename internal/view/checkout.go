@@ -56,7 +56,7 @@ func (l Layer) Checkout(warn Warn) (layout *snapshot.Layout, isFinal bool, err e
 		root = "links"
 		c.files = append(c.files, snapshot.Link(path.Join(root, mountpoint), realRoot))
 	}
-	files := append(c.files, snapshot.GitDir(l.remote.Source, l.branch(), l.Commit())...)
+	files := slices.Concat(c.files, snapshot.GitDir(l.remote.Source, l.branch(), l.Commit()))
 	return snapshot.NewLayout(files, root, realRoot), c.isFinal, err
 }
 
