@@ -119,3 +119,9 @@ func writeScript(t testing.TB, path, content string) {
 	t.Helper()
 	run(t, "#!/bin/sh\n"+content+"\n", "sh", "-c", `cat > "$0" && chmod +x "$0"`, path)
 }
+
+// Shell runs a script in the home of an OpenPGP key, where gpg uses that home and asks nothing.
+func (k *Key) Shell(stdin, script string) string {
+	k.t.Helper()
+	return run(k.t, stdin, "sh", "-ec", `cd "$0"; gpg() { ./program --passphrase '' --pinentry-mode loopback --yes "$@"; }; `+script, k.home)
+}

@@ -68,6 +68,15 @@ func TestOnlyAGoodSignatureByAValidTrustedKeyIsServed(t *testing.T) {
 	}
 }
 
+func TestASignatureForSHA256BesideTheCommitsOwn(t *testing.T) {
+	t.Parallel()
+	repo, key := gittest.SignedRepo(t)
+	both := strings.Replace(repo.Git("cat-file", "commit", "master"), "\ngpgsig ", "\ngpgsig-sha256 other\n tree\ngpgsig ", 1) + "\n"
+	repo.Git("update-ref", "refs/heads/master", repo.Pipe(both, "hash-object", "-w", "-t", "commit", "--stdin"))
+
+	assert.Equal(t, "signed", mirrortest.Serve(t, allowing, repo.Path, gittest.Allow(t, key)).Read("base", "f"))
+}
+
 const allowing = "gitsnap_poll: false\ngitsnap_allowed_signers: %[2]q\ngitfs_remotes: [%[1]q]\n"
 
 func TestSubmodulesMustBeSignedToo(t *testing.T) {

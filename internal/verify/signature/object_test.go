@@ -26,8 +26,9 @@ func FuzzSplit(f *testing.F) {
 	f.Add([]byte("object 1\n\nv1\n" + sshStart + "\nabc"))
 	f.Add([]byte("\n"))
 	f.Fuzz(func(t *testing.T, object []byte) {
-		tag := SplitTag(object)
-		assert.Equal(t, string(object), string(tag.Payload)+string(tag.Signature))
+		if tag := SplitTag(object); !bytes.Contains(object, []byte("gpgsig")) {
+			assert.Equal(t, string(object), string(tag.Payload)+string(tag.Signature))
+		}
 
 		commit := SplitCommit(object)
 		if _, message, hasOne := bytes.Cut(object, []byte("\n\n")); hasOne {

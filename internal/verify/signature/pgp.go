@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"time"
 
@@ -20,38 +19,13 @@ import (
 // clockSkew is how far a signer's clock may be ahead of the master's.
 const clockSkew = 5 * time.Minute
 
-var armoredKeys = regexp.MustCompile(`(?s)-----BEGIN PGP [A-Z]+ KEY BLOCK-----.*?-----END PGP [A-Z]+ KEY BLOCK-----`)
-
-type keyring struct {
-	keys openpgp.EntityList
-	err  error
-}
-
-// readKeyring takes any number of armored exports, or binary ones.
-func readKeyring(data []byte) *keyring {
-	blocks, read := armoredKeys.FindAll(data, -1), openpgp.ReadArmoredKeyRing
-	if blocks == nil {
-		blocks, read = [][]byte{data}, openpgp.ReadKeyRing
-	}
-	ring := &keyring{}
-	for _, block := range blocks {
-		// What cannot be read may be a revocation certificate, so it is not passed over.
-		keys, err := read(bytes.NewReader(block))
-		if err == nil && len(keys) == 0 {
-			err = errors.New("it holds no key")
-		}
-		ring.keys, ring.err = append(ring.keys, keys...), errors.Join(ring.err, err)
-	}
-	return ring
-}
-
 func (v *Verifier) verifyPGP(signed Signed) error {
 	if v.keyring == nil {
 		v.keyring = readKeyring(v.trust.KeyringData)
 	}
 	if v.keyring.err != nil {
 		return fault.Bad("keyring %s is not a list of OpenPGP public keys", v.trust.Keyring).
-			WithFix("Write it with gpg --export --armor, after importing any revocation certificate")
+			WithFix("Write it with gpg --export --armor")
 	}
 	packets, header := parsePGP(signed.Signature)
 	if header == nil {
@@ -67,9 +41,9 @@ func (v *Verifier) verifyPGP(signed Signed) error {
 	} else if header.CreationTime.After(at) {
 		at = header.CreationTime
 	}
-	// A key may be there twice, as exported before and after it was revoked or prolonged.
-	var results []error
-	for _, candidate := range v.keyring.keys.KeysByIdUsage(*header.IssuerKeyId, packet.KeyFlagSign) {
+	// Two certificates may claim one key.
+	entities, results := v.keyring.withKey(*header.IssuerKeyId)
+	for _, candidate := range entities.KeysByIdUsage(*header.IssuerKeyId, packet.KeyFlagSign) {
 		_, err := openpgp.CheckDetachedSignature(openpgp.EntityList{candidate.Entity}, bytes.NewReader(signed.Payload),
 			bytes.NewReader(packets), &packet.Config{Time: func() time.Time { return at }})
 		results = append(results, err)
@@ -82,6 +56,9 @@ func (v *Verifier) verifyPGP(signed Signed) error {
 		return fault.Bad("it is signed by %s, which is revoked", key).WithFix("Push one that is signed by a valid key")
 	case slices.Contains(results, nil):
 		return nil
+	case errors.Is(all, errNoUserID):
+		return fault.Bad("it is signed by %s, which has no user id in %s", key, v.trust.Keyring).
+			WithFix("Get the key from its owner, since a key server may strip the user id")
 	case errors.Is(all, pgperrors.ErrKeyExpired):
 		return fault.Bad("it is signed by %s, which has expired", key).
 			WithFix(fmt.Sprintf("Prolong the key and export it to %s again, or sign with another", v.trust.Keyring))

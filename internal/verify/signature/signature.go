@@ -78,7 +78,8 @@ func NewVerifier(trust Trust, scratch string) *Verifier {
 // Verify returns nil if a trusted key has made the signature, and a BadCommit if none has.
 // Any other error says nothing about the signature.
 func (v *Verifier) Verify(signed Signed) error {
-	isPGP, isSSH := bytes.HasPrefix(signed.Signature, []byte(pgpStart)), bytes.HasPrefix(signed.Signature, []byte(sshStart))
+	starts := func(start string) bool { return bytes.HasPrefix(signed.Signature, []byte(start)) }
+	isPGP, isSSH := starts(pgpStart) || starts(oldPGPStart), starts(sshStart)
 	switch {
 	case v.trust.Fault != "":
 		return fault.Bad("%s", v.trust.Fault)
