@@ -30,7 +30,7 @@ var lfsconfigFiles = []reading{
 	{content: "[remote \"origin\"]\nlfsurl = https://second/lfs\n[LFS]\nURL = https://user:hunter2@first/lfs/", url: "https://first/lfs"},
 	{content: "[remote \"origin\"]\nlfsurl = git@second:a.git", url: "git@second:a.git"},
 	{content: "[lfs]\nurl = file:///srv/a.git", problem: "a path on the master"},
-	{content: "url = https://user:hunter2@first/lfs", problem: "not in git's config format"},
+	{content: "[lfs]\nurl = \"https://user:hunter2@first/lfs", problem: "not in git's config format"},
 }
 
 func TestTheServerInLFSConfig(t *testing.T) {

@@ -4,6 +4,7 @@ package submodule
 import (
 	"errors"
 	"path"
+	"regexp"
 
 	"gitsnap/internal/config"
 	"gitsnap/internal/fault"
@@ -23,17 +24,25 @@ type module struct {
 	isLeftOut bool
 }
 
+// ignoredName is one that git passes over, since it names a directory under .git.
+var ignoredName = regexp.MustCompile(`^$|(^|[/\\])\.\.([/\\]|$)`)
+
 // Parse keeps its error for URLOf.
 func Parse(content []byte) Modules {
 	values, order, err := git.ParseSettings(content)
 	parsed := Modules{map[string]module{}, err}
 	for _, name := range order {
-		if name.Section == "submodule" && name.Key == "path" {
-			value := func(key string) string {
-				name.Key = key
-				return values[name]
-			}
-			parsed.byPath[path.Clean(value("path"))] = module{value("url"), value("update") == "none"}
+		if name.Section != "submodule" || name.Key != "path" || ignoredName.MatchString(name.Subsection) {
+			continue
+		}
+		value := func(key string) string {
+			name.Key = key
+			return values[name]
+		}
+		// git knows only the exact path, so no other spelling takes its place.
+		clean := path.Clean(value("path"))
+		if _, isTaken := parsed.byPath[clean]; !isTaken || clean == value("path") {
+			parsed.byPath[clean] = module{value("url"), value("update") == "none"}
 		}
 	}
 	return parsed
