@@ -56,7 +56,7 @@ func Explain(err error) error {
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return fault.New(fault.Transient, "the server's answer was cut short", FixNetwork)
 	case isGarbled, errors.Is(err, pktline.ErrInvalidPktLen):
-		return fault.New(fault.Transient, "the server's answer is not git's smart protocol, version 0 or 1 ("+err.Error()+")",
+		return fault.New(fault.Transient, "the server's answer is not git's smart protocol ("+err.Error()+")",
 			"Check that the URL is the one for git clone, and that no login page or shell greeting is in the way.")
 	}
 	return err
