@@ -83,6 +83,7 @@ def test_the_command_and_a_runner_inside_the_master_read_the_file_afresh(
     broken.unlink()
     tested = json.loads(gitsnap(master, "reload", "--test", "--json").stdout)
     assert (tested["test"], tested["fileserver"][new.url]["result"]) == (True, "added")
+    assert "needs_restart" not in tested
     assert "Run salt-run gitsnap.reload to put" in gitsnap(master, "status").stdout
 
     (event,) = bus.trigger("test/reload", lambda: bus.seen("salt/gitsnap/reload"))

@@ -53,6 +53,8 @@ def digests(opts: Any) -> bytes:
         options.BACKEND if isinstance(source, dict) and options.BACKEND in source else source
         for source in values.get("ext_pillar") or ()
     ]
+    # A master adds this one to its own list.
+    values["engines"] = [e for e in values.get("engines") or () if e != {"reactor": {}}]
     packed: bytes = msgpack.packb(
         {str(n): hashlib.sha256(ascii(v).encode()).digest()[:8] for n, v in values.items()}
     )
