@@ -116,3 +116,12 @@ func TestAWorkerThatIsReusedHeedsAnEditOfGitsConfig(t *testing.T) {
 	leadTo(included, "third")
 	leadTo(included, "fourth")
 }
+
+func TestInsteadOfFromHTTPSToSSHBringsThePrivkey(t *testing.T) {
+	repo, key := gittest.NewRepo(t, files{"f": "1"}), gittest.NewSSHKey(t)
+	sshd := gittest.NewSSHServer(t, gittest.NewSSHKey(t))
+	sshd.Authorize(key)
+	gittest.Home(t, files{".ssh/known_hosts": sshd.KnownHost, ".gitconfig": "[url \"" + sshd.URL(repo) + "\"]\ninsteadOf = https://127.0.0.1:1/a\n"})
+
+	assert.Equal(t, "1", mirrortest.Serve(t, "gitfs_remotes: ['https://127.0.0.1:1/a': [privkey: %s]]", key.Path()).Read("base", "f"))
+}
