@@ -19,6 +19,7 @@ from benchmark import (
     growth,
     load,
     pillar,
+    polls,
     results,
     updates,
     webhook,
@@ -28,7 +29,7 @@ from harness.system import scratch
 
 PARTS = {
     part.__name__.rpartition(".")[2]: part
-    for part in [files, updates, webhook, pillar, footprint, growth, load, end_to_end]
+    for part in [files, updates, polls, webhook, pillar, footprint, growth, load, end_to_end]
 }
 README_CHART = Path(__file__).parents[1] / "docs" / "performance.svg"
 

@@ -8,7 +8,7 @@ from xml.dom import minidom
 
 import pytest
 
-from benchmark import workloads
+from benchmark import polls, updates, workloads
 from benchmark.peers import Bench, file_config
 from benchmark.results import BEST_STOCK, OURS, Row, Target, table
 from harness import stock
@@ -28,6 +28,21 @@ def test_a_stale_answer_is_counted_as_wrong(root):
         peers[OURS].time("highstate", site.shape, site.expected(paths))
 
     assert (bench.wrong[OURS], bench.checked[OURS]) == (1, 3)
+
+
+@pytest.mark.trial
+def test_each_transport_is_timed_and_an_idle_poll_is_small(root):
+    bench, shape = Bench(root, is_quick=True), workloads.Shape(1, 100, 2)
+    bench.stock = []
+
+    rows = list(updates.run(bench, {"tiny": shape}))
+    (poll,) = polls.run(bench, shape, pull_requests=100)
+
+    for transport in ("https", "ssh"):
+        tables = [row.table for row in rows if row.case == f"tiny, {transport}"]
+        assert tables == [updates.COLD, updates.NO_OP, updates.PUSH]
+    assert (bench.wrong[OURS], bench.checked[OURS] > 0) == (0, True)
+    assert 0 < poll.median(OURS) < 2000
 
 
 def test_a_table_gives_medians_spread_and_misses():

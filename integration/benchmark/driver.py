@@ -9,6 +9,7 @@ import gc
 import hashlib
 import itertools
 import logging
+import os
 import time
 
 import salt._logging
@@ -29,10 +30,19 @@ class Driver:
         logging.disable(logging.WARNING)
         self.opts, self.minion = salt.config.master_config(config_file), minion
         self.opts["__fs_update"] = True  # as in the master's update process
+        self.set_environment(self.opts.pop("bench_environ", {}))
         self.request = {"opts": self.opts}
         self.fileserver = None
         self.stack = contextlib.ExitStack()
         self.stack.enter_context(salt.utils.ctx.request_context(self.request))
+
+    def set_environment(self, variables):
+        os.environ.update(variables)
+        if variables and self.opts.get("gitfs_provider") == "pygit2":
+            settings = salt.utils.gitfs.pygit2.settings  # it reads none after its import
+            settings.homedir = os.environ["HOME"]
+            if ca_file := variables.get("GIT_SSL_CAINFO"):
+                settings.ssl_cert_file = ca_file
 
     def start(self):
         self.fileserver = salt.fileserver.Fileserver(self.opts)

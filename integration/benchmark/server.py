@@ -1,6 +1,7 @@
 """Smart HTTP on loopback, with connections kept open as a forge keeps them."""
 
 import http.server
+import ssl
 import threading
 import time
 
@@ -12,10 +13,19 @@ class Server(http.server.ThreadingHTTPServer):
 
     request_queue_size = 256
 
-    def __init__(self, root, delay=0):
+    def __init__(self, root, delay=0, certificate=None):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.root, self.delay = root, delay
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        start = "https://localhost" if certificate else "http://127.0.0.1"
+        self.url = f"{start}:{self.server_port}"
+        #: The bytes of each answer's body.
+        self.sent = []
+        if certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            certificate.configure_cert(context)
+            self.socket = context.wrap_socket(
+                self.socket, server_side=True, do_handshake_on_connect=False
+            )
         self.start()
 
     def start(self):
@@ -40,6 +50,11 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         http_backend.relay(self.server.root, self, body)
 
     do_POST = do_GET
+
+    def send_header(self, keyword, value):
+        if keyword == "Content-Length":
+            self.server.sent.append(int(value))
+        super().send_header(keyword, value)
 
     def log_message(self, *args):
         pass

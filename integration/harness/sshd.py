@@ -41,6 +41,7 @@ class SshServer:
             f"SetEnv HOME={self.home}\n"  # keeps the user's own shell start-up files out
             f"Banner {root}/banner\n"
             "Subsystem sftp internal-sftp\n"  # for salt-ssh
+            "AcceptEnv GIT_PROTOCOL\nMaxStartups 100\n"  # as a forge has them
             "PidFile none\nStrictModes no\nUsePAM no\nPasswordAuthentication no\n"
         )
         self.start()
