@@ -18,7 +18,7 @@ type stream struct {
 	from io.Reader
 }
 
-func (s stream) ask(request string) (io.Reader, error) {
+func (s stream) ask(request string) (io.Reader, error) { //nolint:unparam // it is part of session
 	// Writing first could fill both directions.
 	go func() { _, _ = io.WriteString(s.to, request) }() // a failed write shows as a failed read
 	return s.from, nil
