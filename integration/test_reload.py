@@ -1,6 +1,7 @@
 """gitsnap.reload on a running master. internal/reload has the rules."""
 
 import json
+import subprocess
 
 import pytest
 
@@ -51,10 +52,9 @@ def test_a_reload_reaches_minions_and_outlasts_every_process_but_the_master(
     assert workers
     system.kill(master.daemon(), *master.relays(), *workers)
     assert served() == ("new", "new")
-    system.kill(master.daemon(), master.process, *master.process.children(recursive=True))
-    on_disk = [p for p in master.root.rglob("*") if p.is_file()]
-    assert "reload.json" in [p.name for p in on_disk]
-    assert [p for p in on_disk if https.password.encode() in p.read_bytes()] == []
+    assert list(master.root.glob("pki/gitsnap/pins/*/reload.json"))
+    search = ["grep", "-rlF", "--", https.password, master.root]
+    assert subprocess.run(search, capture_output=True, check=False).stdout == b""
 
 
 @pytest.mark.once

@@ -112,7 +112,7 @@ func TestDoctorReportsPointersThatAreServed(t *testing.T) {
 	problem := "warning lfs: remote " + url + " serves Git LFS pointers in the place of these files "
 
 	assert.Equal(t, problem+"[a.bin in master untracked.iso in master dev.bin in dev] To serve their content, "+
-		"remove lfs: false from that remote, or gitsnap_lfs: false, and restart the master.", findings("gitfs_remotes: [%q: [root: states, lfs: false]]"))
+		"remove lfs: false from that remote, or gitsnap_lfs: false, and run salt-run gitsnap.reload.", findings("gitfs_remotes: [%q: [root: states, lfs: false]]"))
 	assert.Contains(t, findings("gitfs_remotes: [%[1]q: [root: clean, saltenv_whitelist: dev]]\next_pillar: [[%[1]q: [root: pillar, lfs: false]]]"), "[key.bin in master]")
 	assert.Contains(t, findings("gitfs_remotes: [%q: [root: many, lfs: false]]"), "09.bin in master and more]")
 	assert.Empty(t, findings("gitfs_remotes: [%q: [root: clean, saltenv_whitelist: base]]"))

@@ -2,7 +2,6 @@ package worker
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"time"
 
@@ -14,7 +13,10 @@ import (
 // fetchesPerHost bounds the workers that one host can keep waiting.
 const fetchesPerHost = 16
 
-var errHostSilent = fault.New(fault.TimedOut, fmt.Sprintf("it was not tried, since %d other fetches from its host got no answer in time", fetchesPerHost),
+// loginsPerHost takes its place for ssh. With more logins under way, sshd by default drops some.
+const loginsPerHost = 10
+
+var errHostSilent = fault.New(fault.TimedOut, "it was not tried, since other fetches from its host got no answer in time",
 	"Check the server and the network.")
 
 // Host is a server. It keeps a minion's URLs, and submodules and LFS files, from taking the slots of the config's remotes.
@@ -116,7 +118,11 @@ func (all *Hosts) join(key Host) (h *hostSlots, silent <-chan struct{}) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if all.inUse[key] == nil {
-		all.inUse[key] = &hostSlots{slots: make(chan struct{}, fetchesPerHost), silent: make(chan struct{})}
+		slots := fetchesPerHost
+		if key.transport == giturl.SSH {
+			slots = loginsPerHost
+		}
+		all.inUse[key] = &hostSlots{slots: make(chan struct{}, slots), silent: make(chan struct{})}
 	}
 	h = all.inUse[key]
 	h.users++
