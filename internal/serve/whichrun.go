@@ -20,6 +20,8 @@ const (
 	askAgain = 250 * time.Millisecond
 	// pauseFactor is how much longer than a wait that was not needed the pause after it lasts.
 	pauseFactor = 10
+	// pauseCredit is how much of such pauses is forgiven after a quiet time.
+	pauseCredit = 15 * time.Second
 )
 
 var (
@@ -175,7 +177,6 @@ func (p *pause) isOver() bool {
 func (p *pause) follow(began time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if until := time.Now().Add(pauseFactor * time.Since(began)); until.After(p.until) {
-		p.until = until
-	}
+	earned, left := pauseFactor*time.Since(began), max(time.Until(p.until), -pauseCredit)
+	p.until = time.Now().Add(min(left+earned, max(left, earned)))
 }
