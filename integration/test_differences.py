@@ -8,6 +8,7 @@ import re
 import pytest
 
 from harness import manual, stock, system
+from harness.https import HttpsServer
 from harness.lfs import LfsForge
 from harness.local import LocalSalt
 from harness.repo import Link, Repo
@@ -211,6 +212,33 @@ def _(site):
     repo = site.repo({"bare": ""})
     site.serve(repo, str(repo.path))
     return [*FILES, "base", "bare"], "only in gitsnap"
+
+
+@case("A URL is a bundle, or needs a remote helper, ftp, dumb HTTP, Kerberos or SHA-256")
+def _(site):
+    repo = site.repo({})
+    repo.git("bundle", "create", "-q", str(site.root / "site.bundle"), "master")
+    site.remotes.append(f"file://{site.root}/site.bundle")
+    return ["dead_entries"], "site.bundle"
+
+
+@case("An https server or proxy needs what [gitsnap leaves out](authentication.md#https)")
+def _(site):
+    (site.root / "tls").mkdir()
+    server = site.stack.enter_context(contextlib.closing(HttpsServer(site.root / "tls")))
+    (site.root / ".gitconfig").write_text("[http]\nsslVerify = false\n")
+    site.remotes.append(f"https://127.0.0.1:{server.server_port}/unverified.git")
+    return ["dead_entries"], "gitsnap heeds only ssl_verify: false"
+
+
+@case("A refspec has a short name, or a pattern without `refs/`", "git")
+def _(site):
+    site.config["gitfs_provider"] = "gitcli"  # pygit2 takes the branch too
+    repo = site.serve({}, refspecs="+twin:refs/remotes/origin/twin")
+    repo.tag("twin")
+    repo.push({"of-the-branch": ""})
+    repo.git("push", "-q", "origin", "master:refs/heads/twin")
+    return [*FILES, "twin"], "only in gitsnap"
 
 
 @case("`root: .`")
