@@ -117,6 +117,7 @@ func (c *client) MaxMessageSize() int {
 }
 
 func (c *client) dispatch(request bridge.Request) (any, error) {
+	c.resume()
 	c.follow()
 	switch {
 	case request.Op == bridge.OpHello:

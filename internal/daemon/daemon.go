@@ -77,8 +77,9 @@ type daemon struct {
 	// connected is a set of the clients.
 	connected sync.Map
 	vault     *reload.Vault
-	// reloading admits one reload at a time. isResumed says that the vault holds none that this daemon does not know.
-	reloading sync.Mutex
+	// reloading admits one reload at a time, and switching one change of the reload that is served.
+	reloading, switching sync.Mutex
+	// isResumed says that the vault holds no reload that this daemon does not know.
 	isResumed atomic.Bool
 	// changed is raised after a fetch, a check and a pin.
 	changed wake.Signal

@@ -26,6 +26,7 @@ func (c *client) follow() {
 		served = state.Over(c.sent)
 	}
 	c.enter(c.sessions.join(c.daemon, served))
+	c.speakForMaster(nil, false)
 }
 
 // isWorker is true for what serves minions in the master's name, their own pillar entries too.
@@ -33,14 +34,15 @@ func (c *client) isWorker() bool {
 	return c.ofMaster && (!c.session.config.StandsAlone || c.session.config.OnDemand)
 }
 
-// resume takes up a reload that an earlier daemon has made, as soon as a process of the master brings the key.
+// resume takes up a reload that an earlier daemon has made, as soon as a process of the master brings the key
+// and the file can be read.
 func (c *client) resume() {
 	all := &c.sessions
-	if !c.isWorker() || c.isResumed.Load() {
+	if c.isResumed.Load() || c.sent == nil || c.session == nil || !c.isWorker() {
 		return
 	}
-	c.reloading.Lock()
-	defer c.reloading.Unlock()
+	c.switching.Lock()
+	defer c.switching.Unlock()
 	if c.isResumed.Load() {
 		return
 	}

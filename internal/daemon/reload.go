@@ -115,6 +115,8 @@ func changedOptions(a, b reload.Options) []string {
 
 // switchTo is the one moment of a reload: each request that begins after it is served by next.
 func (d *daemon) switchTo(next *session, state *reload.State) error {
+	d.switching.Lock()
+	defer d.switching.Unlock()
 	all := &d.sessions
 	old := all.master.Load()
 	for s := range maps.Keys(all.replacedOnes()) {

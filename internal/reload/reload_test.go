@@ -219,10 +219,20 @@ func TestAReloadThatCannotBeReadBackIsARefusal(t *testing.T) {
 	m.connect()
 	assert.Equal(t, "next.", stranger.Read("base", "f"))
 
-	m.site.Stop()
-	gittest.Remove(t, filepath.Join(m.site.Identity.PinsDir, "reload.json"))
-	m.Master = m.site.Start().Configure(both, m.old.Path)
-	assert.Contains(t, m.Refusal("base"), "reload.json was deleted). Run salt-run gitsnap.reload")
+	file := filepath.Join(m.site.Identity.PinsDir, "reload.json")
+	content := gittest.Content(t, file)
+	lose := func() {
+		m.site.Stop()
+		gittest.Remove(t, file)
+		m.Master = m.site.Start().Configure(both, m.old.Path)
+		assert.Contains(t, m.Refusal("base"), "reload.json was deleted). Run salt-run gitsnap.reload")
+	}
+	lose()
+	require.NoError(t, os.WriteFile(file, []byte(content), 0o600))
+	assert.Equal(t, "next. next.", m.serves())
+	assert.Zero(t, m.Report().Retcode)
+
+	lose()
 	assert.Equal(t, 1, m.Report().Retcode)
 	m.site.Relay(bridge.Watch{Salt: map[string]any{"a": 1}}, both, m.old.Path)
 	m.reload(both, m.old.Path)
