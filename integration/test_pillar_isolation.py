@@ -1,9 +1,10 @@
-"""The compiles of one process, and the remotes of one compile, share only lists of modules."""
+"""The compiles of one process, and the remotes of one compile, share only lists of names."""
 
 import os
 
 import pytest
 import salt.pillar
+import salt.utils.path
 import salt.version
 
 from saltext.gitsnap.salt_internals import shortcuts
@@ -81,3 +82,20 @@ def test_an_unknown_salt_gets_a_plain_pillar(site, modules, monkeypatch):
     monkeypatch.setattr(shortcuts, "KNOWN_RELEASES", ())
 
     assert scans_of_a_compile() >= shared + 4, "two scans by each remote's loader"
+
+
+@pytest.mark.internals
+def test_remotes_that_see_the_same_directories_list_them_once(make_repo, local_salt, monkeypatch):
+    def entry(name, env):
+        files = {"top.sls": f"{env}:\n  '*': ['{name}.*']\n", f"{name}/a.sls": f"{name}: true"}
+        return {f"master {make_repo(files).url}": [{"env": env}]}
+
+    entries = [entry("one", "base"), entry("two", "base"), entry("three", "other")]
+    site = local_salt(ext_pillar=[{"gitsnap": entries}])
+    walked, walk = [], salt.utils.path.os_walk
+    monkeypatch.setattr(
+        salt.utils.path, "os_walk", lambda top, **how: walked.append(top) or walk(top, **how)
+    )
+
+    assert compile_for(site, "Plan9") == {"one": True, "two": True, "three": True}
+    assert [walked.count(top) for top in walked if os.path.exists(f"{top}/top.sls")] == [1, 1, 1]

@@ -54,12 +54,13 @@ class Builder:
 
 
 class _Scans:
-    """What the loaders of one compile have found in Salt's module directories.
+    """What one compile has found in Salt's module directories, and in its pillar roots.
 
     Salt builds a dozen loaders for a Pillar, and each lists its directories twice.
     """
 
     def __init__(self, loaders: Iterable[Any]) -> None:
+        self.states: dict[frozenset[str], list[str]] = {}
         self._found: dict[str, list[Any]] = {}
         for loader in loaders:
             if isinstance(loader, salt.loader.lazy.LazyLoader):
@@ -97,6 +98,20 @@ class _LateFileClient(salt.fileclient.FSClient):  # type: ignore[misc]
             super().destroy()
 
 
+class _PillarClient(salt.fileclient.PillarClient):  # type: ignore[misc]
+    """Every remote of an environment has the roots of all, so one list of SLS names serves them."""
+
+    def __init__(self, opts: Any, scans: _Scans) -> None:
+        super().__init__(opts)
+        self._states = scans.states
+
+    def list_states(self, saltenv: str) -> list[str]:
+        roots = frozenset(self.opts["pillar_roots"].get(saltenv, ()))
+        if roots not in self._states:
+            self._states[roots] = super().list_states(saltenv)
+        return self._states[roots].copy()
+
+
 @functools.cache
 def _intercept() -> bool:
     """Salt makes these deep inside Pillar, by their global names, so no subclass reaches them."""
@@ -114,13 +129,13 @@ def _intercept() -> bool:
                 known.note(loader)
 
     @functools.wraps(get_client)
-    def get_late_client(opts: Any, *args: Any, **kwargs: Any) -> Any:
-        if _building.get() and args == (False,) and opts.get("file_client") == "local":
-            return _LateFileClient(opts)
+    def get_quick_client(opts: Any, *args: Any, **kwargs: Any) -> Any:
+        if (known := _building.get()) and args and opts.get("file_client") == "local":
+            return _PillarClient(opts, known) if args[0] else _LateFileClient(opts)
         return get_client(opts, *args, **kwargs)
 
     salt.loader.lazy.LazyLoader._refresh_file_mapping = scan_once
-    salt.fileclient.get_file_client = get_late_client
+    salt.fileclient.get_file_client = get_quick_client
     # For each loader and module, Salt 3008 counts all options to learn whether there are any.
     # This gives the same answer sooner, so it may apply outside gitsnap's own compile too.
     options = getattr(sys.modules.get("salt.utils.optsdict"), "OptsDict", None)
