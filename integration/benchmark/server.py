@@ -1,42 +1,27 @@
 """Smart HTTP on loopback, with connections kept open as a forge keeps them."""
 
 import http.server
-import ssl
-import threading
 import time
 
 from harness import http_backend
+from harness.loopback import LoopbackServer
 
 
-class Server(http.server.ThreadingHTTPServer):
+class Server(LoopbackServer):
     """Serves the repositories under root by their whole path, each request after a delay."""
 
     request_queue_size = 256
 
     def __init__(self, root, delay=0, certificate=None):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(_Handler)
         self.root, self.delay = root, delay
         start = "https://localhost" if certificate else "http://127.0.0.1"
         self.url = f"{start}:{self.server_port}"
         #: The bytes of each answer's body.
         self.sent = []
         if certificate:
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            certificate.configure_cert(context)
-            self.socket = context.wrap_socket(
-                self.socket, server_side=True, do_handshake_on_connect=False
-            )
+            self.use_tls(certificate)
         self.start()
-
-    def start(self):
-        threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
-
-    def close(self):
-        self.shutdown()
-        self.server_close()
-
-    def handle_error(self, request, client_address):
-        """Peers are killed with their connections open."""
 
 
 class _Handler(http.server.BaseHTTPRequestHandler):

@@ -11,28 +11,17 @@ import urllib.parse
 import trustme
 
 from harness import http_backend
+from harness.loopback import LoopbackServer
 
 #: A name of the server that only the proxy resolves. Clients use no proxy for 127.0.0.1.
 PROXIED_HOST = "git.localhost"
-
-
-class _Server(http.server.ThreadingHTTPServer):
-    def start(self):
-        threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
-
-    def close(self):
-        self.shutdown()
-        self.server_close()
-
-    def handle_error(self, request, client_address):
-        """Killed workers and refused certificates are part of the tests."""
 
 
 def _basic(user, password):
     return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
 
 
-class HttpsServer(_Server):
+class HttpsServer(LoopbackServer):
     """Serves the repositories under root. Clients must trust ca_file."""
 
     user = "deploy"
@@ -43,18 +32,14 @@ class HttpsServer(_Server):
     moved_to = None
 
     def __init__(self, root, authority=None):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(_Handler)
         self.root = root
         #: The Authorization header of every request that had one, and the path of each listing.
         self.logins, self.listings = [], []
         self.ca_file = root / "ca.pem"
         self.authority = authority or trustme.CA()
         self.authority.cert_pem.write_to_path(self.ca_file)
-        self._context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        self.authority.issue_cert("127.0.0.1", PROXIED_HOST).configure_cert(self._context)
-        self.socket = self._context.wrap_socket(
-            self.socket, server_side=True, do_handshake_on_connect=False
-        )
+        self._context = self.use_tls(self.authority.issue_cert("127.0.0.1", PROXIED_HOST))
         self.start()
 
     def on_request(self):
@@ -74,11 +59,11 @@ class HttpsServer(_Server):
         return f"https://{host}:{self.server_port}/{repo.path.relative_to(self.root)}"
 
 
-class Proxy(_Server):
+class Proxy(LoopbackServer):
     """Tunnels to 127.0.0.1, whichever host is asked for."""
 
     def __init__(self, password="pr@xy"):
-        super().__init__(("127.0.0.1", 0), _Tunnel)
+        super().__init__(_Tunnel)
         self.password = password
         login = "via:" + urllib.parse.quote(password, safe="")
         self.url = f"http://{login}@127.0.0.1:{self.server_port}"

@@ -8,34 +8,31 @@ import subprocess
 import threading
 
 from harness import http_backend
+from harness.loopback import LoopbackServer
 
 LISTING_TYPE = "application/x-git-upload-pack-advertisement"
 PACK_TYPE = "application/x-git-upload-pack-result"
 
 
-class GitServer(http.server.ThreadingHTTPServer):
+class GitServer(LoopbackServer):
     request_queue_size = 128
 
     def __init__(self, root):
-        super().__init__(("127.0.0.1", 0), Exchange)
+        super().__init__(Exchange)
         self.root = root
         #: By the repository's name, a function that answers an Exchange.
         self.faults = {}
         #: By the repository's name, the listings asked for without and with a password.
         self.attempts, self.logins = collections.Counter(), collections.Counter()
         self.closed = threading.Event()
-        threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
+        self.start()
 
     def url(self, repo):
         return f"http://127.0.0.1:{self.server_port}/{repo.path.name}"
 
     def close(self):
         self.closed.set()
-        self.shutdown()
-        self.server_close()
-
-    def handle_error(self, request, client_address):
-        """Clients that leave are part of every trial."""
+        super().close()
 
 
 class Exchange(http.server.BaseHTTPRequestHandler):
