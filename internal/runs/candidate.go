@@ -61,9 +61,11 @@ type minion struct {
 	Pillar *candidate `json:"last_pillar,omitempty"`
 	// Lost is when its run was given up for want of a sign of life, or zero.
 	Lost time.Time `json:"lost,omitzero"`
+	// Sent is when it last got a job that may read. It is recorded, or the next daemon would take that job's requests for the run's.
+	Sent time.Time `json:"sent,omitzero"`
 
-	// read is its last request for a file, alive its last sign of life, and sent when it last got a job that may read.
-	read, alive, sent time.Time
+	// read is its last request for a file, and alive its last sign of life.
+	read, alive time.Time
 	// expected holds when each job of compileFuns was published whose compile is still to come.
 	expected []time.Time
 	// isSilent is set after the timeout, whether or not it is Lost.

@@ -79,8 +79,8 @@ func (m *minion) doubted(runs []*candidate) (at time.Time) {
 			at = c.Taken // it has begun since the last answer
 		}
 		isWithinRun = isWithinRun || slices.Contains(runs, c)
-		if (isWithinRun || c.isUnsure()) && m.sent.After(c.Taken) {
-			at = latest(at, m.sent)
+		if (isWithinRun || c.isUnsure()) && m.Sent.After(c.Taken) {
+			at = latest(at, m.Sent)
 		}
 	}
 	if !at.After(m.answered) {

@@ -26,6 +26,9 @@ func (r *Runs) Published(published bridge.Job, ids []string, at time.Time) {
 			r.open(id, newJob(published, at))
 		case kind != idle && m != nil:
 			r.noteSent(id, kind, at)
+			if m.mayRun() {
+				r.save(id)
+			}
 		}
 	}
 }
@@ -43,7 +46,7 @@ func (r *Runs) noteSent(id string, kind kind, at time.Time) {
 		r.dropIfLost(id)
 	}
 	// The job will need to know whether a run is left over, and asking now saves it the wait.
-	m.sent = latest(m.sent, at)
+	m.Sent = latest(m.Sent, at)
 	if m.isLost() || kind == run && len(m.runs()) > 0 {
 		r.doubted[id] = true
 	}
@@ -255,7 +258,7 @@ func (r *Runs) restart(id string) {
 
 // missEvents assumes the most of what was requested while no relay listened.
 func (m *minion) missEvents(until time.Time) {
-	m.sent = until
+	m.Sent = until
 	for _, c := range m.Candidates {
 		c.AfterCompile = c.AfterCompile || c.Started
 		c.Unsure = c.Unsure || !c.Started && len(m.runs()) == 0

@@ -448,6 +448,17 @@ func TestAnAnswerCountsAfterTheDaemonThatAskedIsGone(t *testing.T) {
 	s.gets(2, files)
 }
 
+func TestAnotherJobCastsDoubtOnARunAfterTheDaemonThatHeardOfItIsGone(t *testing.T) {
+	s, _ := running(t)
+	s.publish("cp.get_file")
+	published := s.now
+	s.restartAfter(0)
+
+	s.asks(files)
+
+	assert.WithinDuration(t, published, s.Choices(s.caller(files)).Doubted, 0)
+}
+
 func TestWithPillarAloneAnAnswerFromBeforeSaltCallsJobEndsNothing(t *testing.T) {
 	s := newStory(t)
 	s.Configure(runs.Master{HidesStarts: true, Timeout: timeout})

@@ -96,7 +96,7 @@ func (r *Runs) Sweep(now time.Time) (held map[string]bool, err error) {
 				held[c.Revision], held[c.revision()] = true, true
 			}
 		}
-		if len(m.Candidates)+len(m.Jobs) == 0 && now.Sub(latest(m.Compiled, m.sent)) >= adoptWithin {
+		if len(m.Candidates)+len(m.Jobs) == 0 && now.Sub(latest(m.Compiled, m.Sent)) >= adoptWithin {
 			delete(r.minions, id)
 			r.journal.Put(id, nil)
 		}
