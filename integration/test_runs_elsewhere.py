@@ -105,4 +105,6 @@ def test_a_run_that_returns_under_the_id_of_a_resource_holds_nothing(root, make_
     assert live.bus.wait_for(f"salt/job/{jid}/ret/")["id"] == "thing"
     version = live.deploy()
 
+    # A job would wait only 3 s for the minion's answer, which a busy machine can exceed.
+    system.wait_for(lambda: not live.holds(), "the run to end long before its timeout")
     assert live.served_file() == version
