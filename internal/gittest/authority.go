@@ -18,6 +18,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"testing"
 	"time"
 
@@ -123,4 +124,13 @@ func WithTLS(pair tls.Certificate, changes ...func(*tls.Config)) func(http.Handl
 		server.StartTLS()
 		return server
 	}
+}
+
+// ForgetSystemAuthorities hides the machine's CAs from this process and its children.
+// They sign no test's server, and parsing them under the race detector is most of what a worker costs.
+func ForgetSystemAuthorities() {
+	_ = os.Setenv("SSL_CERT_FILE", os.DevNull)
+	_ = os.Setenv("SSL_CERT_DIR", os.DevNull)
+	_ = os.Unsetenv("GIT_SSL_CAINFO")
+	_ = os.Unsetenv("GIT_SSL_CAPATH")
 }

@@ -28,6 +28,7 @@ const killNextWorker = "GITSNAP_TEST_KILL_NEXT_WORKER"
 func Main(m *testing.M) {
 	switch {
 	case len(os.Args) < 2 || os.Args[1] != worker.Verb:
+		gittest.ForgetSystemAuthorities()
 		m.Run()
 	case os.Remove(os.Getenv(killNextWorker)) == nil:
 		fmt.Fprintln(os.Stderr, "out of luck")
