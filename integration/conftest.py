@@ -108,9 +108,9 @@ def stranger():
 
 @pytest.fixture
 def make_master(root, closing):
-    """Each further worker would cost a second to start."""
+    """Each further worker would cost a second to start, and each process checks the key anew."""
     return lambda env=None, **config: closing(
-        Master(root / "master", {"worker_threads": 1} | config, env)
+        Master(root / "master", {"worker_threads": 1, "keysize": 1024} | config, env)
     )
 
 
