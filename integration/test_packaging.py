@@ -30,7 +30,8 @@ def without_go():
 def source(tmp_path_factory):
     """A repository of the checkout as it is now, committed or not."""
     path = tmp_path_factory.mktemp("source") / "gitsnap"
-    shutil.copytree(CHECKOUT, path, ignore=shutil.ignore_patterns(".git", ".tox", ".venv", "dist"))
+    unwanted = shutil.ignore_patterns(".git", ".tox", ".venv", ".*_cache", "dist")
+    shutil.copytree(CHECKOUT, path, ignore=unwanted)
     for command in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "source"]):
         subprocess.run(["git", *command], cwd=path, env=GIT_ENV, check=True)
     return path

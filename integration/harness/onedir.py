@@ -7,6 +7,8 @@ import sys
 import sysconfig
 from pathlib import Path
 
+from harness import system
+
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
 _VERSIONS = [v for v in ("3.10", "3.12", "3.11") if v != sysconfig.get_python_version()]
 #: What Salt cannot start without, and is compiled for one version of Python.
@@ -33,6 +35,7 @@ def lay_out(directory, python=sys.executable):
     paths = [extras, *([] if python == sys.executable else [_compiled_for(version)])]
     paths.append(sysconfig.get_path("purelib"))
     (packages / "onedir.pth").write_text("".join(f"{path}\n" for path in paths))
+    system.copy_gc_settings(packages)
     for program in ("salt-call", "salt-pip", "salt-run"):
         (directory / program).write_text(_SCRIPT.format(program.replace("-", "_")))
         (directory / program).chmod(0o755)

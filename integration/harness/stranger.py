@@ -8,6 +8,8 @@ import sys
 import sysconfig
 from pathlib import Path
 
+from harness import system
+
 
 class Stranger:
     """For root this is nobody, with a copy of Python and Salt, since root's may be private."""
@@ -36,6 +38,7 @@ class Stranger:
         unused = shutil.ignore_patterns("site-packages", "test", "config-*", "sitecustomize.py")
         shutil.copytree(sysconfig.get_path("stdlib"), library, ignore=unused, copy_function=link)
         shutil.copytree(sysconfig.get_path("purelib"), root / "packages", copy_function=link)
+        system.copy_gc_settings(library / "sitecustomize.py")
         for shared in Path(sysconfig.get_config_var("LIBDIR")).glob("libpython3*.so*"):
             shutil.copy(shared, library.parent)
         programs, self._programs = self._programs, root / "bin"

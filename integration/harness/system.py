@@ -4,6 +4,7 @@ import contextlib
 import re
 import shutil
 import socket
+import sysconfig
 import tempfile
 import time
 from pathlib import Path
@@ -19,6 +20,12 @@ def scratch():
         yield path
     finally:
         shutil.rmtree(path)
+
+
+def copy_gc_settings(destination):
+    """Give another Python what tox.ini sets for this one's garbage collector."""
+    with contextlib.suppress(FileNotFoundError):
+        shutil.copy(Path(sysconfig.get_path("purelib"), "gc.pth"), destination)
 
 
 def free_port():
