@@ -63,13 +63,13 @@ linters:
           allow: [
             gitsnap/bridge, gitsnap/internal/bounded, gitsnap/internal/config, gitsnap/internal/deploy/,
             gitsnap/internal/downloads, gitsnap/internal/events, gitsnap/internal/giturl,
-            gitsnap/internal/logs, gitsnap/internal/mirror, gitsnap/internal/remotes,
+            gitsnap/internal/logs, gitsnap/internal/mirror, gitsnap/internal/process, gitsnap/internal/remotes,
             gitsnap/internal/revision, gitsnap/internal/runs, gitsnap/internal/snapshot,
             gitsnap/internal/store, gitsnap/internal/view, gitsnap/internal/wake]
           deny: *upwards
         beside:
           list-mode: lax
-          files: ["**/internal/{doctor,listener,metrics,reload,status,tickets,update,warm,webhook}/*.go", "!$test"]
+          files: ["**/internal/{doctor,fleet,listener,metrics,reload,status,tickets,update,warm,webhook}/*.go", "!$test"]
           allow: [
             gitsnap/bridge, gitsnap/internal/config, gitsnap/internal/deploy, gitsnap/internal/downloads,
             gitsnap/internal/fault, gitsnap/internal/giturl, gitsnap/internal/listener, gitsnap/internal/mirror,

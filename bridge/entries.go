@@ -39,6 +39,11 @@ func (p Pinned) Entries() iter.Seq2[RemoteKey, PinnedCommit] {
 	return Report[PinnedCommit]{Fileserver: p.Fileserver, Pillar: p.Pillar}.Entries()
 }
 
+// Entries is in the order of a Report's.
+func (t Trial) Entries() iter.Seq2[RemoteKey, TriedCommit] {
+	return Report[TriedCommit]{Fileserver: t.Fileserver, Pillar: t.Pillar}.Entries()
+}
+
 // Add puts a remote's value into its half.
 func (r *Report[T]) Add(remote RemoteKey, value T) {
 	half := &r.Pillar

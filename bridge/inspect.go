@@ -4,6 +4,8 @@ package bridge
 type Explain struct {
 	Env  string `msgpack:"env"`
 	Path string `msgpack:"path"`
+	// Minion, if it is given, has its run in flight and its trials taken into account.
+	Minion string `msgpack:"minion,omitempty"`
 }
 
 // Explanation sorts the remotes by their part in one file, each list in order of precedence.
@@ -16,6 +18,9 @@ type Explanation struct {
 	Others    []Origin `msgpack:"others,omitempty"`
 	// PinnedSince is set, in RFC 3339, if a pin holds the environment.
 	PinnedSince string `msgpack:"pinned_since,omitempty"`
+	// Trial is the minion's in the environment, and RunSince when its run in flight took these commits.
+	Trial    *Trial `msgpack:"trial,omitempty"`
+	RunSince string `msgpack:"run_since,omitempty"`
 }
 
 // Origin is one remote's part in a file.

@@ -3,7 +3,7 @@ package bridge
 import "github.com/vmihailenco/msgpack/v5"
 
 // Protocol is the version of the wire. Both sides must have the same.
-const Protocol = 5
+const Protocol = 6
 
 // The operations, each with its argument and result type.
 const (
@@ -37,6 +37,13 @@ const (
 	OpHistory      = "history"       // History -> Report[Timeline]
 	OpPurgeHistory = "purge_history" // -> Purged
 	OpDiff         = "diff"          // Diff -> Report[Difference]
+
+	OpTry   = "try"   // Try -> Report[Difference]
+	OpUntry = "untry" // Untry -> Report[Difference]
+	OpFleet = "fleet" // AskFleet -> Fleet
+
+	OpStep             = "step"              // Step -> bool, whether the job must be published under that id
+	OpEndOrchestration = "end_orchestration" // Orchestration
 )
 
 // Request is a frame from client to server.
@@ -97,12 +104,15 @@ type Configured struct {
 	Salt map[string]any `msgpack:"salt,omitempty"`
 }
 
-// Caller is the minion that a request is made for. Without one, a request gets the newest commits.
+// Caller is the minion or the orchestration that a request is made for. Without one, a request gets the newest commits.
 type Caller struct {
 	Minion string `msgpack:"minion"`
 	Step   string `msgpack:"step"`
 	// Clock is the minion's own time in Unix seconds, or 0.
 	Clock int64 `msgpack:"clock"`
+	// PillarOf is the minion whose pillar is being compiled, whoever has asked for that. Its trials apply in the place of the Minion's.
+	PillarOf      string         `msgpack:"pillar_of,omitempty"`
+	Orchestration *Orchestration `msgpack:"orchestration,omitempty"`
 }
 
 // From returns the Caller of a request.
@@ -135,6 +145,8 @@ type Find struct {
 	InlineUpTo int64 `msgpack:"inline_up_to,omitempty"`
 	// WantsTicket asks for a Ticket too.
 	WantsTicket bool `msgpack:"wants_ticket,omitempty"`
+	// IsLocal says that the Reader is a file client on the master. All of those share one cache.
+	IsLocal bool `msgpack:"local,omitempty"`
 }
 
 // File names immutable content. Minions may see all of it.
@@ -155,6 +167,8 @@ type FileWithChunk struct {
 	Length int64   `msgpack:"length,omitempty"`
 	Chunk  []byte  `msgpack:"chunk,omitempty"`
 	Ticket *Ticket `msgpack:"ticket,omitempty"`
+	// Apart is set if a local reader gets another file than others do. It names a directory to keep it in, whose files never change.
+	Apart string `msgpack:"apart,omitempty"`
 }
 
 // Read asks for one chunk of a File.

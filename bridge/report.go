@@ -36,6 +36,13 @@ type Report[T any] struct {
 	Generation string `msgpack:"generation,omitempty"`
 	// Pins is keyed by environment.
 	Pins map[string]Pinned `msgpack:"pins,omitempty"`
+	// Trials is part of a status, and has those that go on after a change of them.
+	Trials []Trial `msgpack:"trials,omitempty"`
+	// Minions lists those whose trial a command has begun or ended, and Unrefreshed those among them that have yet to take that in.
+	Minions     []string `msgpack:"minions,omitempty"`
+	Unrefreshed []string `msgpack:"unrefreshed,omitempty"`
+	// Orchestrations is part of a status, and has the oldest first.
+	Orchestrations []Orchestrating `msgpack:"orchestrations,omitempty"`
 	// Served is the id of Update.Commit, once that is served. The update has then succeeded, whatever else has failed.
 	Served string `msgpack:"served,omitempty"`
 	// Listeners is part of a status too. It is keyed by "webhook" or "metrics".
@@ -47,6 +54,12 @@ type Report[T any] struct {
 // HasFailed is true for an error, a failed fetch or refused minions.
 func (r Report[T]) HasFailed() bool {
 	hasFailed := len(r.Errors) > 0
+	_, isStatus := any(r).(Report[Status])
+	for _, trial := range r.Trials {
+		for _, tried := range trial.Entries() {
+			hasFailed = hasFailed || isStatus && tried.Error != ""
+		}
+	}
 	for _, value := range r.Entries() {
 		switch remote := any(value).(type) {
 		case Outcome:

@@ -11,27 +11,33 @@ import (
 
 func explainCommand(i *invocation) *cobra.Command {
 	cmd := i.runnerVerb("explain PATH", "Show which commit serves a file, or why none does", "if a minion would not get the file",
-		"gitsnap explain salt://nginx/init.sls", "gitsnap explain top.sls --env dev")
-	env := cmd.Flags().String("env", "base", "the `ENV` to look in")
+		"gitsnap explain salt://nginx/init.sls", "gitsnap explain top.sls --env dev", "gitsnap explain nginx --minion web1")
+	env := i.addEnvFlag(cmd, "base", "the `ENV` to look in")
+	minion := cmd.Flags().String("minion", "", "take the trial and the run of the minion with this `ID` into account")
 	cmd.Flags().StringVar(env, "saltenv", *env, "")
 	must(cmd.Flags().MarkHidden("saltenv"))
-	must(cmd.RegisterFlagCompletionFunc("env", i.completing(envNames)))
 	cmd.Args = operands(1, 1, "one path, and any environment as --env")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		return askRunner(i, "explain", map[string]any{"path": args[0], "saltenv": *env}, printExplanation)
+		asked := map[string]any{"path": args[0], "saltenv": *env}
+		if cmd.Flags().Changed("minion") {
+			asked["minion"] = *minion
+		}
+		return askRunner(i, "explain", asked, printExplanation)
 	}
 	return cmd
 }
 
 // explanation is bridge.Explanation with the other backends, which the runner adds.
 type explanation struct {
-	Path      string   `msgpack:"path"`
-	Env       string   `msgpack:"saltenv"`
-	ServedBy  *origin  `msgpack:"served_by"`
-	Shadows   []origin `msgpack:"shadows"`
-	RefusedBy []origin `msgpack:"refused_by"`
-	Others    []origin `msgpack:"others"`
-	Pinned    string   `msgpack:"pinned_since"`
+	Path      string        `msgpack:"path"`
+	Env       string        `msgpack:"saltenv"`
+	ServedBy  *origin       `msgpack:"served_by"`
+	Shadows   []origin      `msgpack:"shadows"`
+	RefusedBy []origin      `msgpack:"refused_by"`
+	Others    []origin      `msgpack:"others"`
+	Pinned    string        `msgpack:"pinned_since"`
+	Trial     *bridge.Trial `msgpack:"trial"`
+	RunSince  string        `msgpack:"run_since"`
 }
 
 type origin struct {
@@ -60,6 +66,12 @@ func printExplanation(s *screen, e explanation) {
 	s.headedTable(rows, "PART", "SOURCE", "REF", "COMMIT", "FILE OR REASON")
 	if e.Pinned != "" {
 		warnings = append(warnings, fmt.Sprintf("%s was pinned %s, so this may not be the newest commit", e.Env, ago(e.Pinned)))
+	}
+	if e.RunSince != "" {
+		warnings = append(warnings, fmt.Sprintf("the minion is in a run that began %s, and keeps these commits until that ends", ago(e.RunSince)))
+	}
+	if e.Trial != nil {
+		printTrials(s, []bridge.Trial{*e.Trial}, statusReport{}, false)
 	}
 	s.notes(yellow, "warning", warnings)
 }

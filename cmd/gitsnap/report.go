@@ -36,7 +36,10 @@ func baseFirst(envs iter.Seq[string]) []string {
 
 // envList is bounded, since each branch and tag may be an environment.
 func envList(envs []string, most int, all bool) string {
-	names := baseFirst(slices.Values(envs))
+	return nameList(baseFirst(slices.Values(envs)), most, all)
+}
+
+func nameList(names []string, most int, all bool) string {
 	if all || len(names) <= most {
 		return strings.Join(names, ", ")
 	}
@@ -63,6 +66,7 @@ func andMore(count int) []cell { return styled(dim, fmt.Sprintf("and %d more; se
 var stateStyles = map[string]style{
 	bridge.StateOK: green, bridge.StateFetching: yellow, bridge.StateClosed: yellow, bridge.StateFailing: red,
 	bridge.Changed: green, bridge.Held: yellow, bridge.Failed: red,
+	bridge.MinionCurrent: green, bridge.MinionBehind: yellow, bridge.MinionUnknown: yellow, bridge.RunSucceeded: green,
 	bridge.Clean: green, bridge.Repaired: yellow, bridge.Damaged: red,
 }
 

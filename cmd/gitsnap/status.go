@@ -29,6 +29,8 @@ func statusCommand(i *invocation) *cobra.Command {
 func printStatus(s *screen, report statusReport, all bool) {
 	s.headedTable(remoteRows(report, all), "REMOTE", "KIND", "STATE", "FETCHED", "SERVES", "COMMIT")
 	printPins(s, report.Pins, report, all)
+	printTrials(s, report.Trials, report, all)
+	s.headedTable(orchestrationRows(report.Orchestrations, all), "ORCHESTRATION", "JID", "STARTED", "GENERATION")
 	s.headedTable(listenerRows(report.Listeners), "LISTENER", "ADDRESS", "STATE")
 	s.headedTable(runRows(report.Runs, all), "MINION", "RUNS", "JID", "STARTED")
 	if report.Generation != "" {
@@ -93,6 +95,16 @@ func runRows(runs map[string]bridge.Run, all bool) (rows [][]cell) {
 	return rows
 }
 
+func orchestrationRows(orchestrations []bridge.Orchestrating, all bool) (rows [][]cell) {
+	for _, o := range orchestrations {
+		if len(rows) == maxRows && !all {
+			return append(rows, andMore(len(orchestrations)-maxRows))
+		}
+		rows = append(rows, plain(o.Fun, cmp.Or(o.JID, "-"), ago(o.Started), cmp.Or(o.Generation, "-")))
+	}
+	return rows
+}
+
 // troubles collects what is too long for a table.
 func troubles(report statusReport, all bool) (warnings, faults []string) {
 	for e, status := range inConfigOrder(report.Entries(), report) {
@@ -124,16 +136,21 @@ func troubles(report statusReport, all bool) (warnings, faults []string) {
 // ago takes a time in RFC 3339.
 func ago(text string) string {
 	then, err := time.Parse(time.RFC3339, text)
-	switch age := max(0, time.Since(then)); {
-	case err != nil:
+	if err != nil {
 		return text
-	case age < 2*time.Minute:
-		return fmt.Sprintf("%d s ago", age/time.Second)
-	case age < 2*time.Hour:
-		return fmt.Sprintf("%d min ago", age/time.Minute)
-	case age < 48*time.Hour:
-		return fmt.Sprintf("%d h ago", age/time.Hour)
-	default:
-		return fmt.Sprintf("%d days ago", age/(24*time.Hour))
 	}
+	return span(time.Since(then), time.Duration.Truncate) + " ago"
+}
+
+func span(length time.Duration, round func(length, unit time.Duration) time.Duration) string {
+	unit, name := 24*time.Hour, "days"
+	switch {
+	case length < 2*time.Minute:
+		unit, name = time.Second, "s"
+	case length < 2*time.Hour:
+		unit, name = time.Minute, "min"
+	case length < 48*time.Hour:
+		unit, name = time.Hour, "h"
+	}
+	return fmt.Sprintf("%d %s", round(max(0, length), unit)/unit, name)
 }

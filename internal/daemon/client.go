@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -22,6 +23,7 @@ type client struct {
 	*daemon
 	// ofMaster is set for the processes of the salt-master that the daemon lives beside.
 	ofMaster bool
+	pid      int
 	conn     *net.UnixConn
 
 	// mu is held for each call, so that the session of an idle client can be changed.
@@ -58,7 +60,7 @@ func (d *daemon) serve(conn *net.UnixConn) {
 	defer d.countClient(-1)
 	defer context.AfterFunc(d.ctx, func() { _ = conn.Close() })()
 
-	client := &client{daemon: d, conn: conn, ofMaster: d.Identity.MasterPID != 0 && process.Descends(peer.PID, d.Identity.MasterPID)}
+	client := &client{daemon: d, conn: conn, pid: peer.PID, ofMaster: d.Identity.MasterPID != 0 && process.Descends(peer.PID, d.Identity.MasterPID)}
 	d.connected.Store(client, nil)
 	defer func() {
 		d.connected.Delete(client)
@@ -85,6 +87,9 @@ func (c *client) Handle(request bridge.Request) (any, error) {
 		defer m.ObserveRequest(request.Op, time.Now())
 	}
 	result, err := c.dispatch(request)
+	if err == nil && slices.Contains(deployingOps, request.Op) {
+		c.moveOrchestration(request)
+	}
 	// A command tells of a failed worker in its result.
 	if c.ctx.Err() != nil || (err != nil || request.Op == bridge.OpCheck || c.isCommand(request.Op)) && c.isStopping() {
 		return nil, bridge.ErrHangUp
@@ -166,6 +171,20 @@ func (c *client) inSession(request bridge.Request) (*session, any, error) {
 	defer c.tickets.During(s.revisions)()
 	result, err := handle(request, func() bool { return bridge.HasHungUp(c.conn) })
 	return s, result, err
+}
+
+// deployingOps change what is served, so an orchestration that asks for one wants the result.
+var deployingOps = []string{
+	bridge.OpUpdate, bridge.OpUpdatePillar, bridge.OpReload, bridge.OpPin, bridge.OpUnpin, bridge.OpRollback, bridge.OpUnlock,
+}
+
+func (c *client) moveOrchestration(request bridge.Request) {
+	_, _ = bridge.Dispatch(request, func(asker bridge.Asker) (any, error) { // its handler has read the same
+		if s := c.sessionFor(request.Op); !asker.Test && !asker.OncePerRun && !asker.IsIncidental && s.remotes.IsOpen() {
+			s.server.MoveOrchestration(asker.Orchestration, c.pid)
+		}
+		return nil, nil
+	})
 }
 
 func (c *client) isCommand(op string) bool {

@@ -18,6 +18,7 @@ import (
 	"gitsnap/internal/deploy"
 	"gitsnap/internal/downloads"
 	"gitsnap/internal/events"
+	"gitsnap/internal/fleet"
 	"gitsnap/internal/gc"
 	"gitsnap/internal/listener"
 	"gitsnap/internal/logs"
@@ -67,6 +68,7 @@ type daemon struct {
 	revisions   revision.Shared
 	runs        *runs.Runs
 	downloads   *downloads.Downloads
+	fleet       *fleet.Record
 	relay       *events.Relay
 	servers     *serve.Shared
 	tickets     *tickets.Log
@@ -121,6 +123,7 @@ func Run(ctx context.Context, options Options) error {
 	running.Go(func() { d.changed.Each(d.ctx, d.deployments.Record) })
 	running.Go(func() { d.changed.Each(d.ctx, d.warm) })
 	running.Go(d.deployments.RestoreAfterFetches)
+	running.Go(d.deployments.FollowTrialsAfterFetches)
 	running.Go(d.collectRegularly)
 	running.Go(d.listenForMaster)
 	d.watch()
@@ -141,7 +144,8 @@ func (d *daemon) open() {
 	_ = os.RemoveAll(state.Temp())
 	d.runs, d.downloads = runs.Open(state, runs.Master{Timeout: config.DefaultHoldTimeout}), downloads.Open(state)
 	d.tickets = tickets.Open(state, d.runs, d.downloads)
-	d.relay = events.NewRelay(d.ctx, d.RelayWait, state, d.runs, d.log)
+	d.fleet = fleet.Open(store.Dir(d.CacheDir), d.lock.intact)
+	d.relay = events.NewRelay(d.ctx, d.RelayWait, state, d.runs, d.log, d.recordRun)
 	d.deployments = deploy.NewState(d.ctx, deploy.Options{
 		CacheDir: d.CacheDir, PinsDir: d.Identity.PinsDir, OfMaster: hasMaster, OwnsCache: d.lock.intact,
 		Log: d.log, OnChange: d.afterChange, Announce: d.relay.Announce,
@@ -155,7 +159,7 @@ func (d *daemon) open() {
 	}
 	d.servers = serve.New(d.ctx, serve.Options{
 		Runs: d.runs, Downloads: d.downloads, Relay: d.relay, Log: d.log, HasMaster: hasMaster, AnswerWait: d.AnswerWait,
-		SocketDir: filepath.Dir(d.Socket), IsStopping: d.isStopping, OnFailedRun: d.tickets.Revoke,
+		SocketDir: filepath.Dir(d.Socket), IsStopping: d.isStopping, OnOtherAnswers: d.tickets.Revoke, InForce: d.sessions.inForce,
 	})
 	d.registry = mirror.Open(mirror.Options{
 		StoresDir: filepath.Join(d.CacheDir, "stores"), OwnsCache: d.lock.intact, SocketDir: d.WorkerSocketDir, ColdWait: d.ColdWait,
@@ -178,6 +182,8 @@ func (d *daemon) close() {
 	d.tickets.Revoke()
 	d.runs.Close()
 	d.downloads.Close()
+	d.relay.Close()
+	d.fleet.Close()
 }
 
 // afterChange follows a fetch, a check and a pin.

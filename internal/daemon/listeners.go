@@ -43,7 +43,7 @@ func (s *session) portsAndMetrics() (ports []*listener.Port, m *metrics.Metrics)
 	d, countHook := s.daemon, func(webhook.Result) {}
 	if s.config.Metrics.IsWanted() {
 		m = metrics.New(metrics.Options{
-			Version: d.Identity.Version, Status: s.status, Remotes: s.remotes, CacheSize: func() int64 { return store.DiskUsage(d.CacheDir) },
+			Version: d.Identity.Version, Status: s.status, Minions: s.countMinions, Remotes: s.remotes, CacheSize: func() int64 { return store.DiskUsage(d.CacheDir) },
 		})
 		ports, countHook = append(ports, listener.New(s.config.Metrics, m)), m.CountHook
 	}

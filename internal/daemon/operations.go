@@ -48,7 +48,9 @@ func (s *session) newCommands() map[string]handler {
 		bridge.OpProgress: func(bridge.Request, func() bool) (any, error) { return status.Progress(s.revisions), nil },
 
 		bridge.OpUpdateEvent: onRevisions(s, d.relay.UpdateEvent),
-		bridge.OpExplain:     onRevisions(s, status.Explain),
+		bridge.OpExplain: polled(s, func(args bridge.Explain) (bridge.Explanation, error) {
+			return status.Explain(s.revisions, d.runs, args)
+		}),
 		bridge.OpStatus: polled(s, func(struct{}) (bridge.Report[bridge.Status], error) {
 			s.remotes.AwaitAll()
 			return s.status(), nil
@@ -61,6 +63,16 @@ func (s *session) newCommands() map[string]handler {
 		bridge.OpPin:      moving(s, s.deployer.Pin),
 		bridge.OpUnpin:    moving(s, s.deployer.Unpin),
 		bridge.OpRollback: moving(s, s.deployer.Rollback),
+		bridge.OpTry:      moving(s, s.deployer.Try),
+		bridge.OpUntry:    moving(s, s.deployer.Untry),
+		bridge.OpFleet:    polled(s, s.fleet),
+		bridge.OpStep:     polled(s, s.server.Step),
+		bridge.OpEndOrchestration: func(request bridge.Request, _ func() bool) (any, error) {
+			return bridge.Dispatch(request, func(of bridge.Orchestration) (bool, error) {
+				d.runs.EndOrchestration(of.ID)
+				return true, nil
+			})
+		},
 		bridge.OpPurgeHistory: polled(s, func(struct{}) (bridge.Purged, error) {
 			return s.deployer.Purge(d.runs, func() ([]string, error) { return d.registry.RemoveUnused(d.Retention) }), nil
 		}),
@@ -87,15 +99,26 @@ func ofMinion[Args interface{ From() bridge.Caller }, Result any](s *session, ha
 	})
 }
 
-// moving makes a change of pins wait for the master's modules too.
+// moving makes a change of pins reach orchestrations, and wait for the master's modules and for the minions of trials.
 func moving[Args any](s *session, change func(Args) (deploy.Moves, error)) handler {
 	return polled(s, func(args Args) (deploy.Moves, error) {
 		report, err := change(args)
 		if err == nil && !report.Test {
+			s.server.OverruleSteps()
 			report.Errors = append(report.Errors, s.awaitSync()...)
+			s.awaitRefresh(&report)
 		}
 		return report, err
 	})
+}
+
+func (s *session) awaitRefresh(report *deploy.Moves) {
+	if len(report.Minions) > 0 {
+		report.Unrefreshed = s.daemon.relay.AwaitRefresh(s.revisions, report.Minions, s.server.TracksRuns())
+	}
+	if count := len(report.Unrefreshed); count > 0 {
+		report.Warnings = append(report.Warnings, s.daemon.relay.WhyUnrefreshed(count))
+	}
 }
 
 // awaitSync returns what has failed. There is no sync if only a shell's config asks for one.
@@ -125,7 +148,7 @@ func (s *session) list(args bridge.List) (bridge.Listing, error) {
 	if err == nil {
 		s.warmer.NoteList(args.Env)
 		if args.WantsTicket {
-			listing.Ticket = s.daemon.tickets.ForList(s.server, args.Env, listing.Tag)
+			listing.Ticket = s.daemon.tickets.ForList(s.server, args, listing.Tag)
 		}
 	}
 	return listing, err
@@ -137,6 +160,7 @@ func (s *session) status() (report bridge.Report[bridge.Status]) {
 		report.Errors = append(s.remotes.AllFaults(), bridge.ErrorText(err))
 	} else {
 		report = status.Of(s.revisions)
+		report.Orchestrations = s.server.Orchestrations()
 	}
 	report.Listeners, report.Runs = s.daemon.listeners.States(s.config.Listeners()), s.daemon.runs.InFlight()
 	return report

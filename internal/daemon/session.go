@@ -112,6 +112,14 @@ func (all *sessions) awaitMaster(ctx context.Context, timeout time.Duration) *ma
 	return all.master.Load()
 }
 
+// inForce returns the builder of the running master's config, or else its argument.
+func (all *sessions) inForce(own *revision.Builder) *revision.Builder {
+	if m := all.master.Load(); m != nil && m.remotes.IsOpen() {
+		return m.revisions
+	}
+	return own
+}
+
 func (all *sessions) leave(s *session) {
 	all.mu.Lock()
 	defer all.mu.Unlock()

@@ -12,14 +12,16 @@ import (
 // sweep forgets the runs, downloads and revisions that no request can need any more.
 func (d *daemon) sweep() {
 	now, ticketed := time.Now(), d.tickets.Revisions()
-	d.relay.Tend()
+	d.deployments.ExpireTrials()
+	d.servers.EndDeadOrchestrations()
+	relayErr := d.relay.Tend()
 	d.tickets.Replay()
 	d.tickets.Settle()
 	held, err := d.runs.Sweep(now)
 	for _, name := range ticketed {
 		held[name] = true
 	}
-	d.revisions.WarnUnrecorded(cmp.Or(err, d.downloads.Sweep(now)))
+	d.revisions.WarnUnrecorded(cmp.Or(err, relayErr, d.downloads.Sweep(now)))
 	d.revisions.Kept.Sweep(held, now)
 	d.releaseReplaced(now)
 }

@@ -28,6 +28,8 @@ type change struct {
 	before    *revision.Revision
 	old, next *pin.Set
 	warnings  []string
+	// untried holds the trials that a rollback ends.
+	untried []pin.Trial
 }
 
 func (d *Deployer) newChange(env string, actor bridge.Actor, force bool) (*change, error) {
@@ -47,7 +49,7 @@ func (d *Deployer) newChange(env string, actor bridge.Actor, force bool) (*chang
 // run has plan edit next, again if the pins change meanwhile. It returns once every process serves the change.
 func (c *change) run(plan func() error, isTest bool) (Moves, error) {
 	for ; ; c.before = c.current() {
-		c.old, c.next, c.warnings = c.before.Pins, c.before.Pins.Clone(), nil
+		c.old, c.next, c.warnings, c.untried = c.before.Pins, c.before.Pins.Clone(), nil, nil
 		if err := plan(); err != nil {
 			return Moves{}, err
 		}
@@ -97,6 +99,9 @@ func (c *change) report(after *revision.Revision, isTest bool) Moves {
 		}
 		report.Generation, report.Pins = "", Pinned(c.before)
 	}
+	if !isTest {
+		report.Minions = (&pin.Set{Trials: c.untried}).Tried()
+	}
 	report.Warnings = bridge.AllPrintable(append(c.warnings, c.stillBad(after)...))
 	return report
 }
@@ -132,6 +137,7 @@ func (c *change) announce() {
 		c.Log.Warn(fmt.Sprintf("environment %q is no longer pinned%s", c.env, c.signed.ByWhom()))
 		c.Announce("unpinned", c.signed.InEvent(map[string]any{"saltenv": c.env}))
 	}
+	c.announceEnds(c.untried, bridge.ByRollback, c.signed)
 	before, after := c.old.AllBad()[c.env], c.next.Bad[c.env]
 	for _, commit := range before {
 		if !slices.Contains(after, commit) {

@@ -1,4 +1,4 @@
-// Package deploy lets operators decide which commits are served, with pin, rollback, unpin and lock.
+// Package deploy lets operators decide which commits are served, with pin, rollback, unpin, lock and try.
 // It answers no minion.
 package deploy
 
@@ -7,7 +7,9 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
+	"gitsnap/internal/bounded"
 	"gitsnap/internal/deploy/pin"
 	"gitsnap/internal/remotes"
 	"gitsnap/internal/revision"
@@ -26,6 +28,8 @@ type Deployer struct {
 	rehearsed struct{ from, to *pin.Set }
 
 	restoring sync.Mutex
+	// refusedTips has when a trial was last kept from each.
+	refusedTips *bounded.Cache[triedTip, time.Time]
 	// recorded is the last revision that went into the history.
 	recorded *revision.Revision
 }
@@ -33,9 +37,11 @@ type Deployer struct {
 // NewDeployer touches no disk. Call Open next, and Close in the end.
 func (s *State) NewDeployer(revisions *revision.Builder, isInForce func() bool) *Deployer {
 	d := &Deployer{State: s, remotes: revisions.Remotes, revisions: revisions, isInForce: isInForce}
+	d.refusedTips = bounded.New[triedTip](10*maxTrials, func(time.Time) int { return 1 })
 	d.remotes.AfterFetch = func(r *remotes.Remote) {
 		d.awaitChecks(r)
 		d.restore(r.Mirror, true)
+		d.followTrials(slices.DeleteFunc(slices.Clone(d.remotes.All), func(other *remotes.Remote) bool { return other.Mirror != r.Mirror }), true)
 	}
 	s.deployers.Store(d, nil)
 	return d
@@ -47,6 +53,7 @@ func (d *Deployer) Open() error {
 	if err := d.Load(); err != nil {
 		return err
 	}
+	d.ExpireTrials()
 	if err := d.remotes.Open(); err != nil || d.hasTakenOver.Load() || !d.isInForce() {
 		return err
 	}
@@ -54,6 +61,7 @@ func (d *Deployer) Open() error {
 		return err
 	}
 	d.OnChange()
+	d.fetched.Raise() // a trial may have a new entry to take in
 	return nil
 }
 
@@ -72,6 +80,7 @@ func (d *Deployer) current() *revision.Revision {
 func (d *Deployer) changed() {
 	d.OnChange()
 	d.Record()
+	d.fetched.Raise() // a trial's ref may have moved while it was being checked
 }
 
 func (d *Deployer) isKnownEnv(rev *revision.Revision, env string) bool {

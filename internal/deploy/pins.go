@@ -40,6 +40,7 @@ func (c *change) pin(named map[*remotes.Remote]history.Served) error {
 		var err error
 		if isNamed {
 			err = c.allow(remote, served.Tip.Commit)
+			next.GoesBack = next.GoesBack || c.isEarlier(remote, served.Tip.Commit)
 		} else {
 			served, err = c.served(remote)
 		}
@@ -66,6 +67,16 @@ func (c *change) pin(named map[*remotes.Remote]history.Served) error {
 	next.Lends = earlier.Lends
 	c.next.Envs[c.env] = next
 	return c.newRefusal()
+}
+
+// isEarlier reports whether a commit is an ancestor of what a remote serves.
+func (c *change) isEarlier(remote *remotes.Remote, commit store.ID) bool {
+	now := c.before.Of(remote).ServedCommit(c.env)
+	if now.IsZero() || now == commit {
+		return false
+	}
+	found, _ := remote.Mirror.FindAncestor(commit.String(), []store.ID{now}) // only an orchestration in flight would differ
+	return found == commit
 }
 
 func isSameCommit(a, b history.Served) bool { return a.Tip.Commit == b.Tip.Commit }
@@ -141,6 +152,7 @@ func (c *change) unpin(failures map[*remotes.Remote]error) error {
 			c.env, strings.Join(reasons, "; "))
 	}
 	delete(c.next.Envs, c.env)
+	c.warnOfTrials()
 	if err := c.newRefusal(); err != nil && !c.force {
 		return fmt.Errorf("cannot unpin %q without force=True, since minions would be refused: %w", c.env, err)
 	}

@@ -82,5 +82,11 @@ func holdsOnOlder(rev *revision.Revision) (held []string) {
 		}
 		held = append(held, s.Summary().Faults...)
 	}
+	held = append(held, StuckTrials(rev.Pins)...)
+	for _, trial := range rev.Pins.AllTrials() {
+		if trial.IsCommit {
+			held = append(held, fmt.Sprintf("commit %s is being tried. Run salt-run gitsnap.untry", trial.Ref))
+		}
+	}
 	return bridge.AllPrintable(slices.Compact(held))
 }

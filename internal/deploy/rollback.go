@@ -58,6 +58,8 @@ func (c *change) rollback(args bridge.Rollback) error {
 		}
 	}
 	c.next.Envs[c.env] = next
+	c.endBadTrials()
+	c.warnOfTrials()
 	return c.newRefusal()
 }
 

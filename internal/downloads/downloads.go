@@ -132,13 +132,13 @@ func (all *Downloads) forget(reader string, isOver func(*download) bool) {
 	}
 }
 
-// HoldsOnly reports whether no reader has the hash of another version of a path, or a download that goes on where this one ends.
-func (all *Downloads) HoldsOnly(env, path string, file *bridge.File) bool {
+// HoldsOnly reports whether no reader but the exempt has the hash of another version of a path, or a download that goes on where this one ends.
+func (all *Downloads) HoldsOnly(env, path string, file *bridge.File, exempt map[string]bool) bool {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	for _, ofReader := range all.readers {
 		for _, d := range ofReader {
-			if d.Path == path && d.Env == env && (d.Hashed != nil && *d.Hashed != *file || !d.hasRoomFor(file, file.Size+1)) {
+			if d.Path == path && d.Env == env && !exempt[d.Reader] && (d.Hashed != nil && *d.Hashed != *file || !d.hasRoomFor(file, file.Size+1)) {
 				return false
 			}
 		}

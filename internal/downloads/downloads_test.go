@@ -149,7 +149,7 @@ func TestAFileThatEndsWhereAnUnfinishedOneGoesOnIsRefusedAtItsHashForAWhile(t *t
 	unlucky := &bridge.File{Blob: "2", Size: begun.Length}
 
 	assert.ErrorIs(t, all.Hashed(key, unlucky, chunkSize, now), downloads.ErrClash)
-	assert.False(t, all.HoldsOnly(key.Env, key.Path, unlucky))
+	assert.False(t, all.HoldsOnly(key.Env, key.Path, unlucky, nil))
 	assert.Equal(t, unlucky, chunk(all, 0, unlucky, now.Add(5*time.Minute)).File)
 }
 

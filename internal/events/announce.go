@@ -30,8 +30,11 @@ func (r *Relay) Announce(tag string, data map[string]any) {
 	}
 }
 
-func (r *Relay) announceRuns() {
+func (r *Relay) announceRuns(revisions *revision.Builder) {
+	r.announcing.Lock()
+	defer r.announcing.Unlock()
 	for _, run := range r.runs.TakeEnded(time.Now()) {
+		r.onEnded(revisions, run)
 		if run.How == runs.Lost {
 			r.log.Warn(fmt.Sprintf("lost track of the state run that began on %q at %s: the minion has given no sign of life for gitsnap_hold_timeout",
 				run.Minion, run.Started))

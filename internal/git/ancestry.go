@@ -14,16 +14,30 @@ import (
 // Range is the commits that Newest has and Old lacks.
 type Range struct{ Old, Newest store.ID }
 
-// Count counts as git rev-list --count does.
-func (s Objects) Count(commits Range) (int, error) {
+// maxListed bounds a Listed.
+const maxListed = 20
+
+// Listed has the first commits of a Range, beginning with its Newest, and counts them all.
+type Listed struct {
+	Commits []store.ID
+	Count   int
+}
+
+// List goes by the commits that were fetched, as git rev-list does.
+func (s Objects) List(commits Range) (listed Listed, err error) {
 	seen := map[store.ID]bool{}
-	all := func(store.ID) bool { return true }
-	err := s.walkAncestors([]store.ID{commits.Old}, seen, all)
+	err = s.walkAncestors([]store.ID{commits.Old}, seen, func(store.ID) bool { return true })
 	leftOut := len(seen)
 	if err == nil {
-		err = s.walkAncestors([]store.ID{commits.Newest}, seen, all)
+		err = s.walkAncestors([]store.ID{commits.Newest}, seen, func(id store.ID) bool {
+			if !seen[id] && len(listed.Commits) < maxListed && !slices.Contains(listed.Commits, id) {
+				listed.Commits = append(listed.Commits, id)
+			}
+			return true
+		})
 	}
-	return len(seen) - leftOut, err
+	listed.Commits, listed.Count = slices.DeleteFunc(listed.Commits, func(id store.ID) bool { return !seen[id] }), len(seen)-leftOut
+	return listed, err
 }
 
 // reachable returns the candidates that are among tips or their ancestors.

@@ -24,7 +24,9 @@ func labels(remote bridge.RemoteKey, more ...string) []string {
 type Options struct {
 	Version string
 	// Status waits for no fetch.
-	Status    func() bridge.Report[bridge.Status]
+	Status func() bridge.Report[bridge.Status]
+	// Minions counts them by bridge.MinionStates, or is nil.
+	Minions   func() map[string]int
 	CacheSize func() int64
 	Remotes   *remotes.Set
 }

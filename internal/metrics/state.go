@@ -46,6 +46,27 @@ func (s *state) Collect(out chan<- prometheus.Metric) {
 	for env, pin := range report.Pins {
 		g.pin(env, pin)
 	}
+	g.trials(report.Trials)
+	g.set("orchestrations_in_flight", "Orchestrations and batches that are held on their commits.", float64(len(report.Orchestrations)))
+	for state, count := range s.Minions() {
+		g.set("minions", "Accepted minions, by how their last runs compare with what they are served.", float64(count), "state", state)
+	}
+}
+
+// trials makes one series of those that have one ref.
+func (g gauges) trials(trials []bridge.Trial) {
+	minions, failing := map[[2]string]int{}, map[[2]string]bool{}
+	for _, trial := range trials {
+		key := [2]string{validLabel(trial.Env), validLabel(trial.Ref)}
+		minions[key] += len(trial.Minions)
+		for _, tried := range trial.Entries() {
+			failing[key] = failing[key] || tried.Warning != "" || tried.Error != ""
+		}
+	}
+	for key, count := range minions {
+		g.set("trial_minions", "Minions that get the ref in the place of the environment.", float64(count), "env", key[0], "ref", key[1])
+		g.set("trial_failing", "Whether the trial cannot follow its ref, or cannot be served.", oneIf(failing[key]), "env", key[0], "ref", key[1])
+	}
 }
 
 func (g gauges) pin(env string, pin bridge.Pinned) {

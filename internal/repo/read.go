@@ -54,15 +54,21 @@ func (r *Repo) FindAncestor(prefix string, of []store.ID) (store.ID, error) {
 
 // Behind counts the commits that newest has and old lacks, as far as they were fetched.
 func (r *Repo) Behind(old, newest store.ID) (int, error) {
+	listed, err := r.Between(old, newest)
+	return listed.Count, err
+}
+
+// Between is Behind with the first of those commits.
+func (r *Repo) Between(old, newest store.ID) (git.Listed, error) {
 	commits := git.Range{Old: old, Newest: newest}
-	if count, cached := r.distances.Get(commits); cached || old == newest {
-		return count, nil
+	if listed, cached := r.distances.Get(commits); cached || old == newest {
+		return listed, nil
 	}
-	count, err := peek(r, worker.Count, commits)
+	listed, err := peek(r, worker.ListCommits, commits)
 	if err == nil {
-		r.distances.Add(commits, count)
+		r.distances.Add(commits, listed)
 	}
-	return count, err
+	return listed, err
 }
 
 // HasWhole reports whether all of a commit's files are in the cache.

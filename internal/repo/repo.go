@@ -43,7 +43,7 @@ type Repo struct {
 	// turn admits one change of the packs at a time, and guards known.
 	turn      chan struct{}
 	known     knownTrees
-	distances *lru.Cache[git.Range, int]
+	distances *lru.Cache[git.Range, git.Listed]
 	repair    repair
 	lfs       lfsLists
 
@@ -62,7 +62,7 @@ type user struct {
 // New does not touch the disk.
 func New(shared *Shared, key string, opened *store.Store) *Repo {
 	r := &Repo{Shared: shared, Key: key, Store: opened, turn: make(chan struct{}, 1)}
-	r.distances, _ = lru.New[git.Range, int](256) // New fails only for a size below one
+	r.distances, _ = lru.New[git.Range, git.Listed](256) // New fails only for a size below one
 	r.lfs.cache, _ = lru.New[lfsQuery, compose.LFSFiles](16)
 	r.SetFailed(nil)
 	r.Objects = snapshot.NewObjects(opened.Dir, shared.Cache, r.extract, r.Warn)

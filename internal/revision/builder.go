@@ -97,6 +97,21 @@ func (b *Builder) Preview(pins *pin.Set) *Revision {
 	return b.build(Inputs{Decided: Decided{pins, b.insteadOfBad(pins)}})
 }
 
+// Overruled names a revision with its pins OverruledBy the present ones, and its commits as they are.
+func (b *Builder) Overruled(name string, present *pin.Set) string {
+	inputs := b.Kept.Get(name, time.Now())
+	if inputs == nil {
+		return name
+	}
+	pins := inputs.Pins.OverruledBy(present)
+	if pins.Equal(inputs.Pins) {
+		return name
+	}
+	name, err := b.Kept.Keep(Inputs{inputs.Manifests, Decided{pins, b.insteadOfBad(pins)}, inputs.Reload}, time.Now())
+	b.WarnUnrecorded(err)
+	return name
+}
+
 // insteadOfBad asks the history what to serve where a ref is at a bad commit.
 func (b *Builder) insteadOfBad(pins *pin.Set) pin.Instead {
 	if len(pins.AllBad()) == 0 {
@@ -140,17 +155,12 @@ func (b *Builder) Named(name string) *Revision {
 
 // build takes the newest manifest of each store that the inputs lack.
 func (b *Builder) build(inputs Inputs) *Revision {
-	rev := &Revision{
-		Pins: inputs.Pins, Pillar: make([][]view.PillarRemote, len(b.Remotes.Config.Pillar)),
-		builder: b, byRemote: map[*remotes.Remote]*State{}, instead: inputs.Instead, rechecks: b.rechecks.Load(),
-	}
-	rev.Envs = sync.OnceValue(rev.listEnvs)
+	rev := &Revision{Pins: inputs.Pins, builder: b, instead: inputs.Instead, rechecks: b.rechecks.Load()}
 	earlier := cmp.Or(b.newest.Load(), &Revision{})
 	// Entries on one store must see one manifest, even if a fetch lands meanwhile.
 	byStore := map[string]*store.Manifest{}
 	maps.Copy(byStore, inputs.Manifests)
 
-	var files []view.FileRemote
 	for _, remote := range b.Remotes.All {
 		if _, isKnown := byStore[remote.Mirror.Key]; !isKnown {
 			byStore[remote.Mirror.Key] = remote.Mirror.Manifest()
@@ -161,19 +171,30 @@ func (b *Builder) build(inputs Inputs) *Revision {
 		} else {
 			s.Repo = s.newRepo()
 		}
-		rev.Remotes, rev.byRemote[remote] = append(rev.Remotes, s), s
-		if remote.File != nil {
-			files = append(files, view.NewFileRemote(remote.File, s.Repo))
+		rev.Remotes = append(rev.Remotes, s)
+	}
+	rev.mapEnvs(earlier.Fileserver)
+	return rev
+}
+
+// mapEnvs completes a revision whose remotes have their Repos. earlier is as in view.NewFileserver.
+func (rev *Revision) mapEnvs(earlier *view.Fileserver) {
+	rev.Envs, rev.byRemote = sync.OnceValue(rev.listEnvs), map[*remotes.Remote]*State{}
+	rev.Pillar = make([][]view.PillarRemote, len(rev.Config().Pillar))
+	var files []view.FileRemote
+	for _, s := range rev.Remotes {
+		rev.byRemote[s.Remote] = s
+		if s.File != nil {
+			files = append(files, view.NewFileRemote(s.File, s.Repo))
 		} else {
-			s.pillar = view.NewPillarRemote(remote.Pillar, s.Repo)
-			s.Entry, rev.Pillar[remote.Block] = s.pillar.Entry(), append(rev.Pillar[remote.Block], s.pillar)
+			s.pillar = view.NewPillarRemote(s.Pillar, s.Repo)
+			s.Entry, rev.Pillar[s.Block] = s.pillar.Entry(), append(rev.Pillar[s.Block], s.pillar)
 		}
 	}
-	rev.Fileserver = view.NewFileserver(files, earlier.Fileserver)
+	rev.Fileserver = view.NewFileserver(files, earlier)
 	for i, file := range files {
 		rev.Remotes[i].Entry = rev.Fileserver.Entry(file)
 	}
-	return rev
 }
 
 func (s *State) hasInputsOf(other *State) bool {

@@ -39,7 +39,7 @@ func (s *State) newRepo() *view.Repo {
 	for env, held := range rev.Pins.All() {
 		_, isLent := held.Serving[r.ID]
 		if served, isHeld := held.Top().Serving[r.ID]; isHeld {
-			own := pinnedRef(r, s.Manifest, env, served)
+			own := pinnedRef(r, s.Manifest, served, errPinned(env))
 			own.Lends = held.Lends && isLent
 			repo.Pins[env] = own
 		} else if lost := rev.builder.Remotes.LostEntries(r, held.Top()); len(lost) > 0 {
@@ -48,7 +48,7 @@ func (s *State) newRepo() *view.Repo {
 		}
 	}
 	for env, commits := range rev.Pins.AllBad() {
-		repo.Bad[env] = view.Bad{Commits: commits, Instead: pinnedRef(r, s.Manifest, env, rev.instead[r.ID][env])}
+		repo.Bad[env] = view.Bad{Commits: commits, Instead: pinnedRef(r, s.Manifest, rev.instead[r.ID][env], errPinned(env))}
 	}
 	return repo
 }
@@ -90,7 +90,17 @@ func (b *Builder) isServing(r *remotes.Remote, commit store.ID) bool {
 	return false
 }
 
-func pinnedRef(r *remotes.Remote, manifest *store.Manifest, env string, served history.Served) view.PinnedRef {
+// unservable makes the error for a commit that is held, and cannot be served.
+type unservable func(commit store.ID, cause string) error
+
+func errPinned(env string) unservable {
+	return func(commit store.ID, cause string) error {
+		return fmt.Errorf("environment %q is pinned to %s, which cannot be served: %s. "+
+			"Put that right, or run salt-run gitsnap.pin with another commit, or gitsnap.unpin", env, commit.Short(), cause)
+	}
+}
+
+func pinnedRef(r *remotes.Remote, manifest *store.Manifest, served history.Served, fail unservable) view.PinnedRef {
 	if served.Tip.Commit.IsZero() {
 		return view.PinnedRef{}
 	}
@@ -101,8 +111,7 @@ func pinnedRef(r *remotes.Remote, manifest *store.Manifest, env string, served h
 		ref, err := heldRef(r, manifest, served)
 		if err == nil && ref.Commit.IsZero() {
 			cause, _ := fault.Split(ref.Fault)
-			err = fmt.Errorf("environment %q is pinned to %s, which cannot be served: %s. "+
-				"Put that right, or run salt-run gitsnap.pin with another commit, or gitsnap.unpin", env, served.Tip.Commit.Short(), cause)
+			err = fail(served.Tip.Commit, cause)
 		}
 		return ref, err
 	})}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -36,6 +37,9 @@ type Revision struct {
 	rechecks   int64
 	name       atomic.Pointer[string]
 	isReviewed atomic.Bool
+	// tried holds what For has made of it, by the trials. Those have it as their untried.
+	tried   sync.Map
+	untried *Revision
 }
 
 // Config is the one that the revision was made for.
@@ -56,19 +60,26 @@ func (rev *Revision) isOutdated() bool {
 
 // Name has the revision kept for a while, so that a run can refer to it.
 func (rev *Revision) Name() string {
+	if rev.untried != nil {
+		return rev.untried.Name()
+	}
 	b, now := rev.builder, time.Now()
 	if name := rev.name.Load(); name != nil && b.Kept.Get(*name, now) != nil {
 		return *name
 	}
-	manifests := map[string]*store.Manifest{}
-	for _, s := range rev.Remotes {
-		manifests[s.Mirror.Key] = s.Manifest
-	}
-	name, err := b.Kept.Keep(Inputs{manifests, Decided{rev.Pins, rev.instead}, rev.Config().Reload}, now)
+	name, err := b.Kept.Keep(Inputs{rev.manifests(), Decided{rev.Pins, rev.instead}, rev.Config().Reload}, now)
 	b.WarnUnrecorded(err)
 	rev.name.Store(&name)
 	b.named.Add(name, rev)
 	return name
+}
+
+func (rev *Revision) manifests() map[string]*store.Manifest {
+	manifests := map[string]*store.Manifest{}
+	for _, s := range rev.Remotes {
+		manifests[s.Mirror.Key] = s.Manifest
+	}
+	return manifests
 }
 
 // Generation is the id that users see. It follows from the commits and their
@@ -82,6 +93,7 @@ func (rev *Revision) Generation() string {
 			}
 		}
 	}
+	rev.addTrials(sum)
 	return hex.EncodeToString(sum.Sum(nil)[:8])
 }
 

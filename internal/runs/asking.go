@@ -110,8 +110,11 @@ func (a *asking) pause(now time.Time) time.Duration {
 
 func (m *minion) isDue(newest string, timeout time.Duration, now time.Time) bool {
 	runs := m.runs()
-	first := m.Candidates[slices.IndexFunc(m.Candidates, func(c *candidate) bool { return c.isUnsure() || slices.Contains(runs, c) })]
-	silence := now.Sub(m.alive)
+	i := slices.IndexFunc(m.Candidates, func(c *candidate) bool { return c.isUnsure() || slices.Contains(runs, c) })
+	if i < 0 {
+		return false // it has only steps, which the next job will ask about
+	}
+	first, silence := m.Candidates[i], now.Sub(m.alive)
 	if first.revision() != newest && (m.doubted(runs).After(m.asked) || m.asked.Before(first.Taken) && (first.Job == nil || silence >= askPause)) {
 		return true
 	}
@@ -139,6 +142,7 @@ func (r *Runs) Answered(id, jid string, running []bridge.Job, now time.Time) {
 	}
 
 	running = slices.DeleteFunc(slices.Clone(running), func(j bridge.Job) bool { return slices.Contains(m.returned, j.JID) })
+	m.keepSteps(running)
 	r.openMissed(id, running)
 	r.reassign(id, running)
 	kept := m.inFlight(running, r.master.HidesStarts)
@@ -169,7 +173,7 @@ func (r *Runs) openMissed(id string, running []bridge.Job) {
 	for _, reported := range running {
 		at := timeOf(reported.JID)
 		if kindOf(reported) == run && !reported.Local && m.candidateOf(reported.JID) < 0 && !at.IsZero() && at.Before(m.answered) {
-			r.open(id, newJob(reported, at))
+			r.open(id, r.asStep(newJob(reported, at)))
 		}
 	}
 }
@@ -194,7 +198,7 @@ func (r *Runs) reassign(id string, running []bridge.Job) {
 			if m.refusalOf(c) != "" && m.hasBegunAfter(i) {
 				continue // Choices has passed over it
 			}
-			missed.Used = cloneCommits(c.Used)
+			missed.Used, missed.Reads = cloneCommits(c.Used), cloneCommits(c.Reads)
 			r.endings.awaitReturn(id, &missed, m.answered)
 			m.disown(j, time.Time{})
 		}

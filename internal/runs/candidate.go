@@ -44,8 +44,12 @@ type candidate struct {
 	// Overruled says that a request got another answer than Revision gives, for the sake of an earlier run.
 	Overruled bool `json:"overruled,omitempty"`
 	// Refusal is the first that it has met.
-	Refusal string         `json:"refusal,omitempty"`
-	Used    bridge.Commits `json:"used,omitempty"`
+	Refusal string `json:"refusal,omitempty"`
+	// IsSettled says that Revision has been served as that of an orchestration's step, and stays whatever its Job turns out to be.
+	IsSettled bool `json:"settled,omitempty"`
+	// Used is for the event that tells what the run has read, and Reads for the record of the fleet.
+	Used  bridge.Commits `json:"used,omitempty"`
+	Reads bridge.Commits `json:"reads,omitempty"`
 }
 
 // minion is what is known of one. All times but a candidate's Clock are this master's.
@@ -54,6 +58,8 @@ type minion struct {
 	Candidates []*candidate `json:"leases,omitempty"`
 	// Jobs holds the runs and syncs that were published to it and have not returned.
 	Jobs []*job `json:"published,omitempty"`
+	// Steps holds those of orchestrations that are no runs, and may read.
+	Steps []*job `json:"steps,omitempty"`
 	// Started and Compiled are its last requests of those kinds.
 	Started  time.Time `json:"started,omitzero"`
 	Compiled time.Time `json:"compiled,omitzero"`
@@ -95,6 +101,14 @@ func (c *candidate) revision() string {
 	if c.adopts() {
 		return c.Adopted
 	}
+	return c.revisionAs(c.Job)
+}
+
+// revisionAs returns what the candidate gets if it is a job's, which may be nil.
+func (c *candidate) revisionAs(j *job) string {
+	if j.isStep() && !c.IsSettled {
+		return j.Timeline.at(c.Taken)
+	}
 	return c.Revision
 }
 
@@ -119,7 +133,7 @@ func (m *minion) runs() (runs []*candidate) {
 
 // mayRun reports whether there is anything to ask the minion about.
 func (m *minion) mayRun() bool {
-	return len(m.runs()) > 0 || slices.ContainsFunc(m.Candidates, (*candidate).isUnsure)
+	return len(m.runs())+len(m.Steps) > 0 || slices.ContainsFunc(m.Candidates, (*candidate).isUnsure)
 }
 
 func (m *minion) candidateOf(jid string) int {

@@ -31,6 +31,7 @@ func (r *Runs) Choices(caller bridge.Caller) (choices Choices) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	m := r.minions[caller.Minion]
+	choices.Others = r.unheardSteps()
 	if m == nil {
 		return choices
 	}
@@ -46,14 +47,26 @@ func (r *Runs) Choices(caller bridge.Caller) (choices Choices) {
 		case isRun && c != runs[0] && caller.Step == bridge.StepFiles && c.Job != nil && c.Job.StartsFirst && m.Compiled.Before(c.Taken):
 			// Its job reads nothing before it has pillar, so this request is not that job's.
 		case isRun:
-			choices.Runs = append(choices.Runs, choice)
+			possible := r.possible(m, c)
+			for _, revision := range possible {
+				choices.Runs = append(choices.Runs, Choice{revision, choice.Refusal})
+			}
+			if len(possible) > 1 {
+				choices.Doubted = latest(choices.Doubted, c.Taken)
+			}
+			if c.Job.isStep() && choice.Revision != c.Revision {
+				choices.Others = append(choices.Others, Choice{Revision: c.Revision})
+			}
 		case c.isUnsure() && !m.isExpected(caller):
 			choices.Unsure = append(choices.Unsure, Choice{Revision: c.Revision})
 		default:
 			choices.Others = append(choices.Others, Choice{Revision: c.Revision})
 		}
 	}
-	choices.Doubted = m.doubted(runs)
+	choices.Doubted = latest(choices.Doubted, m.doubted(runs))
+	if len(choices.Runs) == 0 {
+		m.chooseSteps(caller, &choices)
+	}
 	return choices
 }
 
@@ -100,6 +113,9 @@ func (r *Runs) Overrule(caller bridge.Caller, revision string) {
 		return
 	}
 	runs := m.runs()
+	if len(runs) > 0 && runs[0].Job.isStep() && !runs[0].IsSettled && slices.Equal(r.possible(m, runs[0]), []string{revision}) {
+		runs[0].Revision, runs[0].IsSettled, changed = revision, true, true
+	}
 	for _, c := range m.Candidates {
 		mayBegin := c.Started && c.StartedBy == nil || c == m.Pillar && caller.Step == bridge.StepPillar || c.isUnsure()
 		if mayBegin && !c.Overruled && c.Revision != revision && !slices.Contains(runs, c) {

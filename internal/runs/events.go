@@ -12,10 +12,15 @@ func (r *Runs) Published(published bridge.Job, ids []string, at time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	kind := kindOf(published)
-	compiles := r.master.HidesStarts && slices.ContainsFunc(published.Funs, func(fun string) bool { return slices.Contains(compileFuns, fun) })
+	jobOn := r.hearStep(published, ids, at)
 	for _, id := range ids {
-		if compiles {
+		if r.master.HidesStarts && compiles(published.Funs) {
 			r.expectCompile(id, at)
+		}
+		j := jobOn(id)
+		if j.isStep() && kind != run {
+			m := r.minion(id)
+			m.Steps = appendBounded(slices.DeleteFunc(m.Steps, func(other *job) bool { return other.JID == j.JID }), jobOn(id), maxOpenJobs)
 		}
 		m := r.minions[id]
 		switch {
@@ -23,7 +28,7 @@ func (r *Runs) Published(published bridge.Job, ids []string, at time.Time) {
 			m.noteQuestion(published.JID, at)
 			r.save(id)
 		case kind >= syncer:
-			r.open(id, newJob(published, at))
+			r.open(id, j)
 		case kind != idle && m != nil:
 			r.noteSent(id, kind, at)
 			if m.mayRun() {
@@ -96,8 +101,10 @@ func (r *Runs) Returned(id string, returned bridge.Job, turnedAway bool, at time
 	if j.Kind == idle || !turnedAway && r.endings.takeLateReturn(id, j, at, m) || m == nil {
 		return
 	}
+	m.endStep(returned, at)
 	if i := m.indexOf(j.JID); i >= 0 {
 		j = m.Jobs[i]
+		j.result = returned.Result
 		m.Jobs = slices.Delete(m.Jobs, i, i+1)
 	}
 	if j.Kind == run && j.isPublished() {
@@ -167,7 +174,7 @@ func (r *Runs) endRun(id string, j *job, at time.Time) {
 			m.Pillar = nil
 		}
 		r.endBefore(id, m.Candidates[first:own])
-		r.endings.add(id, ended, j, Returned)
+		r.endings.add(id, ended, j, Returned, at)
 		m.Candidates = slices.Concat(m.Candidates[:first], m.outlasting(m.Candidates[own:], ended, at))
 		m.Lost = time.Time{}
 	}
@@ -237,21 +244,23 @@ func (r *Runs) Restarted(id string, at time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.minions[id] != nil {
-		r.restart(id)
+		r.minions[id].Steps = nil
+		r.restart(id, false)
 	}
 	if id == "" {
+		r.missSteps()
 		for id, m := range r.minions {
 			m.missEvents(at)
-			r.restart(id)
+			r.restart(id, true)
 		}
 	}
 }
 
-func (r *Runs) restart(id string) {
+func (r *Runs) restart(id string, keepsSteps bool) {
 	if m := r.minions[id]; m.mayRun() {
 		r.doubted[id] = true
 	} else {
-		m.Jobs = nil
+		m.Jobs = slices.DeleteFunc(m.Jobs, func(j *job) bool { return !keepsSteps || !j.isStep() })
 	}
 	r.save(id)
 }

@@ -35,7 +35,9 @@ var (
 		"pillar.data", "pillar.ext", "pillar.items", "pillar.ls", "pillar.obfuscate", "saltutil.pillar_refresh", "saltutil.refresh_grains",
 		"saltutil.refresh_pillar", "saltutil.sync_all", "saltutil.sync_grains", "saltutil.sync_pillar",
 	}
-	killerFuns = []string{"saltutil.kill_all_jobs", "saltutil.kill_job", "saltutil.signal_job", "saltutil.term_all_jobs", "saltutil.term_job"}
+	// deafModules have no function that reads from the master, but for cmd.script and with a template.
+	deafModules = []string{"cmd", "event", "grains", "mine", "network", "ps", "schedule", "service", "status", "system", "test"}
+	killerFuns  = []string{"saltutil.kill_all_jobs", "saltutil.kill_job", "saltutil.signal_job", "saltutil.term_all_jobs", "saltutil.term_job"}
 )
 
 func kindOf(job bridge.Job) kind {
@@ -56,6 +58,18 @@ func kindOf(job bridge.Job) kind {
 	return highest
 }
 
+// mayRead is false for most steps of an orchestration that only act or wait.
+func mayRead(job bridge.Job) bool {
+	return kindOf(job) != idle && (job.NamesFile || slices.ContainsFunc(job.Funs, func(fun string) bool {
+		module, name, _ := strings.Cut(fun, ".")
+		return !slices.Contains(deafModules, module) || strings.HasPrefix(name, "script")
+	}))
+}
+
+func compiles(funs []string) bool {
+	return slices.ContainsFunc(funs, func(fun string) bool { return slices.Contains(compileFuns, fun) })
+}
+
 type job struct {
 	JID  string `json:"jid"`
 	Fun  string `json:"fun"`
@@ -68,17 +82,28 @@ type job struct {
 	HasStarted bool `json:"has_started,omitempty"`
 	// Refusal is one that its minion met before it had a candidate.
 	Refusal string `json:"refusal,omitempty"`
+	// Applies is as in bridge.Job.
+	Applies string `json:"applies,omitempty"`
+	// Of is the orchestration that it is a step of, and Timeline what it gets in the place of the newest revision.
+	Of       string   `json:"of,omitempty"`
+	Timeline timeline `json:"timeline,omitempty"`
+	// Returned is set for a step whose pillar compile is still to come.
+	Returned time.Time `json:"returned,omitzero"`
+
+	result *bridge.Result
 }
 
 func newJob(reported bridge.Job, published time.Time) *job {
 	fun := strings.Join(reported.Funs, ",")
 	return &job{
 		JID: reported.JID, Fun: fun, Kind: kindOf(reported), Published: published,
-		StartsFirst: slices.Contains(startFuns, fun) && !reported.SyncsFirst,
+		StartsFirst: slices.Contains(startFuns, fun) && !reported.SyncsFirst, Applies: reported.Applies, result: reported.Result,
 	}
 }
 
 func (j *job) isPublished() bool { return j != nil && !j.Published.IsZero() }
+
+func (j *job) isStep() bool { return j != nil && len(j.Timeline) > 0 }
 
 // timeOf reads the UTC time that a job id spells. It is zero for any other id, such as the "req" of startup_states.
 func timeOf(jid string) time.Time {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"gitsnap/bridge"
+	"gitsnap/internal/config"
 )
 
 // returnTimeout covers the way of a return, which a minion sends after it has stopped listing the job.
@@ -15,6 +16,13 @@ type Ended struct {
 	bridge.Run
 	Minion string
 	How    string
+	At     time.Time
+	// Applies and Result are as in bridge.Job. The first is bridge.RunPartial if the job is not known.
+	Applies string
+	Result  *bridge.Result
+	// Revision is the run's. Reads is Commits by environment, less the other environments of which it has read only the top file.
+	Revision string
+	Reads    bridge.Commits
 }
 
 // The values of Ended.How.
@@ -38,9 +46,19 @@ type goneRun struct {
 	since     time.Time
 }
 
-func (e *endings) add(id string, c *candidate, j *job, how string) {
+func (e *endings) add(id string, c *candidate, j *job, how string, at time.Time) {
 	e.giveUp(id)
-	e.ready = append(e.ready, Ended{c.describe(j), id, how})
+	ended := c.asEnded(id, j)
+	ended.How, ended.At = how, at
+	e.ready = append(e.ready, ended)
+}
+
+func (c *candidate) asEnded(id string, j *job) Ended {
+	ended := Ended{Run: c.describe(j), Minion: id, Applies: bridge.RunPartial, Revision: c.revision(), Reads: cloneCommits(c.Reads)}
+	if j != nil && j.Fun != "" {
+		ended.Applies, ended.Result = j.Applies, j.result
+	}
+	return ended
 }
 
 func (e *endings) awaitReturn(id string, c *candidate, now time.Time) {
@@ -51,7 +69,7 @@ func (e *endings) awaitReturn(id string, c *candidate, now time.Time) {
 func (e *endings) giveUp(id string) {
 	if gone, isAwaited := e.gone[id]; isAwaited {
 		delete(e.gone, id)
-		e.add(id, gone.candidate, gone.candidate.Job, Gone)
+		e.add(id, gone.candidate, gone.candidate.Job, Gone, gone.since)
 	}
 }
 
@@ -67,7 +85,7 @@ func (e *endings) takeLateReturn(id string, j *job, at time.Time, m *minion) boo
 	}
 	if isIts {
 		delete(e.gone, id)
-		e.add(id, gone.candidate, j, Returned)
+		e.add(id, gone.candidate, j, Returned, at)
 	}
 	return isIts
 }
@@ -99,6 +117,33 @@ func (r *Runs) InFlight() map[string]bridge.Run {
 	return described
 }
 
+// Unfinished returns the runs in flight as far as they have come, by minion.
+func (r *Runs) Unfinished() map[string]Ended {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	unfinished := map[string]Ended{}
+	for id, m := range r.minions {
+		if runs := m.runs(); len(runs) > 0 && !m.isLost() {
+			unfinished[id] = runs[0].asEnded(id, runs[0].Job)
+		}
+	}
+	return unfinished
+}
+
+// Holding returns the revision that a minion's run or step gives all its requests, and since when. It is empty if there is none.
+func (r *Runs) Holding(id string) (revision string, since time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch m := r.minions[id]; {
+	case m == nil:
+	case len(m.runs()) > 0 && !m.isLost():
+		return m.runs()[0].revision(), m.runs()[0].Taken
+	case len(m.Steps) > 0:
+		return m.Steps[0].Timeline.last(), m.Steps[0].Published
+	}
+	return "", since
+}
+
 func (c *candidate) describe(j *job) bridge.Run {
 	described := bridge.Run{Started: c.Taken.UTC().Format(time.RFC3339), Commits: cloneCommits(c.Used)}
 	if j != nil {
@@ -107,36 +152,34 @@ func (c *candidate) describe(j *job) bridge.Run {
 	return described
 }
 
-// Use records that a minion was served from a commit of a revision, under the keys of bridge.Commits.
-func (r *Runs) Use(id, revision, half, remote, key, commit string) {
+// Read is a commit that a request was served from.
+type Read struct {
+	// Kind, Remote and Key are the keys of bridge.Commits.
+	Kind, Remote, Key string
+	Env, Commit       string
+	// Path is empty for pillar.
+	Path string
+}
+
+// Use records that a minion was served from a revision.
+func (r *Runs) Use(id, revision string, read Read) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	m, changed := r.minions[id], false
 	if m == nil {
 		return
 	}
+	// A highstate reads the top file of every branch, and does not run them all.
+	counts := read.Path != r.stateTop || read.Env == config.BaseEnv
 	for _, c := range m.Candidates {
-		if c.revision() == revision && c.Used[half][remote][key] == "" {
-			if c.Used == nil {
-				c.Used = bridge.Commits{}
-			}
-			changed = true
-			addCommit(c.Used, half, remote, key, commit)
+		if c.revision() == revision {
+			changed = c.Used.Add(read.Kind, read.Remote, read.Key, read.Commit) || changed
+			changed = counts && c.Reads.Add(read.Kind, read.Remote, read.Env, read.Commit) || changed
 		}
 	}
 	if changed {
 		r.journal.Put(id, m)
 	}
-}
-
-func addCommit(commits bridge.Commits, half, remote, key, commit string) {
-	if commits[half] == nil {
-		commits[half] = map[string]map[string]string{}
-	}
-	if commits[half][remote] == nil {
-		commits[half][remote] = map[string]string{}
-	}
-	commits[half][remote][key] = commit
 }
 
 func cloneCommits(commits bridge.Commits) bridge.Commits {

@@ -19,6 +19,7 @@ func (r *Runs) Note(caller bridge.Caller, newest string, now time.Time) {
 	}
 	switch caller.Step {
 	case bridge.StepStart:
+		m.endCompiledSteps()
 		r.noteStart(caller.Minion, next)
 	case bridge.StepPillar:
 		r.notePillar(caller.Minion, next)
@@ -42,7 +43,7 @@ func (r *Runs) noteStart(id string, next *candidate) {
 	next.Started, next.ReadBefore, m.Started = true, m.read, now
 	next.AfterCompile = next.follows(m.Compiled)
 	if p := m.Pillar; p != nil && now.Sub(p.Taken) < adoptWithin {
-		next.Adopted, next.Overruled, next.Used = p.Revision, p.Overruled, cloneCommits(p.Used)
+		next.Adopted, next.Overruled, next.Used, next.Reads = p.Revision, p.Overruled, cloneCommits(p.Used), cloneCommits(p.Reads)
 	}
 	if r.master.HidesCompiles {
 		r.dropIfLost(id)
@@ -59,11 +60,12 @@ func (c *candidate) follows(compile time.Time) bool {
 func (r *Runs) notePillar(id string, next *candidate) {
 	r.dropIfLost(id)
 	m, now := r.minions[id], next.Taken
+	m.endCompiledSteps()
 	m.noteCompile(now)
 	m.Pillar = nil
 	if last := m.last(); last != nil && last.Started && last.Compiled.IsZero() && last.Read.IsZero() {
 		// Nothing has been served on it yet.
-		last.Revision, last.Fresh, last.Compiled, last.Overruled, last.Used = next.Revision, now, now, false, nil
+		last.Revision, last.Fresh, last.Compiled, last.Overruled, last.Used, last.Reads = next.Revision, now, now, false, nil, nil
 		return
 	}
 	next.Compiled, next.Unsure, m.Pillar = now, r.master.HidesStarts, next

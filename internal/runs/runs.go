@@ -4,6 +4,7 @@ package runs
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"gitsnap/internal/config"
@@ -32,6 +33,12 @@ type Runs struct {
 	doubted     map[string]bool
 	nextRoutine time.Time
 	endings     endings
+	// stateTop is the path of the top file.
+	stateTop string
+
+	orchestrations       map[string]*orchestration
+	orchestrationJournal *store.Journal[orchestration]
+	begun                atomic.Int64
 }
 
 // Master is what follows from the master's config.
@@ -49,7 +56,8 @@ func MasterOf(parsed *config.Config) Master {
 
 // Open picks up the candidates that an earlier daemon left in dir.
 func Open(dir store.Dir, master Master) *Runs {
-	r := &Runs{master: master, doubted: map[string]bool{}, endings: endings{gone: map[string]goneRun{}}}
+	r := &Runs{master: master, doubted: map[string]bool{}, endings: endings{gone: map[string]goneRun{}}, stateTop: "top.sls"}
+	r.orchestrationJournal, r.orchestrations = store.OpenJournal[orchestration](dir, "orchestrations.jsonl")
 	r.journal, r.minions = store.OpenJournal[minion](dir, "runs.jsonl")
 	// The time without a daemon counts as silence.
 	stopped := r.journal.Touched()
@@ -67,6 +75,7 @@ func (r *Runs) Close() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.journal.Close()
+	r.orchestrationJournal.Close()
 }
 
 // Configure replaces the Master.
@@ -74,6 +83,13 @@ func (r *Runs) Configure(master Master) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.master = master
+}
+
+// SetStateTop takes the master's state_top.
+func (r *Runs) SetStateTop(path string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stateTop = path
 }
 
 // IsEmpty reports whether no minion has been heard of lately.

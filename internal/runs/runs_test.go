@@ -181,7 +181,7 @@ func TestAPublishedRunBeginsWithItsFirstRequestOfAnyKind(t *testing.T) {
 func TestSaltCallKeepsToThePillarThatItBeganWith(t *testing.T) {
 	s := newStory(t)
 	s.gets(1, pillar)
-	s.Use("web1", "1", bridge.KindPillar, "data", "master", "abc")
+	s.Use("web1", "1", runs.Read{Kind: bridge.KindPillar, Remote: "data", Key: "master", Env: "base", Commit: "abc"})
 	s.push()
 	s.restartAfter(0)
 	s.gets(1, start, bridge.StepEnvs, files, pillar)

@@ -1,6 +1,7 @@
 package runs
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -50,6 +51,9 @@ func (r *Runs) AwaitsEvents(newest string) bool {
 func (r *Runs) HoldsOnly(revision string) (exempt []string, holds bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if slices.ContainsFunc(r.unheardSteps(), func(step Choice) bool { return step.Revision != revision }) {
+		return nil, false
+	}
 	for id, m := range r.minions {
 		differs := !m.holdsOnly(revision)
 		if differs && (!m.isSilent || len(exempt) == maxExempt) {
@@ -67,7 +71,8 @@ func (m *minion) holdsOnly(revision string) bool {
 		slices.ContainsFunc(m.Jobs, func(j *job) bool { return j.Kind == run && j.Refusal != "" })
 	hasOther := m.Pillar != nil && m.Pillar.Revision != revision ||
 		slices.ContainsFunc(m.Candidates, func(c *candidate) bool { return c.revision() != revision })
-	return !hasFailed && !hasOther
+	hasStep := slices.ContainsFunc(slices.Concat(m.Jobs, m.Steps), func(j *job) bool { return j.isStep() && j.Timeline.last() != revision })
+	return !hasFailed && !hasOther && !hasStep
 }
 
 // Sweep notes the minions that have had no sign of life for the timeout, and forgets
@@ -77,6 +82,8 @@ func (r *Runs) Sweep(now time.Time) (held map[string]bool, err error) {
 	defer r.mu.Unlock()
 	held = map[string]bool{}
 	timeout := r.master.Timeout
+	r.sweepOrchestrations(held, now)
+	isOver := func(j *job) bool { return now.Sub(j.Published) >= timeout && r.orchestrations[j.Of] == nil }
 	for id, m := range r.minions {
 		if now.Sub(m.alive) >= timeout {
 			r.noteSilence(id, now)
@@ -84,7 +91,11 @@ func (r *Runs) Sweep(now time.Time) (held map[string]bool, err error) {
 		m.prune(now.Add(-timeout), now)
 		if len(m.runs()) == 0 {
 			// A job that was published to a minion that is down never returns.
-			m.Jobs = slices.DeleteFunc(m.Jobs, func(j *job) bool { return now.Sub(j.Published) >= timeout })
+			m.Jobs = slices.DeleteFunc(m.Jobs, isOver)
+		}
+		m.Steps = slices.DeleteFunc(m.Steps, func(j *job) bool { return isOver(j) || !j.Returned.IsZero() && now.Sub(j.Returned) >= adoptWithin })
+		for _, j := range slices.Concat(m.Jobs, m.Steps) {
+			j.Timeline.hold(held)
 		}
 		if m.Pillar != nil && now.Sub(m.Pillar.Taken) >= adoptWithin {
 			m.Pillar = nil
@@ -96,12 +107,12 @@ func (r *Runs) Sweep(now time.Time) (held map[string]bool, err error) {
 				held[c.Revision], held[c.revision()] = true, true
 			}
 		}
-		if len(m.Candidates)+len(m.Jobs) == 0 && now.Sub(latest(m.Compiled, m.Sent)) >= adoptWithin {
+		if len(m.Candidates)+len(m.Jobs)+len(m.Steps) == 0 && now.Sub(latest(m.Compiled, m.Sent)) >= adoptWithin {
 			delete(r.minions, id)
 			r.journal.Put(id, nil)
 		}
 	}
-	err = r.journal.Compact(len(r.minions), maps.All(r.minions))
+	err = cmp.Or(r.journal.Compact(len(r.minions), maps.All(r.minions)), r.orchestrationJournal.Compact(len(r.orchestrations), maps.All(r.orchestrations)))
 	if len(held) > 0 {
 		r.journal.Touch(now)
 	}
@@ -119,7 +130,7 @@ func (r *Runs) noteSilence(id string, now time.Time) {
 	}
 	if !m.isLost() && (isOver || r.canAsk || !runs[0].Job.isPublished()) {
 		m.Lost = now
-		r.endings.add(id, runs[0], runs[0].Job, Lost)
+		r.endings.add(id, runs[0], runs[0].Job, Lost, now)
 		r.journal.Put(id, m)
 	}
 	if isOver {

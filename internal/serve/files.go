@@ -11,6 +11,7 @@ import (
 	"gitsnap/internal/downloads"
 	"gitsnap/internal/remotes"
 	"gitsnap/internal/revision"
+	"gitsnap/internal/runs"
 	"gitsnap/internal/snapshot"
 	"gitsnap/internal/view"
 )
@@ -28,7 +29,7 @@ func (s *Server) Envs(args bridge.Envs) ([]string, error) {
 		return nil, err
 	}
 	if args.Step == bridge.StepStart {
-		revisions = append(revisions, s.newest()) // its pillar may yet move the run there
+		revisions = append(revisions, s.withTrials(s.newest(), args.Caller)) // its pillar may yet move the run there
 	}
 	// The minion keeps this list for its run. One that the run's commits lack is merely empty.
 	envs := append([]string{}, revisions[0].Fileserver.Envs()...)
@@ -72,12 +73,25 @@ func (s *Server) Find(args bridge.Find) (*bridge.FileWithChunk, error) {
 		return nil, err
 	}
 	found := &bridge.FileWithChunk{File: *chunk.File, Length: chunk.Length}
+	if args.IsLocal && args.Caller != (bridge.Caller{}) && !s.isEveryones(args, found.File) {
+		found.Apart = revision.NameOf([]string{args.Path, found.Blob})
+	}
 	if args.Offset != nil && *args.Offset < found.Size && found.Size <= args.InlineUpTo {
 		if content, err := s.Read(bridge.Read{Store: found.Store, Blob: found.Blob, Offset: *args.Offset}); err == nil {
 			found.Chunk = content // the client's own read reports an error
 		}
 	}
 	return found, nil
+}
+
+// isEveryones reports whether a reader that nothing holds would get the same content.
+func (s *Server) isEveryones(args bridge.Find, file bridge.File) bool {
+	env, err := s.newest().Fileserver.Catalog(args.Env)
+	if err != nil {
+		return false
+	}
+	hit, _ := env.Find(args.Path)
+	return hit != nil && hit.Blob.String() == file.Blob
 }
 
 func (s *Server) lookUp(args bridge.Find) (*bridge.File, error) {
@@ -100,7 +114,7 @@ func (s *Server) lookUp(args bridge.Find) (*bridge.File, error) {
 		if err != nil || hit == nil {
 			return nil, err
 		}
-		s.noteUse(args.Caller, rev, bridge.KindFileserver, args.Env, hit.Layer)
+		s.noteUse(args.Caller, rev, hit.Layer, runs.Read{Kind: bridge.KindFileserver, Key: args.Env, Env: args.Env, Path: args.Path})
 	}
 	objects, err := s.FileObjects(hit.Layer.Store())
 	if err != nil {

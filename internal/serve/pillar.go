@@ -9,8 +9,10 @@ import (
 
 	"gitsnap/bridge"
 	"gitsnap/internal/config"
+	"gitsnap/internal/mirror"
 	"gitsnap/internal/remotes"
 	"gitsnap/internal/revision"
+	"gitsnap/internal/runs"
 	"gitsnap/internal/snapshot"
 	"gitsnap/internal/store"
 	"gitsnap/internal/view"
@@ -46,12 +48,13 @@ func (s *Server) Pillar(args bridge.Pillar) ([]bridge.Render, error) {
 			renders[i].Revision = rev.Name()
 		}
 		for _, layer := range render.Roots {
+			owner := rev.Remotes[slices.IndexFunc(rev.Remotes, func(r *revision.State) bool { return r.ID == layer.Remote().ID })]
 			for _, alike := range revisions {
-				s.noteUse(args.Caller, alike, bridge.KindPillar, layer.Ref(), layer)
+				s.noteUse(args.Caller, alike, layer, runs.Read{Kind: bridge.KindPillar, Key: layer.Ref(), Env: request.EnvOf(owner.Pillar)})
 			}
 			id := layer.CheckoutID()
 			if _, done := exported[id]; !done {
-				if exported[id], err = s.export(rev, layer, block.DataOnly); err != nil {
+				if exported[id], err = s.export(owner.Mirror, layer, block.DataOnly); err != nil {
 					return nil, err
 				}
 			}
@@ -89,17 +92,16 @@ func (s *Server) revisionForPillar(args bridge.Pillar, request view.PillarReques
 		})
 	}
 	if rev := s.Revisions.Named(args.Revision); rev != nil {
-		return []*revision.Revision{rev}, nil
+		return []*revision.Revision{s.withTrials(rev, args.Caller)}, nil
 	}
 	return nil, errors.New("the commits of an earlier block of ext_pillar are lost from the cache. Run the job again")
 }
 
-func (s *Server) export(rev *revision.Revision, layer view.Layer, isDataOnly bool) (bridge.Root, error) {
+func (s *Server) export(owner *mirror.Mirror, layer view.Layer, isDataOnly bool) (bridge.Root, error) {
 	layout, err := s.layout(layer, isDataOnly)
 	if err != nil {
 		return bridge.Root{}, err
 	}
-	owner := rev.Remotes[slices.IndexFunc(rev.Remotes, func(r *revision.State) bool { return r.ID == layer.Remote().ID })].Mirror
 	if err := owner.Objects.ShowRefs(owner.Manifest()); err != nil {
 		s.Log.WarnOnce(fmt.Sprintf("remote %s: git commands in pillar templates see old tags: %v. Check the free space of cachedir",
 			layer.Remote().Source.URL, store.RootCause(err)))

@@ -32,6 +32,6 @@ func (s *Server) takeRefusal(minion string) {
 
 func (s *Server) failRun(minion, reason string, at time.Time) {
 	if s.Runs.Refused(minion, reason, at) {
-		s.OnFailedRun()
+		s.OnOtherAnswers()
 	}
 }

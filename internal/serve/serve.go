@@ -3,9 +3,11 @@
 package serve
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -45,8 +47,10 @@ type Options struct {
 	SocketDir string
 	// IsStopping tells an error that only the daemon's own exit has caused.
 	IsStopping func() bool
-	// OnFailedRun is called when a run is to get no more files, which no cached answer may get round.
-	OnFailedRun func()
+	// OnOtherAnswers is called when a minion is to get no files, or others than the newest, which no cached answer may get round.
+	OnOtherAnswers func()
+	// InForce returns the builder of the running master's config, or else its argument.
+	InForce func(*revision.Builder) *revision.Builder
 }
 
 // Shared is one daemon's.
@@ -57,6 +61,8 @@ type Shared struct {
 	layouts  *bounded.Cache[string, *snapshot.Layout]
 	// needless follows a wait that changed nothing, and unanswered one that ran out.
 	needless, unanswered pause
+	overruling           sync.Mutex
+	overruled            atomic.Pointer[overruled]
 }
 
 // New returns what makes Servers. Their waits end with ctx.
@@ -96,17 +102,43 @@ func (s *Server) newest() *revision.Revision {
 // differs reports whether two revisions answer the request in hand differently.
 type differs func(a, b *revision.Revision) bool
 
-// revisionFor decides which revision a request gets, for files and pillar alike: that of the minion's run in flight,
-// or else the newest, which has the pins applied to the newest commits that have passed their checks.
+// revisionFor decides which revision a request gets, for files and pillar alike: that of the caller's run or
+// orchestration, or else the newest, which has the pins applied to the newest commits that have passed their checks.
+// In either, the minion's trials go before the pins.
 //
 // It returns several if it is not known which run the request belongs to. They then give
 // the same answer, unless that is a list of environments.
 func (s *Server) revisionFor(caller bridge.Caller, differ differs) ([]*revision.Revision, error) {
+	revisions, err := s.heldBy(caller, func(a, b *revision.Revision) bool { return differ(s.withTrials(a, caller), s.withTrials(b, caller)) })
+	for i, rev := range revisions {
+		revisions[i] = s.withTrials(rev, caller)
+	}
+	return revisions, err
+}
+
+// withTrials leaves them out for a config that does not serve the master's minions, whose ids may be the same.
+func (s *Server) withTrials(rev *revision.Revision, caller bridge.Caller) *revision.Revision {
+	if s.Config.StandsAlone || s.Config.OneRun {
+		return rev
+	}
+	return rev.For(cmp.Or(caller.PillarOf, caller.Minion))
+}
+
+func (s *Server) heldBy(caller bridge.Caller, differ differs) ([]*revision.Revision, error) {
+	if caller.Orchestration != nil && !s.Config.StandsAlone {
+		rev, err := s.revisionOfOrchestration(*caller.Orchestration)
+		if err != nil {
+			return nil, err
+		}
+		return []*revision.Revision{rev}, nil
+	}
 	if caller.Minion == "" || !s.TracksRuns() {
 		return []*revision.Revision{s.newest()}, nil
 	}
 	// A run takes every remote, whichever this request needs.
 	s.remotes.AwaitAll()
+	s.Relay.HearBatches(s.newest())
+	s.OverruleSteps()
 	now, newest := time.Now(), s.newest().Name()
 	s.Runs.Configure(runs.MasterOf(s.Config))
 	s.takeRefusal(caller.Minion)
@@ -130,9 +162,10 @@ func (s *Server) revisionFor(caller bridge.Caller, differ differs) ([]*revision.
 	return revisions, nil
 }
 
-// noteUse records a commit for the event that tells what the run has read.
-func (s *Server) noteUse(caller bridge.Caller, rev *revision.Revision, kind, key string, layer view.Layer) {
-	if caller.Minion != "" && s.TracksRuns() {
-		s.Runs.Use(caller.Minion, rev.Name(), kind, layer.Remote().Label, key, layer.Commit().String())
+// noteUse records what a run has read. It adds the layer's remote and commit.
+func (s *Server) noteUse(caller bridge.Caller, rev *revision.Revision, layer view.Layer, read runs.Read) {
+	if caller.Minion != "" && s.TracksRuns() && cmp.Or(caller.PillarOf, caller.Minion) == caller.Minion {
+		read.Remote, read.Commit = layer.Remote().Label, layer.Commit().String()
+		s.Runs.Use(caller.Minion, rev.Name(), read)
 	}
 }

@@ -2,21 +2,40 @@ package status
 
 import (
 	"cmp"
+	"errors"
+	"time"
 
 	"gitsnap/bridge"
+	"gitsnap/internal/deploy"
 	"gitsnap/internal/revision"
+	"gitsnap/internal/runs"
 	"gitsnap/internal/view"
 )
 
 // Explain says which remote serves a file, and why each other one does not.
-func Explain(revisions *revision.Builder, args bridge.Explain) (answer bridge.Explanation, err error) {
+func Explain(revisions *revision.Builder, inFlight *runs.Runs, args bridge.Explain) (answer bridge.Explanation, err error) {
 	if err := revisions.Remotes.AwaitEnv(args.Env); err != nil {
 		return answer, err
 	}
 	rev := revisions.Newest()
+	if name, since := inFlight.Holding(args.Minion); name != "" && name != rev.Name() {
+		if rev = revisions.Named(name); rev == nil {
+			return answer, errors.New("the commits that the run on that minion began with are lost from the cache. Run its job again")
+		}
+		answer.RunSince = since.UTC().Format(time.RFC3339)
+	}
+	for _, trial := range rev.Pins.TrialsOf(args.Minion) {
+		if trial.Env == args.Env {
+			answer.Trial = new(deploy.DescribeTrial(rev, trial))
+			answer.Trial.Minions = []string{args.Minion}
+		}
+	}
+	rev = rev.For(args.Minion)
 	var having []bridge.Origin
-	for _, remote := range revisions.Remotes.Files {
-		s := rev.Of(remote)
+	for _, s := range rev.Remotes {
+		if s.File == nil {
+			continue
+		}
 		if env := s.PinnedAs(args.Env); env != "" && answer.PinnedSince == "" {
 			answer.PinnedSince = rev.Pins.Envs[env].Signed().Since
 		}

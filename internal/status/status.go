@@ -13,10 +13,12 @@ import (
 	"gitsnap/internal/revision"
 )
 
-// Of has the remotes and the pins of a revision.
+// Of has the remotes, the pins and the trials of a revision.
 func Of(revisions *revision.Builder) bridge.Report[bridge.Status] {
 	rev := revisions.Newest()
-	report := bridge.Report[bridge.Status]{Errors: revisions.Remotes.AllFaults(), Generation: rev.Generation(), Pins: deploy.Pinned(rev)}
+	report := bridge.Report[bridge.Status]{
+		Errors: revisions.Remotes.AllFaults(), Generation: rev.Generation(), Pins: deploy.Pinned(rev), Trials: deploy.Trials(rev),
+	}
 	for _, id := range revisions.Remotes.StrayLocks(rev.Pins) {
 		report.Warnings = slices.Compact(append(report.Warnings,
 			fmt.Sprintf("%s is locked, and no longer in gitfs_remotes. Run salt-run fileserver.clear_lock", rev.Pins.Locks[id].URL)))

@@ -13,7 +13,7 @@ const maxContent = 32 << 10
 func (l *Log) ForFile(server *serve.Server, args bridge.Find, file bridge.File) *bridge.Ticket {
 	rev := server.Revisions.Newest()
 	env, err := rev.Fileserver.Catalog(args.Env)
-	if err != nil {
+	if err != nil || rev.For(args.Minion) != rev {
 		return nil
 	}
 	hit, _ := env.Find(args.Path)
@@ -31,12 +31,12 @@ func (l *Log) ForFile(server *serve.Server, args bridge.Find, file bridge.File) 
 }
 
 // ForList is the same for a list.
-func (l *Log) ForList(server *serve.Server, name, tag string) *bridge.Ticket {
+func (l *Log) ForList(server *serve.Server, args bridge.List, tag string) *bridge.Ticket {
 	rev := server.Revisions.Newest()
-	if env, err := rev.Fileserver.Catalog(name); err != nil || len(env.Env) == 0 || env.ID() != tag {
+	if env, err := rev.Fileserver.Catalog(args.Env); err != nil || len(env.Env) == 0 || env.ID() != tag || rev.For(args.Minion) != rev {
 		return nil
 	}
-	return l.issue(server, rev, Answer{Env: name})
+	return l.issue(server, rev, Answer{Env: args.Env})
 }
 
 func (l *Log) issue(server *serve.Server, rev *revision.Revision, answer Answer) *bridge.Ticket {

@@ -177,3 +177,13 @@ func TestARepeatBeginsAPublishedRunAndThatBarsTicketsAfterAPush(t *testing.T) {
 	m.Tell(news)
 	assert.NotNil(t, m.Ask("web2", "b", daemontest.HashOnly).Ticket)
 }
+
+func TestAMinionInATrialGetsNoTicketAndKeepsNoneFromOthers(t *testing.T) {
+	t.Parallel()
+	f := daemontest.NewFleet(daemontest.NewSite(t), "")
+	daemontest.Branch(f.States, "fix", "s-fix")
+	f.Try("fix", "web1")
+
+	assert.Nil(t, f.Ask("web1", "f", daemontest.HashOnly).Ticket)
+	assert.Equal(t, []string{"web1"}, f.Ask("web2", "f", daemontest.HashOnly).Ticket.Exempt)
+}

@@ -43,12 +43,16 @@ type Log struct {
 type Revision interface {
 	// IsNewest must not call the Log.
 	IsNewest() bool
+	// Tried returns the minions that are in a trial, and so may get other answers.
+	Tried() []string
 }
 
 // terms are those of all tickets from one revision.
 type terms struct {
 	name   string
 	exempt []string
+	// readers has those as downloads know them.
+	readers map[string]bool
 }
 
 // Answer is what a ticket stands for. That of a list has only an Env and a Revision.
@@ -104,17 +108,23 @@ func (l *Log) Issue(answer Answer, from Revision) *bridge.Ticket {
 		return nil
 	}
 	known, isKnown := l.issued[from]
-	if !isKnown && answer.Revision != "" {
-		exempt, holds := l.runs.HoldsOnly(answer.Revision)
+	if !isKnown {
+		exempt, holds := []string(nil), true
+		if answer.Revision != "" {
+			exempt, holds = l.runs.HoldsOnly(answer.Revision)
+		}
 		if !holds {
 			return nil
 		}
-		known = terms{answer.Revision, exempt}
+		known = terms{answer.Revision, append(exempt, from.Tried()...), map[string]bool{}}
+		for _, minion := range known.exempt {
+			known.readers[bridge.Repeat{Minion: minion}.Reader()] = true
+		}
 	}
 	number, isIssued := l.numbers[answer]
 	if !isIssued {
 		number = len(l.answers)
-		if !l.downloads.HoldsOnly(answer.Env, answer.Path, &answer.File) || l.open() != nil || !l.write(entry{Number: number, Answer: &answer}) {
+		if !l.downloads.HoldsOnly(answer.Env, answer.Path, &answer.File, known.readers) || l.open() != nil || !l.write(entry{Number: number, Answer: &answer}) {
 			return nil
 		}
 		l.answers, l.numbers[answer] = append(l.answers, answer), number
@@ -248,6 +258,8 @@ func (l *Log) noteInRun(repeat bridge.Repeat, answer *Answer, at time.Time) {
 	}
 	l.runs.Note(bridge.Caller{Minion: repeat.Minion, Step: bridge.StepFiles, Clock: repeat.Clock}, answer.Revision, at)
 	if answer.Path != "" {
-		l.runs.Use(repeat.Minion, answer.Revision, bridge.KindFileserver, answer.Remote, answer.Env, answer.Commit)
+		l.runs.Use(repeat.Minion, answer.Revision, runs.Read{
+			Kind: bridge.KindFileserver, Remote: answer.Remote, Key: answer.Env, Env: answer.Env, Commit: answer.Commit, Path: answer.Path,
+		})
 	}
 }

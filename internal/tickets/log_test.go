@@ -65,7 +65,8 @@ func TestALogThatHasGrownLargeIsEnded(t *testing.T) {
 
 type newest struct{}
 
-func (newest) IsNewest() bool { return true }
+func (newest) IsNewest() bool  { return true }
+func (newest) Tried() []string { return nil }
 
 func openDownloads(t *testing.T, dir store.Dir) *downloads.Downloads {
 	opened := downloads.Open(dir)

@@ -40,6 +40,7 @@ func (u Updater) Update(args bridge.Update, isAbandoned func() bool) (bridge.Rep
 		}
 	}
 	after := u.Revisions.Newest()
+	report.Warnings = deploy.StuckTrials(after.Pins)
 	for _, remote := range selected {
 		report.Add(remote.Key(), outcomeOf(before.Of(remote), after.Of(remote), failures[remote]))
 	}

@@ -105,7 +105,7 @@ func (r PillarRemote) Entry() Entry { return Entry{pillarRules{r}, &r.Remote, r.
 func (r pillarRules) Summary() Summary { return r.entry.Summary() }
 
 func (r pillarRules) Applies(env string) bool {
-	return PillarRequest{SaltEnv: env}.pinnedAs(r.entry.PillarRemote) == env
+	return PillarRequest{SaltEnv: env}.EnvOf(r.entry.PillarRemote) == env
 }
 
 func (r pillarRules) refOf(env string) string {
@@ -136,8 +136,8 @@ func (r pillarRules) Refusal(env string) (err error) {
 	return err
 }
 
-// pinnedAs returns the environment whose pin decides what an entry gives to the request.
-func (q PillarRequest) pinnedAs(remote *config.PillarRemote) string {
+// EnvOf returns the environment whose pin or trial decides what an entry gives to the request.
+func (q PillarRequest) EnvOf(remote *config.PillarRemote) string {
 	env := q.env(remote)
 	if env == config.DynamicEnv || remote.Ref == config.DynamicEnv && remote.Env != "" {
 		env = ""

@@ -89,6 +89,7 @@ func (r FileRemote) listedEnvs() []string {
 			envs = append(envs, name)
 		}
 	}
+	envs = slices.AppendSeq(envs, maps.Keys(r.Repo.Tried))
 	if r.Repo.Refs == nil && !r.Optional {
 		// A highstate asks only listed environments for a top file, so a remote
 		// fails it only if one of its own is listed. A glob matches itself.

@@ -120,7 +120,7 @@ func PlanPillar(block config.PillarBlock, remotes []PillarRemote, request Pillar
 
 // layer returns nil if the entry is to be skipped.
 func (r PillarRemote) layer(request PillarRequest) (*Layer, error) {
-	entry, env := r.Entry(), request.pinnedAs(r.PillarRemote)
+	entry, env := r.Entry(), request.EnvOf(r.PillarRemote)
 	found, err := entry.resolve(env)
 	if err != nil {
 		return nil, err

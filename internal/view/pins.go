@@ -48,9 +48,18 @@ func (e Entry) pinned(env string) (PinnedRef, bool) {
 	return pin, isPinned && e.Applies(env)
 }
 
-// resolve decides what the entry gives an environment: its pin, else a rolled-back
-// lender's, else the newest commit of its ref unless that is bad. It returns nil for nothing.
+// IsTried reports whether a trial decides what the entry gives an environment.
+func (e Entry) IsTried(env string) bool {
+	_, isTried := e.repo.Tried[env]
+	return isTried && e.Applies(env)
+}
+
+// resolve decides what the entry gives an environment: the minion's trial, else its pin, else a
+// rolled-back lender's, else the newest commit of its ref unless that is bad. It returns nil for nothing.
 func (e Entry) resolve(env string) (*target, error) {
+	if e.IsTried(env) {
+		return e.repo.Tried[env].resolve(e.remote)
+	}
 	if pin, isPinned := e.pinned(env); isPinned {
 		return pin.resolve(e.remote)
 	}
@@ -125,6 +134,9 @@ func (e Entry) avoidBad(found *target, envs []string) (*target, error) {
 
 // PinnedAs returns the environment whose pin decides what the entry gives to env, or "".
 func (e Entry) PinnedAs(env string) string {
+	if e.IsTried(env) {
+		return ""
+	}
 	if _, isPinned := e.pinned(env); isPinned {
 		return env
 	}

@@ -29,9 +29,9 @@ type Repo struct {
 	// BlobOf returns the content of a file of a commit, which differs from its blob for an LFS pointer.
 	// It fails for one whose content cannot be had. If it is nil, each file is its own content.
 	BlobOf func(commit store.ID, file snapshot.Place) (store.ID, error)
-	// Pins and Bad are keyed by environment.
-	Pins map[string]PinnedRef
-	Bad  map[string]Bad
+	// Tried, Pins and Bad are keyed by environment. Tried is one minion's, and goes before all else.
+	Tried, Pins map[string]PinnedRef
+	Bad         map[string]Bad
 }
 
 // Warn receives what is odd but no error. It may get one message many times.

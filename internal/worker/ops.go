@@ -19,7 +19,7 @@ var (
 	Extract         = offline("Extract", func(s git.Objects, request git.ExtractRequest) (bool, error) { return true, s.Extract(request) })
 	FindCommit      = offline("FindCommit", git.Objects.FindCommit)
 	FindID          = offline("FindID", git.Objects.FindID)
-	Count           = offline("Count", git.Objects.Count)
+	ListCommits     = offline("ListCommits", git.Objects.List)
 	Describe        = offline("Describe", git.Objects.Describe)
 	CheckSignatures = offline("CheckSignatures", git.Objects.CheckSignatures)
 	Incomplete      = offline("Incomplete", git.Objects.Incomplete)

@@ -98,3 +98,51 @@ func (m *Master) Deploy(args bridge.Update) (served, errors string) {
 	report := Call[bridge.Report[bridge.Outcome]](m, bridge.OpUpdate, args)
 	return report.Served, fmt.Sprint(report.Errors)
 }
+
+// Try has some minions try a ref as base.
+func (m *Master) Try(ref string, minions ...string) PinReport {
+	m.T.Helper()
+	return Call[PinReport](m, bridge.OpTry, bridge.Try{Ref: ref, Env: "base", Minions: minions})
+}
+
+// Gets is Serves for a caller.
+func (m *Master) Gets(caller bridge.Caller) string {
+	m.T.Helper()
+	caller.Step = bridge.StepPillar
+	roots := Call[[]bridge.Render](m, bridge.OpPillar, bridge.Pillar{Caller: caller})[0].Roots
+	caller.Step = bridge.StepFiles
+	file := Call[*bridge.File](m, bridge.OpFind, bridge.Find{Env: "base", Path: "f", Caller: caller})
+	return string(Call[[]byte](m, bridge.OpRead, bridge.Read{Store: file.Store, Blob: file.Blob})) + " " + gittest.Content(m.T, roots[0].Path, "f")
+}
+
+// On is Gets for a minion.
+func (m *Master) On(minion string) string {
+	m.T.Helper()
+	return m.Gets(bridge.Caller{Minion: minion})
+}
+
+// Branch is Commit for a branch that starts at master if it is new. It fetches nothing.
+func Branch(repo *gittest.Repo, branch, version string) (commit string) {
+	if repo.Git("branch", "--list", branch) == "" {
+		repo.Git("branch", branch, "master")
+	}
+	return repo.Commit(branch, gittest.Files{"f": version})
+}
+
+// WithRelay gives a fleet beside a master a relay that sends barriers back, and has each minion refresh at once.
+func (f *Fleet) WithRelay() *Fleet {
+	f.Site.Relay(bridge.Watch{}, statesAndPillar+f.Options, f.States.Path, f.Pillar.Path)
+	return f
+}
+
+// Run has a minion begin a published state job of a kind, and returns what it got and what ends the run.
+func (f *Fleet) Run(minion, jid, applies string) (got string, end func(bridge.Result)) {
+	f.T.Helper()
+	job := bridge.Job{JID: jid, Funs: []string{"state.apply"}, Applies: applies}
+	f.Tell(bridge.Heard{Kind: bridge.HeardPublished, Minions: []string{minion}, Job: job})
+	Call[[]string](f.Master, bridge.OpEnvs, bridge.Envs{Caller: bridge.Caller{Minion: minion, Step: bridge.StepStart}})
+	return f.On(minion), func(result bridge.Result) {
+		job.Result = &result
+		f.Tell(bridge.Heard{Kind: bridge.HeardReturned, Minion: minion, Job: job})
+	}
+}

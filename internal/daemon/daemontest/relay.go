@@ -25,7 +25,7 @@ func (m *Master) Publish(jid, fun string, minions ...string) {
 	m.Tell(bridge.Heard{Kind: bridge.HeardPublished, Minions: minions, Job: bridge.Job{JID: jid, Funs: []string{fun}}})
 }
 
-// Relay sends each barrier back, and publishes no question.
+// Relay sends each barrier back, answers each refresh, and publishes no question.
 func (s *Site) Relay(watch bridge.Watch, config string, args ...any) {
 	relay := s.Configure(config, args...)
 	go func() {
@@ -34,7 +34,11 @@ func (s *Site) Relay(watch bridge.Watch, config string, args ...any) {
 			if err != nil {
 				return
 			}
-			_, _ = bridge.Call[bool](relay.Client, bridge.OpHeard, bridge.Batch{Heard: []bridge.Heard{{Kind: bridge.HeardBarrier, Barrier: work.Barrier}}})
+			heard := []bridge.Heard{{Kind: bridge.HeardBarrier, Barrier: work.Barrier}}
+			for _, minion := range work.Refresh {
+				heard = append(heard, bridge.Heard{Kind: bridge.HeardReturned, Minion: minion, Job: bridge.Job{Funs: bridge.RefreshJob}})
+			}
+			_, _ = bridge.Call[bool](relay.Client, bridge.OpHeard, bridge.Batch{Heard: heard})
 		}
 	}()
 }

@@ -169,6 +169,13 @@ func (s *Set) commitsByPlace() map[[2]string]store.ID {
 			}
 		}
 	}
+	for _, trial := range s.AllTrials() {
+		for _, minion := range trial.Minions {
+			for key, served := range trial.Serving {
+				commits[[2]string{trial.Env + " " + minion, key}] = served.Tip.Commit
+			}
+		}
+	}
 	return commits
 }
 

@@ -1,4 +1,4 @@
-// Package pin stores what operators have decided: pins, locks and bad commits. One file has them
+// Package pin stores what operators have decided: pins, locks, trials and bad commits. One file has them
 // all, so states and pillar move together, and it lies outside the cache. It looks at no commit.
 package pin
 
@@ -26,6 +26,8 @@ type Pin struct {
 	IsRollback bool `json:"rollback,omitempty"`
 	// Lends says that environments which borrow this one's refs follow the pin. It outlasts a rollback that a named commit replaces.
 	Lends bool `json:"lends,omitempty"`
+	// GoesBack says that it has named an ancestor of what was served, as one does in the place of a rollback.
+	GoesBack bool `json:"goes_back,omitempty"`
 	// Until is that of the history.Past that a rollback of all entries went to, or 0.
 	Until int64 `json:"until,omitempty"`
 	// Above is a plain pin that was set after a rollback, so that its unpin does not end that.
@@ -63,6 +65,8 @@ type Set struct {
 	Locks map[string]Pin `json:"locks,omitempty"`
 	// Bad holds the commits that rollbacks have left, by environment.
 	Bad map[string][]store.ID `json:"bad,omitempty"`
+	// Trials has the oldest first. A minion is in one of each environment at most.
+	Trials []Trial `json:"trials,omitempty"`
 }
 
 // All returns the pins by environment.
@@ -74,8 +78,8 @@ func (s *Set) AllLocks() map[string]Pin { return s.orEmpty().Locks }
 // AllBad returns the bad commits by environment.
 func (s *Set) AllBad() map[string][]store.ID { return s.orEmpty().Bad }
 
-// Holds reports whether there is any pin or lock.
-func (s *Set) Holds() bool { return len(s.All())+len(s.AllLocks()) > 0 }
+// Holds reports whether there is any pin, lock or trial.
+func (s *Set) Holds() bool { return len(s.All())+len(s.AllLocks())+len(s.AllTrials()) > 0 }
 
 func (s *Set) orEmpty() Set {
 	if s == nil {
@@ -96,6 +100,9 @@ func (s *Set) Clone() *Set {
 	for env, commits := range s.AllBad() {
 		clone.Bad[env] = slices.Clone(commits)
 	}
+	for _, trial := range s.AllTrials() {
+		clone.Trials = append(clone.Trials, trial.Clone())
+	}
 	return clone
 }
 
@@ -114,7 +121,7 @@ func (s *Set) Clear(env string, commit store.ID) {
 	}
 }
 
-// Held is one commit of a pin or a lock.
+// Held is one commit of a pin, a lock or a trial.
 type Held struct {
 	history.Served
 	Entry string
@@ -148,6 +155,11 @@ func (s *Set) Commits() iter.Seq[Held] {
 		}
 		for entry, lock := range s.AllLocks() {
 			if !each(lock.Serving, entry) {
+				return
+			}
+		}
+		for _, trial := range s.AllTrials() {
+			if !each(trial.Serving, "") {
 				return
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"reflect"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -174,6 +175,26 @@ func (s *Store) Change(edit func(*Set)) (hasChanged bool, err error) {
 			return err == nil, err
 		}
 	}
+}
+
+// Expire ends the trials whose time is up, and returns them. They end even if
+// the file cannot be written, since whoever reads that ends them too.
+func (s *Store) Expire(now time.Time) (expired []Trial) {
+	isOver := func(t Trial) bool { return !now.Before(t.Ends) }
+	if !slices.ContainsFunc(s.Current().AllTrials(), isOver) {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	rest := func() *Set {
+		set := s.Current().Clone()
+		expired = set.EndTrials(isOver)
+		return set
+	}
+	if s.whileLocked(func() error { return s.write(rest()) }) != nil {
+		s.current.Store(rest())
+	}
+	return expired
 }
 
 // Mend rewrites the file from memory where the disk differs, and says what it mended.

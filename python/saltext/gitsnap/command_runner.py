@@ -5,12 +5,14 @@ import json
 import os
 import pwd
 import signal
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgpack
 import salt.config
 import salt.loader
+import salt.scripts
 import salt.syspaths
 import salt.utils.verify
 
@@ -18,6 +20,7 @@ from saltext.gitsnap import options
 from saltext.gitsnap.client import launcher
 from saltext.gitsnap.errors import GitsnapError
 from saltext.gitsnap.operations import config_file, installation, reloading
+from saltext.gitsnap.salt_internals import steps
 
 _PIPE = 3
 _WHO = "Run this as root or as the {}'s user"
@@ -39,6 +42,17 @@ def main(config_dir: str, function: str = "", arguments: str = "") -> None:
                 raise
         if function:
             send(answer=runner(**json.loads(arguments)))
+
+
+def batch(config_dir: str, size: str, *arguments: str) -> None:
+    """Run Salt's own command in batches that all get one revision, and exit as it does."""
+    try:
+        path, opts = _load_config(config_dir, "master")
+    except GitsnapError as error:
+        sys.exit(f"gitsnap: {error}")
+    sys.argv = ["salt", "-c", os.path.dirname(path), "--batch-size", size, *arguments]
+    with steps.of_orchestration(opts, "batch", ""):
+        salt.scripts.salt_main()
 
 
 def survey(config_dir: str, role: str) -> None:

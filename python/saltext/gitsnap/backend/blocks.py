@@ -18,6 +18,11 @@ _REVISION = "gitsnap.revision"
 
 def render(opts: Any, minion_id: str, entries: Any, pillar: dict[str, Any]) -> dict[str, Any]:
     """Render each remote by itself, and merge them as stock git_pillar does."""
+    with request.compiling(minion_id):
+        return _render(opts, minion_id, entries, pillar)
+
+
+def _render(opts: Any, minion_id: str, entries: Any, pillar: dict[str, Any]) -> dict[str, Any]:
     on_demand.check_release(opts, options.BACKEND)
     block, blocks = options.plain(entries, in_block=True), options.pillar_blocks(opts)
     renders = _plan(opts, blocks.index(block)) if block in blocks else _plan_own(opts, block)
@@ -61,7 +66,7 @@ def _plan(opts: Any, index: int) -> Any:
         context[_REVISION] = ""
     if index == 0 and (opts.get("__role") == "minion" or options.command_token(opts)):
         updates.fetch_once(daemon, pillar=True)
-    elif daemon.master_pid and not options.has_fileserver(opts) and request.caller():
+    elif daemon.master_pid and not options.has_fileserver(opts) and "minion" in request.caller():
         supervisor.run_in_background(request.master_opts())
     revision = context.get(_REVISION, "")
     renders = _ask(daemon, opts, block=index, caller=request.caller(), revision=revision)

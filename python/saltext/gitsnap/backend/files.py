@@ -13,7 +13,7 @@ from saltext.gitsnap.client import answers, chunks, updates
 from saltext.gitsnap.errors import GitsnapError
 from saltext.gitsnap.operations import actor
 from saltext.gitsnap.relay import supervisor
-from saltext.gitsnap.salt_internals import refusals, request
+from saltext.gitsnap.salt_internals import file_cache, refusals, request
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +42,14 @@ class Files:
         if gzip:
             return {"data": salt.utils.gzip_util.compress(data, gzip), "gzip": gzip}
         return {"data": data}
+
+    def hash(self, found: dict[str, Any]) -> dict[str, Any]:
+        file_hash = {"hsum": found["hash"], "hash_type": found["hash_type"]}
+        return file_cache.unlike_any_copy(file_hash) if "apart" in found else file_hash
+
+    def place(self, path: str, found: dict[str, Any]) -> str:
+        """Return where in its cache the client is to put a file."""
+        return file_cache.place(found["apart"], path) if "apart" in found else path
 
     def paths(self, env: str, kind: str) -> list[str]:
         refusals.check_run()
@@ -83,7 +91,10 @@ class Files:
         if not isinstance(remotes, list):
             remotes = [] if remotes is None else str(remotes).split(",")
         names = [str(name).strip() for name in remotes if name != ""]
-        answer = self._daemon.command("update", fileserver=True, names=names)
+        is_incidental = request.is_within("salt.fileserver", "__init__")
+        answer = self._daemon.command(
+            "update", fileserver=True, names=names, incidental=is_incidental
+        )
         self._fire_update_event(always=True)
         for label, outcome in list(answer.get("fileserver", {}).items()):
             if outcome.get("locked"):  # somebody meant that, so it is no failure here, as in stock

@@ -12,7 +12,7 @@ from typing import Any
 import msgpack
 
 from saltext.gitsnap import logs
-from saltext.gitsnap.client import launcher
+from saltext.gitsnap.client import launcher, orchestration
 from saltext.gitsnap.client.connection import PROTOCOL, Connection
 from saltext.gitsnap.errors import GitsnapError
 from saltext.gitsnap_entry import COMMAND_KEY
@@ -109,7 +109,7 @@ class Client:
 
     def command(self, op: str, /, **args: Any) -> Any:
         """Make a person's call whose answer has no place for a warning. Any wait is allowed."""
-        answer = self.call(op, None, **args)
+        answer = self.call(op, None, **args, **orchestration.named())
         if differs := self._difference():
             logs.write(logging.WARNING, differs)
         return answer
@@ -117,7 +117,7 @@ class Client:
     def report(self, op: str, /, **args: Any) -> dict[str, Any]:
         """Make a person's call whose answer takes any error or warning. Any wait is allowed."""
         try:
-            answer: dict[str, Any] = self.call(op, None, **args)
+            answer: dict[str, Any] = self.call(op, None, **args, **orchestration.named())
         except GitsnapError as error:
             answer = {"errors": [str(error)]}
         if differs := self._difference():

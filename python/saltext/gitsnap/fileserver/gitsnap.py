@@ -94,7 +94,7 @@ def find_file(path: str, tgt_env: str = "base", /, **_query: str) -> dict[str, A
 def file_hash(_load: dict[str, Any], fnd: dict[str, Any]) -> dict[str, Any]:
     if "refused" in fnd:
         return {"hsum": fnd["refused"]}
-    return {"hsum": fnd["gitsnap"]["hash"], "hash_type": fnd["gitsnap"]["hash_type"]}
+    return _files().hash(fnd["gitsnap"])
 
 
 def serve_file(load: dict[str, Any], fnd: dict[str, Any]) -> dict[str, Any]:
@@ -103,9 +103,9 @@ def serve_file(load: dict[str, Any], fnd: dict[str, Any]) -> dict[str, Any]:
         return {"data": fnd["refused"], "dest": fnd["rel"]}
     try:
         chunk = _files().chunk(fnd["rel"], fnd["gitsnap"], load["loc"], load.get("gzip"))
+        return {**chunk, "dest": _files().place(fnd["rel"], fnd["gitsnap"])}
     except Exception as error:
         return {"data": refusals.refuse(loaders.opts(), load["saltenv"], error), "dest": fnd["rel"]}
-    return {**chunk, "dest": fnd["rel"]}
 
 
 def _paths(load: dict[str, Any], kind: str) -> list[Any]:

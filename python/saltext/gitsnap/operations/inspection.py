@@ -14,6 +14,7 @@ from saltext.gitsnap.operations import installation
 from saltext.gitsnap.salt_internals import backends, engines, loaders
 
 _DAEMON_FIX = "Check the install, and the owner and the free space of cachedir and sock_dir."
+_SLS_ENDS = (".sls", "/init.sls")
 
 #: What explain and doctor read of Salt's options. None is secret.
 _INSPECTED = (
@@ -27,22 +28,22 @@ _INSPECTED = (
 )
 
 
-def explain(own_opts: Any, asked: str, saltenv: str) -> dict[str, Any]:
+def explain(own_opts: Any, asked: str, saltenv: str, minion: str) -> dict[str, Any]:
     daemon, opts = options.client_for(own_opts), _as_running(own_opts)
     if not options.has_fileserver(opts):
         return {"errors": ["gitsnap is not in fileserver_backend"]}
     path, named_env = salt.utils.url.parse(asked)
     env = str(named_env or saltenv)
-    answer = _explain(daemon, opts, path, env)
+    answer = _explain(daemon, opts, path, env, minion)
     if answer.get("served_by", True) is None and not asked.startswith("salt://"):
         state = path.replace(".", "/")
-        as_state = (_explain(daemon, opts, state + end, env) for end in (".sls", "/init.sls"))
+        as_state = (_explain(daemon, opts, state + end, env, minion) for end in _SLS_ENDS)
         answer = next((found for found in as_state if found.get("served_by")), answer)
     return answer
 
 
-def _explain(daemon: Client, opts: Any, path: str, env: str) -> dict[str, Any]:
-    answer = daemon.report("explain", env=env, path=path)
+def _explain(daemon: Client, opts: Any, path: str, env: str, minion: str) -> dict[str, Any]:
+    answer = daemon.report("explain", env=env, path=path, minion=minion)
     if "errors" in answer:
         return answer
     earlier, later = _rival_files(opts, path, env)

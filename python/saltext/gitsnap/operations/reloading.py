@@ -6,7 +6,7 @@ from typing import Any
 import msgpack
 
 from saltext.gitsnap import options
-from saltext.gitsnap.client import launcher
+from saltext.gitsnap.client import launcher, orchestration
 from saltext.gitsnap.operations import config_file, inspection
 
 #: Set in options that config_file has just read, maybe as root.
@@ -33,6 +33,7 @@ def reload(own_opts: Any, *, test: bool, who: str) -> dict[str, Any]:
         conf_file=launcher.Site.of(own_opts).conf_file,
         test=test,
         who=who,
+        **orchestration.named(),
     )
     # A daemon that has only just started does not know them yet.
     if running := daemon.configured(afresh=True).get("salt", {}).get("digests"):

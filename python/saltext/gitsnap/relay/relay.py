@@ -24,7 +24,7 @@ from saltext.gitsnap.client.daemon import belong_to
 from saltext.gitsnap.errors import GitsnapError
 from saltext.gitsnap.operations import inspection, reloading
 from saltext.gitsnap.relay import auto_sync
-from saltext.gitsnap.salt_internals import events, side_process
+from saltext.gitsnap.salt_internals import events, minions, side_process
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +32,11 @@ _PREFIX = "salt/gitsnap/"
 _PAUSE = 0.25
 # A question may be queued behind the very worker that waits for its answer, so none awaits another.
 _ASKERS = 64
+#: The functions of bridge.RefreshJob, and their arguments.
+_REFRESH = {
+    "saltutil.sync_all": ["refresh=False"],
+    "saltutil.refresh_pillar": ["wait=True", "clean_cache=True"],
+}
 _MAX_BATCH, _MAX_BACKLOG = 100, 100_000
 
 
@@ -131,18 +136,29 @@ class Relay:
         with salt.utils.event.get_master_event(opts, opts["sock_dir"], listen=False) as bus:
             while not self._daemon.has_lost_its_master():
                 work = self._daemon.call(
-                    "watch", new=is_new, cannot_ask=self._cannot_ask, salt=inspected
+                    "watch",
+                    new=is_new,
+                    cannot_ask=self._cannot_ask,
+                    hears_batches=events.HAS_BATCHES,
+                    salt=inspected,
                 )
                 is_new = False
                 if "auto_sync" in work and not self._is_syncing:
                     self._is_syncing = True
                     self._repeat(auto_sync.AutoSync(opts, self._fire).run)
+                if "flush" in work:
+                    self._flush(work["flush"])
                 if work["barrier"]:
                     bus.fire_event(
                         {"relay": self._token, "barrier": work["barrier"]}, events.BARRIER
                     )
                 if "ask" in work and not self._cannot_ask:
-                    self._askers.submit(self._ask, work["ask"])
+                    self._askers.submit(self._publish, work["ask"], events.ASK, nocache=True)
+                if "refresh" in work and not self._cannot_ask:
+                    funs, arg = list(_REFRESH), list(_REFRESH.values())
+                    self._askers.submit(self._publish, work["refresh"], funs, arg=arg)
+                if "list_accepted" in work:
+                    self._askers.submit(self._list_accepted)
                 for event in work.get("events", ()):
                     self._fire(event["tag"], event["data"])
                 while self._to_fire:
@@ -151,14 +167,30 @@ class Relay:
                         raise GitsnapError("cannot reach the master's event bus")
                     del self._to_fire[0]
 
-    def _ask(self, minions: list[str]) -> None:
+    def _flush(self, ids: list[str]) -> None:
+        try:
+            minions.flush_pillar(self._opts, ids)
+        except Exception as error:
+            logs.error(f"relay: cannot empty the pillar_cache of a trial's minions: {error}")
+
+    def _list_accepted(self) -> None:
+        try:
+            at, ids = time.time(), minions.accepted(self._opts)
+            self._to_tell.put({"kind": "accepted", "at": at, "minions": ids})
+        except Exception as error:
+            logs.error(f"relay: cannot list the accepted minions: {error}", quiet_for=600)
+
+    def _publish(self, ids: list[str], fun: Any, **how: Any) -> None:
         """The answers come back on the bus."""
         own = self._per_thread
         try:
             if not hasattr(own, "master"):
                 own.master = salt.client.get_local_client(mopts=self._opts, listen=False)
-            own.master.run_job(minions, events.ASK, tgt_type="list", timeout=60, nocache=True)
-        except salt.exceptions.AuthorizationError:
+            own.master.run_job(ids, fun, tgt_type="list", timeout=60, **how)
+        except salt.exceptions.AuthorizationError as error:
+            if fun != events.ASK:
+                logs.error(f"relay: cannot publish {fun}: {error}", quiet_for=600)
+                return
             self._cannot_ask = True
             log.warning(
                 "gitsnap: publisher_acl_blacklist bars the master's user from %s, so no minion "
@@ -166,4 +198,4 @@ class Relay:
                 events.ASK,
             )
         except Exception as error:
-            logs.error(f"relay: cannot publish {events.ASK}: {error}", quiet_for=600)
+            logs.error(f"relay: cannot publish {fun}: {error}", quiet_for=600)

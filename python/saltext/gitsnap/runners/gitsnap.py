@@ -1,4 +1,4 @@
-"""Update, inspect, pin and roll back what gitsnap serves."""
+"""Update, inspect, try, pin and roll back what gitsnap serves, and see who has run it."""
 
 import collections
 import functools
@@ -13,13 +13,14 @@ upgrade.check()
 from saltext.gitsnap import options
 from saltext.gitsnap.compare import comparison
 from saltext.gitsnap.errors import GitsnapError
-from saltext.gitsnap.operations import actor, arguments, inspection, reloading
-from saltext.gitsnap.salt_internals import command_line, loaders
+from saltext.gitsnap.operations import actor, arguments, inspection, reloading, targets
+from saltext.gitsnap.salt_internals import command_line, loaders, minions, steps
 
 if TYPE_CHECKING:
     __context__: dict[str, Any]
 
 __virtualname__ = "gitsnap"
+__func_alias__ = {"try_": "try"}
 
 
 def _answering(function: Callable[..., dict[str, Any]]) -> Callable[..., dict[str, Any]]:
@@ -27,6 +28,7 @@ def _answering(function: Callable[..., dict[str, Any]]) -> Callable[..., dict[st
 
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> dict[str, Any]:
+        steps.join_parallel()
         try:
             answer = function(*args, **kwargs)
         except GitsnapError as error:
@@ -240,6 +242,92 @@ def unpin(env: Any, force: Any = False, reason: Any = None) -> dict[str, Any]:
 
 
 @_answering
+def try_(  # noqa: PLR0913, PLR0917
+    ref: Any,
+    tgt: Any,
+    env: Any = "base",
+    ttl: Any = None,
+    tgt_type: Any = None,
+    reason: Any = None,
+    remote: Any = None,
+) -> dict[str, Any]:
+    """
+    Fetch, and serve a branch, tag or commit to some minions in the place of an environment.
+
+    It lasts for ``ttl``, or else four hours, and works while the environment is
+    pinned. A branch is followed as it moves. ``remote`` names the only remotes
+    that take part. The minions' pillar and modules are refreshed, and no state is run.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-run gitsnap.try fix-nginx web1
+        salt-run gitsnap.try fix-nginx role:web tgt_type=grain ttl=2d reason='second wave'
+    """
+    opts = loaders.opts()
+    asked = {"ref": _typed(ref), "env": _typed(env), "names": _given("remote", remote)}
+    who = actor.of(globals(), command_line.text(opts, "reason", reason))
+    return _for_target("try", tgt, tgt_type, ttl=str("" if ttl is None else ttl), **asked, **who)
+
+
+@_answering
+def untry(
+    tgt: Any = None, env: Any = None, tgt_type: Any = None, reason: Any = None
+) -> dict[str, Any]:
+    """
+    End the trials of some minions, or of all, and refresh their pillar and modules.
+
+    ``env`` ends only those in that environment.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-run gitsnap.untry web1
+        salt-run gitsnap.untry
+    """
+    asked = {"env": "".join(_given("env", env))}
+    asked |= actor.of(globals(), command_line.text(loaders.opts(), "reason", reason))
+    return _call("untry", **asked) if tgt is None else _for_target("untry", tgt, tgt_type, **asked)
+
+
+@_answering
+def fleet(  # noqa: PLR0913, PLR0917
+    tgt: Any = None,
+    env: Any = None,
+    commit: Any = None,
+    behind: Any = False,
+    failed: Any = False,
+    tgt_type: Any = None,
+) -> dict[str, Any]:
+    """
+    Show which commits the minions have run, and which are behind, failing or have never run.
+
+    With a target or a filter, ``minions`` has each one's last run and last good
+    highstate, and ``list`` their ids as ``salt -L`` takes them. ``commit`` finds
+    all that have ever run it, among the 1,000 commits that were last run.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-run gitsnap.fleet
+        salt-run gitsnap.fleet 'web*' failed=True
+        salt-run gitsnap.fleet commit=3f2a91c
+    """
+    asked = {
+        "env": "".join(_given("env", env)),
+        "commits": _given("commit", commit),
+        "behind": arguments.flag("behind", behind),
+        "failed": arguments.flag("failed", failed),
+    }
+    if tgt is None:
+        return _call("fleet", minions=minions.accepted(loaders.opts()), **asked)
+    return _for_target("fleet", tgt, tgt_type, has_target=True, **asked)
+
+
+@_answering
 def purge_history() -> dict[str, Any]:
     """
     Forget the history, and remove from the cache what the remotes no longer have.
@@ -256,21 +344,26 @@ def purge_history() -> dict[str, Any]:
     return _finish(answer, failed="errors" in answer or "held" in answer)
 
 
-def explain(path: str, saltenv: str = "base") -> dict[str, Any]:
+@_answering
+def explain(path: str, saltenv: str = "base", minion: Any = None) -> dict[str, Any]:
     """
     Show which remote, ref and commit serve a file and what it shadows, or why nothing serves it.
 
-    It also takes the name of a state. The exit code is 1 if a minion would not get the file.
+    It also takes the name of a state. ``minion`` takes that minion's trial and its
+    run in flight into account. The exit code is 1 if a minion would not get the file.
 
     CLI Example:
 
     .. code-block:: bash
 
         salt-run gitsnap.explain salt://nginx/init.sls saltenv=dev
-        salt-run gitsnap.explain nginx.config
+        salt-run gitsnap.explain nginx.config minion=web1
     """
-    answer = inspection.explain(loaders.opts(), str(path).strip(), saltenv)
-    return _finish(answer, failed=not answer.get("served_by"))
+    opts, name = loaders.opts(), _typed(minion)
+    if minion is not None and name not in minions.accepted(opts):
+        raise GitsnapError(f"no accepted minion has the id {name!r}. salt-key lists them")
+    answer = inspection.explain(opts, str(path).strip(), saltenv, name)
+    return answer | {"retcode": int(not answer.get("served_by"))}
 
 
 def doctor() -> dict[str, Any]:
@@ -341,6 +434,12 @@ def _given(name: str, value: Any) -> list[str]:
 def _change(op: str, env: Any, force: Any, reason: Any, **args: Any) -> dict[str, Any]:
     args |= actor.of(globals(), command_line.text(loaders.opts(), "reason", reason))
     return _call(op, env=_typed(env), force=arguments.flag("force", force), **args)
+
+
+def _for_target(op: str, tgt: Any, tgt_type: Any, **args: Any) -> dict[str, Any]:
+    ids, warnings = targets.resolve(loaders.opts(), tgt, tgt_type)
+    answer = _call(op, minions=ids, **args)
+    return answer | {"warnings": [*warnings, *answer.get("warnings", ())]} if warnings else answer
 
 
 def _call(op: str, **args: Any) -> dict[str, Any]:

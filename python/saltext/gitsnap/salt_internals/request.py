@@ -3,6 +3,8 @@
 Pinned by test_runs.py, test_tickets.py and test_transfers.py.
 """
 
+import contextlib
+import contextvars
 import functools
 import logging
 import os
@@ -12,6 +14,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import salt.utils.ctx
+
+from saltext.gitsnap.client import orchestration
 
 log = logging.getLogger(__name__)
 
@@ -70,8 +74,36 @@ def gets_backends_reply() -> bool:
     return kind not in (None, "pillar", "tops")
 
 
+_pillar_of: contextvars.ContextVar[str] = contextvars.ContextVar("gitsnap pillar of", default="")
+
+
+@contextlib.contextmanager
+def compiling(minion_id: str) -> Iterator[None]:
+    """A runner or another minion's template may ask for a minion's pillar too."""
+    token = _pillar_of.set(str(minion_id))
+    try:
+        yield
+    finally:
+        _pillar_of.reset(token)
+
+
 def caller() -> dict[str, Any]:
-    """Return the minion that the master is answering, or nothing for any other caller."""
+    """Return the minion that the master is answering, or the orchestration, or else nothing."""
+    asking = _asking_minion()
+    if asking and asking["step"] != "pillar":
+        return asking
+    asking = asking or orchestration.named()
+    if pillar_of := _pillar_of.get():
+        asking["pillar_of"] = pillar_of
+    # The master's own modules are everyone's, so a sync of those gets the newest.
+    return {} if asking and is_within("salt.utils.extmods", "sync") else asking
+
+
+def is_within(module: str, function: str) -> bool:
+    return any(name == module and frame.f_code.co_name == function for name, frame in stack())
+
+
+def _asking_minion() -> dict[str, Any]:
     kind, load = _current()
     if "id" not in load:
         return {}
@@ -97,16 +129,16 @@ def download() -> dict[str, Any]:
     """Return the reader and offset of the hash or chunk that find_file was called for, if any."""
     kind, load = _current()
     if kind not in ("hash", "chunk"):
-        reader = f"process {os.getpid()} {threading.get_ident()}"
+        reader = {"reader": f"process {os.getpid()} {threading.get_ident()}", "local": True}
         kind, load = _local_request()
     elif "id" in load:
-        reader = f"minion {load['id']}"
+        reader = {"reader": f"minion {load['id']}"}
     else:
         _warn_of_old_minions()
         return {}
     if kind == "chunk":
-        return {"reader": reader, "offset": load["loc"]}
-    return {"reader": reader} if kind == "hash" else {}
+        return reader | {"offset": load["loc"]}
+    return reader if kind == "hash" else {}
 
 
 @functools.cache

@@ -1,0 +1,9 @@
+package fleet_test
+
+import (
+	"testing"
+
+	"gitsnap/internal/mirror/mirrortest"
+)
+
+func TestMain(m *testing.M) { mirrortest.Main(m) }
