@@ -1,6 +1,6 @@
 """Injects faults at full size, and exits non-zero if a target is missed.
 
-docs/internals/trials.md has the method and the results.
+docs/internals/drills.md has the method and the results.
 """
 
 import argparse
@@ -13,8 +13,8 @@ from pathlib import Path
 import salt.version
 import yaml
 
+from drills import kills, large, limits, reloads, remotes, soak, swarm, tickets
 from harness.system import scratch
-from trials import kills, large, limits, reloads, remotes, soak, swarm, tickets
 
 
 def show(title, figures):
@@ -97,7 +97,7 @@ def try_tests(_root, _args):
     )
 
 
-TRIALS = {
+DRILLS = {
     "limits": try_limits,
     "large": try_large,
     "remotes": try_remotes,
@@ -112,7 +112,7 @@ TRIALS = {
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=TRIALS, action="append")
+    parser.add_argument("--only", choices=DRILLS, action="append")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--kills", type=int, default=1000, help="one in 50 is of the master")
     parser.add_argument("--cycles", type=int, default=5000)
@@ -127,10 +127,10 @@ def main():
     print(f"Salt {salt.version.__version__}, seed {args.seed}", flush=True)
 
     missed = 0
-    for name in args.only or TRIALS:
+    for name in args.only or DRILLS:
         began = time.monotonic()
         with scratch() as root:
-            held = TRIALS[name](root, args)
+            held = DRILLS[name](root, args)
         missed += not held
         print(
             f"== {name}: {'held' if held else 'MISSED'}, in {time.monotonic() - began:.0f} s",

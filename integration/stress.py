@@ -1,6 +1,6 @@
 """Counts wrong answers under continuous pushes, for gitsnap and for stock gitfs and git_pillar.
 
-Exits non-zero if gitsnap gives any. docs/internals/trials.md has the method and the results.
+Exits non-zero if gitsnap gives any. docs/internals/drills.md has the method and the results.
 """
 
 import argparse

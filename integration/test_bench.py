@@ -30,7 +30,7 @@ def test_a_stale_answer_is_counted_as_wrong(root):
     assert (bench.wrong[OURS], bench.checked[OURS]) == (1, 3)
 
 
-@pytest.mark.trial
+@pytest.mark.drill
 def test_each_transport_is_timed_and_an_idle_poll_is_small(root):
     bench, shape = Bench(root, is_quick=True), workloads.Shape(1, 100, 2)
     bench.stock = []
@@ -54,7 +54,7 @@ def test_a_table_gives_medians_spread_and_misses():
     )
 
 
-@pytest.mark.trial
+@pytest.mark.drill
 def test_a_quick_part_runs_and_draws_its_chart(root):
     command = [sys.executable, Path(__file__).with_name("bench.py"), "--quick", "--only", "pillar"]
     output = subprocess.check_output(

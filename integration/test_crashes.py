@@ -14,10 +14,10 @@ from pathlib import Path
 import psutil
 import pytest
 
+from drills.server import GitServer
 from harness import system
 from saltext.gitsnap.client import launcher
 from saltext.gitsnap.errors import GitsnapError
-from trials.server import GitServer
 
 pytestmark = pytest.mark.once
 

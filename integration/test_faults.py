@@ -2,9 +2,9 @@
 
 import pytest
 
-from trials import kills, large, limits, remotes, soak, tickets
+from drills import kills, large, limits, remotes, soak, tickets
 
-pytestmark = [pytest.mark.once, pytest.mark.trial]
+pytestmark = [pytest.mark.once, pytest.mark.drill]
 
 
 def test_kills(root):

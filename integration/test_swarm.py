@@ -1,15 +1,15 @@
-"""The swarm asks as a real minion does, and a small seeded slice of its trial finds no fault."""
+"""The swarm asks as a real minion does, and a small seeded slice of its drill finds no fault."""
 
 import pytest
 
+from drills import reloads, swarm, swarm_site
 from harness import system
 from harness.bus import Bus
 from harness.daemons import Minion, succeeded
 from harness.swarm import Swarm
 from harness.swarm.tap import Tap
-from trials import reloads, swarm, swarm_site
 
-pytestmark = [pytest.mark.once, pytest.mark.trial]
+pytestmark = [pytest.mark.once, pytest.mark.drill]
 
 REFUSER = """
 import msgpack

@@ -1,7 +1,7 @@
 """One whole compile of 20 small Jinja SLS files, in one remote or spread over five."""
 
 from benchmark.results import BEST_STOCK, OURS, Row, Target
-from trials.source import Source
+from drills.source import Source
 
 TABLE = "Pillar compile, ms"
 FILES = 20

@@ -6,7 +6,7 @@ import string
 
 import salt.payload
 
-from trials.source import Source
+from drills.source import Source
 
 FILE_SIZE = 1700
 TOP = b"base:\n  '*': []\n"

@@ -3,7 +3,7 @@
 import hashlib
 import re
 
-from trials.source import Source
+from drills.source import Source
 
 CHUNK = 4096
 #: The version in a repository that only bad configs name.
@@ -82,7 +82,7 @@ def _versions(job):
 
 def _is_whole(file):
     versions = {int(version) for version in _STAMP.findall(file.content)}
-    # An SLS names the trial's directory, which is not known here.
+    # An SLS names the drill's directory, which is not known here.
     content = re.sub(rb"/\S*/target", b"TARGET", file.content)
     return len(versions) == 1 and content == _files(*versions)[file.path].encode()
 

@@ -6,10 +6,10 @@ import random
 import statistics
 import time
 
+from drills.limits import MIB, cap_memory
+from drills.source import Source
 from harness.local import LocalSalt
 from harness.system import peak_megabytes
-from trials.limits import MIB, cap_memory
-from trials.source import Source
 
 ROUNDS = 15
 #: Also for the workers that fetch and extract the file.

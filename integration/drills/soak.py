@@ -6,10 +6,10 @@ import statistics
 import subprocess
 from pathlib import Path
 
+from drills.source import Source
 from harness import churn, system
 from harness.local import LocalSalt
 from saltext.gitsnap import options
-from trials.source import Source
 
 FILES, DIRS = 200, 10
 

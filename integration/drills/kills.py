@@ -19,12 +19,12 @@ import salt.fileserver
 import salt.payload
 import salt.pillar
 
+from drills.source import Source
 from harness import churn, system
 from harness.daemons import Master, Minion, succeeded
 from saltext.gitsnap import options
 from saltext.gitsnap.client import connection
 from saltext.gitsnap.errors import GitsnapError
-from trials.source import Source
 
 FILES, CHUNK = 8, 4096
 # The top file names an SLS that no other commit has.
@@ -116,7 +116,7 @@ def read_until(stopped, config_file, deployed, results):
     results.put(verdicts)
 
 
-class _Trial:
+class _Drill:
     def __init__(self, root, stack, seed):
         self.root, self.random = root, random.Random(seed)
         self.figures = collections.Counter()
@@ -276,23 +276,23 @@ class _Trial:
 
 def run(root, kills, master_kills, seed):
     with contextlib.ExitStack() as stack:
-        trial = _Trial(root, stack, seed)
-        stopped, results = trial.spawn.Event(), trial.spawn.Queue()
-        reader = trial.spawn.Process(
+        drill = _Drill(root, stack, seed)
+        stopped, results = drill.spawn.Event(), drill.spawn.Queue()
+        reader = drill.spawn.Process(
             target=read_until,
-            args=[stopped, trial.config_file, trial.deployed, results],
+            args=[stopped, drill.config_file, drill.deployed, results],
             daemon=True,
         )
         reader.start()
         stack.callback(reader.kill)
-        with churn.every(0.3, trial.deploy), churn.every(0.1, trial.run_states):
-            trial.kill_all(kills, master_kills)
+        with churn.every(0.3, drill.deploy), churn.every(0.1, drill.run_states):
+            drill.kill_all(kills, master_kills)
         stopped.set()
-        trial.figures.update(results.get(timeout=120))
-        trial.figures["manual repairs"] = int(trial.needs_repair())
-        trial.judge_runs()
+        drill.figures.update(results.get(timeout=120))
+        drill.figures["manual repairs"] = int(drill.needs_repair())
+        drill.judge_runs()
         return {
-            "pushes": trial.pushed,
-            **trial.figures,
-            "check": trial.daemon.call("check")["result"],
+            "pushes": drill.pushed,
+            **drill.figures,
+            "check": drill.daemon.call("check")["result"],
         }

@@ -12,11 +12,11 @@ import time
 import salt.config
 import salt.fileserver
 
+from drills.kills import version_of, wrong
+from drills.source import Source
 from harness import system
 from harness.local import LocalSalt, MasterWorker, RefusedError
 from saltext.gitsnap.client import tickets
-from trials.kills import version_of, wrong
-from trials.source import Source
 
 READERS, FILES = 3, 4
 #: How often each of a reader's minions has the next request. A push lands between the slow ones'.

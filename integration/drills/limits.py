@@ -5,9 +5,9 @@ import random
 import resource
 import time
 
+from drills.server import GitServer
+from drills.source import Source
 from harness.local import LocalSalt
-from trials.server import GitServer
-from trials.source import Source
 
 MIB = 1 << 20
 MEMORY_CAP, TIME_CAP = 1024 * MIB, 60

@@ -6,10 +6,10 @@ import socket
 import struct
 import time
 
+from drills.server import GitServer
+from drills.source import Source
 from harness import system
 from harness.local import LocalSalt
-from trials.server import GitServer
-from trials.source import Source
 
 INTERVAL, FETCH_TIMEOUT = 2, 5
 
@@ -144,14 +144,14 @@ def run(root, seconds):
         }
         with contextlib.closing(LocalSalt(root / "master", config)) as salt:
             system.wait_for(lambda: salt.runner("gitsnap.update")["retcode"] == 0, "all remotes")
-            trial = _Trial(salt, server, remotes)
-            trial.misbehave(seconds)
-            trial.recover()
-            trial.healthy["check"] = salt.runner("gitsnap.check")["result"]
-    return trial.figures, trial.healthy
+            drill = _Drill(salt, server, remotes)
+            drill.misbehave(seconds)
+            drill.recover()
+            drill.healthy["check"] = salt.runner("gitsnap.check")["result"]
+    return drill.figures, drill.healthy
 
 
-class _Trial:
+class _Drill:
     def __init__(self, salt, server, remotes):
         self.salt, self.server, self.remotes = salt, server, remotes
         self.figures = {fault: collections.Counter() for fault in remotes if fault != HEALTHY}

@@ -12,18 +12,18 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 import salt.client
 import salt.config
 
+from drills import swarm_site
 from harness import churn
 from harness.daemons import Master
 from harness.swarm import Swarm
 from saltext.gitsnap import options
-from trials import swarm_site
 
 FAULTS = ("stale", "mixed", "refused", "failed", "poisoned")
 #: A highstate makes about this many requests.
 _REQUESTS = 45
 
 
-class _Trial:
+class _Drill:
     def __init__(self, root, stack, minions, seed, config):
         self.site = swarm_site.Site(root)
         self.master = Master(root / "master", self.site.config | config)
@@ -115,61 +115,61 @@ class _Trial:
         return time.strftime("%H:%M:%S", time.localtime(seconds)) + f",{int(seconds % 1 * 1000):03}"
 
 
-def _plain(trial, minion, dice):
-    return trial.publish(minion, "state.apply")
+def _plain(drill, minion, dice):
+    return drill.publish(minion, "state.apply")
 
 
-def _run_during_sync(trial, minion, dice):
-    sync = trial.publish(minion, "saltutil.sync_all")
+def _run_during_sync(drill, minion, dice):
+    sync = drill.publish(minion, "saltutil.sync_all")
     sync[0][0].wait(dice.randrange(1, 30))
-    return sync + _next_run(trial, minion, dice)
+    return sync + _next_run(drill, minion, dice)
 
 
-def _job_during_run(trial, minion, dice):
+def _job_during_run(drill, minion, dice):
     """A second run is turned away, unless it comes just as the first one ends."""
-    first = trial.publish(minion, "state.apply")
+    first = drill.publish(minion, "state.apply")
     first[0][0].wait(dice.choice([dice.randrange(1, _REQUESTS), _REQUESTS - 3]))
-    return first + trial.publish(minion, dice.choice(["saltutil.sync_all", "state.apply"]))
+    return first + drill.publish(minion, dice.choice(["saltutil.sync_all", "state.apply"]))
 
 
-def _run_after_silent_death(trial, minion, dice):
+def _run_after_silent_death(drill, minion, dice):
     place = dice.choice(
         [["", dice.randrange(1, _REQUESTS)], ["_serve_file", dice.randrange(1, 14)]]
     )
-    doomed = trial.publish(minion, "state.apply", metadata={"dies_at": place})
+    doomed = drill.publish(minion, "state.apply", metadata={"dies_at": place})
     doomed[0][0].wait()
-    return doomed + _next_run(trial, minion, dice)
+    return doomed + _next_run(drill, minion, dice)
 
 
-def _run_after_kill_job(trial, minion, dice):
-    doomed = trial.publish(minion, "state.apply")
+def _run_after_kill_job(drill, minion, dice):
+    doomed = drill.publish(minion, "state.apply")
     victim = doomed[0][0].wait(dice.randrange(1, _REQUESTS - 10))
-    kill = trial.publish(minion, "saltutil.kill_job", victim.jid)
+    kill = drill.publish(minion, "saltutil.kill_job", victim.jid)
     victim.wait()
-    return doomed + kill + _next_run(trial, minion, dice)
+    return doomed + kill + _next_run(drill, minion, dice)
 
 
-def _next_run(trial, minion, dice):
+def _next_run(drill, minion, dice):
     """Half of them come after a push that the job before cannot have seen."""
     if dice.random() < 0.5:
-        trial.deploy()
-    return trial.publish(minion, "state.apply")
+        drill.deploy()
+    return drill.publish(minion, "state.apply")
 
 
-def _whole_fleet(trial, dice):
-    syncs = trial.publish("*", "saltutil.sync_all")
+def _whole_fleet(drill, dice):
+    syncs = drill.publish("*", "saltutil.sync_all")
     dice.choice(syncs)[0].wait(dice.randrange(1, 30))
-    trial.deploy()
-    return syncs + trial.publish("*", "state.apply")
+    drill.deploy()
+    return syncs + drill.publish("*", "state.apply")
 
 
-def _whole_fleet_after_deaths(trial, dice):
+def _whole_fleet_after_deaths(drill, dice):
     """As when a bad run is killed everywhere, and the fix is applied at once."""
-    doomed = trial.publish("*", "state.apply", metadata={"dies_at": ["", dice.randrange(3, 9)]})
+    doomed = drill.publish("*", "state.apply", metadata={"dies_at": ["", dice.randrange(3, 9)]})
     for job, _ in doomed:
         job.wait()
-    trial.deploy()
-    return doomed + trial.publish("*", "state.apply")
+    drill.deploy()
+    return doomed + drill.publish("*", "state.apply")
 
 
 _STORIES = [
@@ -181,20 +181,20 @@ _STORIES = [
 ]
 
 
-def play(trial, figure, count, seed, seconds):
+def play(drill, figure, count, seed, seconds):
     """Go on until one of the figures has reached count.
 
     Each thread plays stories on minions of its own. The fleet's jobs cut across them all.
     """
     deadline, stopped = time.monotonic() + seconds, threading.Event()
-    names = trial.swarm.names
+    names = drill.swarm.names
     at_once = min(len(names), 10)
     # They make about a third of the runs.
     rounds = max(2, count // (3 * len(names)))
 
     def goes_on(until):
         return (
-            trial.figures[figure] < until and time.monotonic() < deadline and not stopped.is_set()
+            drill.figures[figure] < until and time.monotonic() < deadline and not stopped.is_set()
         )
 
     def play_stories(number):
@@ -202,7 +202,7 @@ def play(trial, figure, count, seed, seconds):
         turn = number
         while goes_on(count):
             story, turn = _STORIES[turn % len(_STORIES)], turn + 1
-            trial.judge(story(trial, dice.choice(names[number::at_once]), dice))
+            drill.judge(story(drill, dice.choice(names[number::at_once]), dice))
 
     def play_fleet():
         dice = random.Random(seed)
@@ -210,8 +210,8 @@ def play(trial, figure, count, seed, seconds):
             while goes_on(count * (number + 0.25) / rounds):
                 stopped.wait(0.1)
             if goes_on(float("inf")):
-                trial.judge([_whole_fleet, _whole_fleet_after_deaths][number % 2](trial, dice))
-                trial.figures["rounds of the whole fleet"] += 1
+                drill.judge([_whole_fleet, _whole_fleet_after_deaths][number % 2](drill, dice))
+                drill.figures["rounds of the whole fleet"] += 1
 
     with ThreadPoolExecutor(at_once + 1) as pool:
         players = [pool.submit(play_fleet), *(pool.submit(play_stories, n) for n in range(at_once))]
@@ -232,9 +232,9 @@ def started(root, minions, seed, config):
     is_clean = False
     try:
         with contextlib.ExitStack() as stack:
-            trial = _Trial(root, stack, minions, seed, config)
-            yield trial
-        is_clean = count_faults(trial.figures) == 0
+            drill = _Drill(root, stack, minions, seed, config)
+            yield drill
+        is_clean = count_faults(drill.figures) == 0
     finally:
         if not is_clean and (log := root / "master" / "log").exists():
             kept = shutil.copy(log, tempfile.mkdtemp(prefix="gitsnap-swarm-"))
@@ -243,6 +243,6 @@ def started(root, minions, seed, config):
 
 def run(root, minions, runs, seed, seconds=3600, config=None):
     """Stop starting jobs after that many runs or seconds. config adds to the master's."""
-    with started(root, minions, seed, config or {}) as trial, churn.every(0.5, trial.deploy):
-        play(trial, "runs", runs, seed, seconds)
-    return {**trial.figures, "pushes": len(trial.updates) - 1}
+    with started(root, minions, seed, config or {}) as drill, churn.every(0.5, drill.deploy):
+        play(drill, "runs", runs, seed, seconds)
+    return {**drill.figures, "pushes": len(drill.updates) - 1}
