@@ -7,6 +7,7 @@ import pytest
 import salt.loader
 import salt.runners.cache
 import salt.runners.fileserver
+import salt.runners.state
 import salt.utils.args
 from salt.exceptions import SaltRunnerError
 
@@ -58,7 +59,9 @@ def test_gitfs_means_gitsnap_to_every_caller(make_repo, serve):
     assert master.runner("fileserver.file_list", backend="-gitfs") == []
 
 
-@pytest.mark.parametrize("module", [salt.runners.cache, salt.runners.fileserver])
+@pytest.mark.parametrize(
+    "module", [salt.runners.cache, salt.runners.fileserver, salt.runners.state]
+)
 @pytest.mark.internals
 def test_a_replaced_runner_keeps_every_function_and_its_manual(serve, module):
     name, aliases = module.__name__.rpartition(".")[2], getattr(module, "__func_alias__", {})

@@ -50,6 +50,26 @@ saltutil.sync_modules:
 TARGET/after:
   file.managed: [source: 'salt://files/1']
 """
+# Each part of it tells its version. Its caller chooses what comes between the two stages.
+ORCHESTRATION = """{% from 'macro.j2' import imported %}
+TARGET/own:
+  file.managed:
+    - makedirs: True
+    - contents: "orch VERSION\\norch-import {{ imported }}\\norch-pillar {{ pillar['version'] }}"
+first:
+  salt.state: [tgt: minion, sls: stage, failhard: True]
+{% for name, state in pillar.get('between', {}) | dictsort %}
+{{ name }}: {{ state | json }}
+{% endfor %}
+cp.get_file:
+  salt.function: [tgt: minion, arg: ['salt://function', TARGET/function]]
+second:
+  salt.state: [tgt: minion, highstate: True]
+"""
+STAGE = """
+TARGET/stage:
+  file.managed: [contents: "stage VERSION\\nstage-pillar {{ pillar['version'] }}"]
+"""
 
 
 class Live:
@@ -64,7 +84,7 @@ class Live:
         #: The newest version for which an update has returned.
         self.version = 0
         self._deploying = threading.Lock()
-        self._commit(0)
+        self.commit(0)
         config = {
             "fileserver_backend": ["gitsnap"],
             "gitfs_remotes": [
@@ -84,7 +104,7 @@ class Live:
         self.minion.start()
         self.bus = stack.enter_context(contextlib.closing(Bus(self.master)))
 
-    def _commit(self, version):
+    def commit(self, version, branch="master"):
         files = {
             "states/top.sls": TOP,
             f"states/only_in_{version}.sls": SLS,
@@ -92,6 +112,9 @@ class Live:
             "states/macro.j2": "{% set imported = VERSION %}",
             "states/files.sls": MANAGED,
             "states/gated.sls": GATED,
+            "states/orch.sls": ORCHESTRATION,
+            "states/stage.sls": STAGE,
+            "states/function": "function VERSION",
             "states/version": "VERSION",
             **{f"states/files/{n}": f"file{n} VERSION\n" for n in range(FILES)},
             "_modules/stamp.py": "def version():\n    return VERSION\n",
@@ -102,12 +125,13 @@ class Live:
             {
                 name: text.replace("VERSION", str(version)).replace("TARGET", str(self.target))
                 for name, text in files.items()
-            }
+            },
+            branch,
         )
 
     def deploy(self):
         with self._deploying:
-            self._commit(self.version + 1)
+            self.commit(self.version + 1)
             self.bus.gitsnap("update", fileserver=True, pillar=True, names=self._names)
             self.version += 1
             return self.version

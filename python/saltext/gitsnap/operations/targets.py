@@ -6,6 +6,8 @@ from saltext.gitsnap.errors import GitsnapError
 from saltext.gitsnap.operations import arguments
 from saltext.gitsnap.salt_internals import minions
 
+_SHOWN = 10
+
 
 def resolve(opts: Any, tgt: Any, tgt_type: Any) -> tuple[list[str], list[str]]:
     """Return at least one minion, and any warnings."""
@@ -19,13 +21,20 @@ def resolve(opts: Any, tgt: Any, tgt_type: Any) -> tuple[list[str], list[str]]:
     # An unset variable in a script must not stand for every minion.
     if not target:
         raise GitsnapError("the target is empty. Give one, such as 'web*'")
-    found = minions.matching(opts, target, kind)
+    found, left_out, why = minions.matching(opts, target, kind), set(), ""
+    if kind == "list":
+        left_out, why = set(target) - set(found), "these are no accepted minions"
+    elif kind in ("compound", "nodegroup"):
+        # Salt takes a minion whose data it lacks to match "not", and without the cache takes all.
+        left_out = set(found) - set(minions.matching(opts, "id:*", "grain"))
+        found, why = sorted(set(found) - left_out), "the master has no data to match these by"
     if not found:
-        hint = "Check it"
-        if kind == "glob" and "," in target:
-            hint = "For a list, add tgt_type=list"
-        elif kind not in ("glob", "list", "pcre"):
-            hint = "Check it, and that minion_data_cache is on and has the minions' data"
-        raise GitsnapError(f"no accepted minion matches the target. {hint}")
-    missing = sorted(set(target) - set(found)) if kind == "list" else []
-    return found, [f"these are no accepted minions: {', '.join(missing)}"] * bool(missing)
+        raise GitsnapError(f"no accepted minion matches the target. {_hint(target, kind)}")
+    names = sorted(left_out)[:_SHOWN] + ["..."] * (len(left_out) > _SHOWN)
+    return found, [f"{why}, so they are left out: {', '.join(names)}"] if names else []
+
+
+def _hint(target: Any, kind: str) -> str:
+    if kind not in ("glob", "list", "pcre"):
+        return "Check it, and that minion_data_cache is on and has the minions' data"
+    return "For a list, add tgt_type=list" if kind == "glob" and "," in target else "Check it"

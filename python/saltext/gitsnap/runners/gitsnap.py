@@ -14,7 +14,7 @@ from saltext.gitsnap import options
 from saltext.gitsnap.compare import comparison
 from saltext.gitsnap.errors import GitsnapError
 from saltext.gitsnap.operations import actor, arguments, inspection, reloading, targets
-from saltext.gitsnap.salt_internals import command_line, loaders, minions, steps
+from saltext.gitsnap.salt_internals import command_line, loaders, minions
 
 if TYPE_CHECKING:
     __context__: dict[str, Any]
@@ -28,7 +28,6 @@ def _answering(function: Callable[..., dict[str, Any]]) -> Callable[..., dict[st
 
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> dict[str, Any]:
-        steps.join_parallel()
         try:
             answer = function(*args, **kwargs)
         except GitsnapError as error:

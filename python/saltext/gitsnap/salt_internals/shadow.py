@@ -14,6 +14,7 @@ def adopt(runner: str, namespace: dict[str, Any]) -> dict[str, Any]:
         if inspect.isfunction(value) and value.__module__ == stock.__name__:
             functions[name] = namespaced_function(value, namespace)
             functions[name].__kwdefaults__ = value.__kwdefaults__
+            functions[name].__doc__ = value.__doc__  # an alias has its own
         else:
             namespace.setdefault(name, value)
     namespace.update(functions)

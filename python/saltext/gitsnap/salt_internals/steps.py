@@ -20,14 +20,13 @@ from saltext.gitsnap import logs, options
 from saltext.gitsnap.client import orchestration
 from saltext.gitsnap.client.daemon import Client
 from saltext.gitsnap.errors import GitsnapError
-from saltext.gitsnap.salt_internals import events, request
+from saltext.gitsnap.salt_internals import events
 
 _UPDATES = ("fileserver.update", "git_pillar.update", "gitsnap.update")
 
 
 @dataclasses.dataclass
 class _Running:
-    named: dict[str, Any]
     daemon: Client
     #: Its last step has had a minion on the master run an update.
     has_updated: bool = False
@@ -43,27 +42,19 @@ def of_orchestration(opts: Any, fun: str, jid: str) -> Iterator[None]:
         yield
         return
     _intercept()
-    named = {"id": uuid.uuid4().hex, "fun": fun, "jid": jid, "pid": os.getpid()}
-    own = _running[str(named["id"])] = _Running(named, options.client_for(opts))
+    key, daemon = uuid.uuid4().hex, options.client_for(opts)
+    named = {"id": key, "fun": fun, "jid": jid, "pid": os.getpid()}
+    _running[key] = _Running(daemon)
     token = orchestration.current.set(named)
     try:
         yield
     finally:
         orchestration.current.reset(token)
-        del _running[own.named["id"]]
+        del _running[key]
         try:
-            own.daemon.call("end_orchestration", **named)
+            daemon.call("end_orchestration", **named)
         except GitsnapError as error:
             logs.error(str(error))  # it then ends with this process
-
-
-def join_parallel() -> None:
-    """salt.parallel_runners starts threads, which have only their orchestration's job id."""
-    if _running and not orchestration.current.get():
-        jids = [f.f_locals.get("jid") for m, f in request.stack() if m.endswith(".saltmod")]
-        for running in list(_running.values()):
-            if running.named["jid"] in filter(None, jids):
-                orchestration.current.set(running.named)
 
 
 @functools.cache
@@ -74,7 +65,6 @@ def _intercept() -> None:
 
     @functools.wraps(publish)
     def publish_step(*args: Any, **kwargs: Any) -> Any:
-        join_parallel()
         running = _running.get((orchestration.current.get() or {}).get("id", ""))
         if not running:
             return publish(*args, **kwargs)
@@ -83,7 +73,7 @@ def _intercept() -> None:
         jid = job.get("jid") or salt.utils.jid.gen_jid(job["self"].opts)
         step = events.job({"jid": jid, "fun": job["fun"], "arg": job.get("arg")})
         is_late = running.has_updated and step["funs"] != [events.FIND]
-        if running.daemon.call("step", orchestration=running.named, job=step, after_update=is_late):
+        if running.daemon.call("step", job=step, after_update=is_late, **orchestration.named()):
             job["jid"] = jid
         running.has_updated = _asks_for_update(job) or (running.has_updated and not is_late)
         return publish(*call.args, **call.kwargs)

@@ -12,7 +12,7 @@ upgrade.check()
 from saltext.gitsnap import options
 from saltext.gitsnap.errors import GitsnapError
 from saltext.gitsnap.operations import actor
-from saltext.gitsnap.salt_internals import command_line, loaders, shadow, steps
+from saltext.gitsnap.salt_internals import command_line, loaders, shadow
 
 if TYPE_CHECKING:
     __context__: dict[str, Any]
@@ -37,7 +37,6 @@ def _choose(opts: Any, asked: Any, *, is_action: bool) -> list[str]:
 def _reach_gitsnap(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        steps.join_parallel()
         opts = loaders.opts()
         reason = command_line.text(opts, "reason", kwargs.pop("reason", None))
         call = inspect.signature(function).bind(*args, **kwargs)

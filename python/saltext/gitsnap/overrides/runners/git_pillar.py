@@ -9,7 +9,7 @@ from saltext.gitsnap.salt_internals import upgrade
 upgrade.check()
 
 from saltext.gitsnap import logs, options
-from saltext.gitsnap.salt_internals import loaders, shadow, steps
+from saltext.gitsnap.salt_internals import loaders, shadow
 
 if TYPE_CHECKING:
     __context__: dict[str, Any]
@@ -31,7 +31,6 @@ def update(branch: Any = None, repo: Any = None) -> dict[str, bool | None]:
 
         salt-run git_pillar.update branch=main repo=https://example.com/ops/pillar.git
     """
-    steps.join_parallel()
     opts = loaders.opts()
     results: dict[str, bool | None] = {}
     if options.pillar_blocks(opts):

@@ -4,8 +4,6 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import salt.utils.jid
-
 from saltext.gitsnap.salt_internals import upgrade
 
 upgrade.check()
@@ -18,12 +16,8 @@ _ORCHESTRATIONS = ("orchestrate", "orch", "sls", "orchestrate_single", "orchestr
 def _holding(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        opts = loaders.opts()
-        jid = kwargs.get("orchestration_jid") or salt.utils.jid.gen_jid(opts)
-        if "orchestration_jid" in function.__code__.co_varnames[len(args) :]:
-            kwargs["orchestration_jid"] = jid
-        steps.join_parallel()
-        with steps.of_orchestration(opts, f"state.{name}", str(jid)):
+        jid = str(kwargs.get("orchestration_jid") or "")
+        with steps.of_orchestration(loaders.opts(), f"state.{name}", jid):
             return function(*args, **kwargs)
 
     return wrapper
