@@ -15,6 +15,7 @@ from benchmark import (
     chart,
     end_to_end,
     files,
+    fleet,
     footprint,
     growth,
     load,
@@ -29,7 +30,7 @@ from harness.system import scratch
 
 PARTS = {
     part.__name__.rpartition(".")[2]: part
-    for part in [files, updates, polls, webhook, pillar, footprint, growth, load, end_to_end]
+    for part in [files, updates, polls, webhook, pillar, footprint, growth, load, fleet, end_to_end]
 }
 README_CHART = Path(__file__).parents[1] / "docs" / "performance.svg"
 

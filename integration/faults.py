@@ -13,7 +13,7 @@ from pathlib import Path
 import salt.version
 import yaml
 
-from drills import kills, large, limits, reloads, remotes, soak, swarm, tickets
+from drills import kills, large, limits, reloads, remotes, rollouts, soak, swarm, tickets
 from harness.system import scratch
 
 
@@ -58,6 +58,12 @@ def try_remotes(root, _args):
         and healthy["slowest push to served, s"] <= 2 * remotes.INTERVAL
         and healthy["check"] == "clean"
     )
+
+
+def try_rollouts(root, args):
+    figures = rollouts.run(root, args.minions, args.runs, args.seed, args.seconds)
+    show(f"{args.minions} minions, with trials and orchestrations", figures)
+    return swarm.count_faults(figures) == 0 and figures["runs"] >= args.runs
 
 
 def try_soak(root, args):
@@ -105,6 +111,7 @@ DRILLS = {
     "tickets": try_tickets,
     "swarm": try_swarm,
     "reloads": try_reloads,
+    "rollouts": try_rollouts,
     "kills": try_kills,
     "tests": try_tests,
 }

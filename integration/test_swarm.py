@@ -2,7 +2,7 @@
 
 import pytest
 
-from drills import reloads, swarm, swarm_site
+from drills import reloads, rollouts, swarm, swarm_site
 from harness import system
 from harness.bus import Bus
 from harness.daemons import Minion, succeeded
@@ -38,6 +38,13 @@ def test_runs_among_reloads(root):
 
     assert swarm.count_faults(figures) == 0, figures
     assert min(figures["bad reloads"], figures["kills of the daemon"], figures["runs"]) > 0
+
+
+def test_runs_among_trials_and_orchestrations(root):
+    figures = rollouts.run(root, minions=8, runs=60, seed=1, seconds=180)
+
+    assert swarm.count_faults(figures) == 0, figures
+    assert min(figures["runs in a trial"], figures["steps"], figures["kills of the daemon"]) > 0
 
 
 def test_a_light_minion_makes_the_requests_of_a_real_one(root, make_master, closing):

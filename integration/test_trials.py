@@ -181,6 +181,7 @@ def test_no_cache_on_the_master_gives_a_trials_content_to_another_minion(make_re
     entry = {repo.url: [{"root": "pillar"}]}
     master = serve(repo.url, ext_pillar=[{"gitsnap": [entry]}], pillar_cache=True)
     accept(master, "web1", "web2")
+    (master.root / "cache" / "pillar_cache").mkdir(parents=True)  # as a master before 3008 does
 
     def compiled(minion):
         return set(salt.pillar.get_pillar(master.opts, {}, minion).compile_pillar().values())

@@ -48,6 +48,9 @@ class Driver:
         self.fileserver = salt.fileserver.Fileserver(self.opts)
         self.fileserver.init()
 
+    def become(self, minion):
+        self.minion = minion
+
     def ask(self, method, **load):
         """Make a request as a master's worker does for a minion."""
         self.request["data"] = {"cmd": f"_{method}", "id": self.minion, **load}

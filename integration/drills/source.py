@@ -29,6 +29,11 @@ class Source:
         self.git("fast-import", "--quiet", "--force", stdin=b"".join(script))
         self._branches.add(branch)
 
+    def branch(self, name):
+        """Point a branch at master."""
+        self.git("branch", "--force", name, "master")
+        self._branches.add(name)
+
     def push_large(self, name, block, count, *, compress):
         """Commit one file of count blocks, which block(number) gives, without holding it whole."""
         # It stays in a pack, from which the server can send it without compressing it again.

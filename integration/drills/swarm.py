@@ -18,12 +18,15 @@ from harness.daemons import Master
 from harness.swarm import Swarm
 from saltext.gitsnap import options
 
-FAULTS = ("stale", "mixed", "refused", "failed", "poisoned")
+FAULTS = ("stale", "mixed", "refused", "failed", "poisoned", "wrong")
 #: A highstate makes about this many requests.
 _REQUESTS = 45
 
 
-class _Drill:
+class Drill:
+    #: What is played on single minions, beside the usual.
+    stories = ()
+
     def __init__(self, root, stack, minions, seed, config):
         self.site = swarm_site.Site(root)
         self.master = Master(root / "master", self.site.config | config)
@@ -87,10 +90,13 @@ class _Drill:
         elif job.fun == "saltutil.sync_all":
             self.figures["syncs"] += 1
         self.figures["requests put off"] += sum(map(swarm_site.is_put_off, job.refusals))
-        faults = swarm_site.faults(job, oldest)
+        faults = self.faults(job, oldest)
         self.figures.update(kind if is_run else f"other jobs {kind}" for kind in faults)
         if faults:
             self._report(job, oldest, faults)
+
+    def faults(self, job, oldest):
+        return swarm_site.faults(job, oldest)
 
     def _report(self, job, oldest, faults):
         lines = [f"BAD {job}, published after the update to {oldest}"]
@@ -187,7 +193,7 @@ def play(drill, figure, count, seed, seconds):
     Each thread plays stories on minions of its own. The fleet's jobs cut across them all.
     """
     deadline, stopped = time.monotonic() + seconds, threading.Event()
-    names = drill.swarm.names
+    names, stories = drill.swarm.names, [*_STORIES, *drill.stories]
     at_once = min(len(names), 10)
     # They make about a third of the runs.
     rounds = max(2, count // (3 * len(names)))
@@ -201,7 +207,7 @@ def play(drill, figure, count, seed, seconds):
         dice = random.Random(f"{seed} {number}")
         turn = number
         while goes_on(count):
-            story, turn = _STORIES[turn % len(_STORIES)], turn + 1
+            story, turn = stories[turn % len(stories)], turn + 1
             drill.judge(story(drill, dice.choice(names[number::at_once]), dice))
 
     def play_fleet():
@@ -227,12 +233,12 @@ def count_faults(figures):
 
 
 @contextlib.contextmanager
-def started(root, minions, seed, config):
+def started(root, minions, seed, config, kind=Drill):
     """Yield a master and its swarm, and keep the master's log unless all was well."""
     is_clean = False
     try:
         with contextlib.ExitStack() as stack:
-            drill = _Drill(root, stack, minions, seed, config)
+            drill = kind(root, stack, minions, seed, config)
             yield drill
         is_clean = count_faults(drill.figures) == 0
     finally:

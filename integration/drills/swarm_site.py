@@ -42,7 +42,7 @@ class Site:
 
     def __init__(self, root, name="site"):
         self._repo, self._target = Source(root / f"{name}.git"), root / "target"
-        self.url, self._version = self._repo.url, -1
+        self.url, self._versions = self._repo.url, {}
         self.commit(0)
         self.config = {
             "fileserver_backend": ["gitsnap"],
@@ -51,22 +51,25 @@ class Site:
             "file_buffer_size": CHUNK,
         }
 
-    def commit(self, version):
+    def commit(self, version, branch="master"):
+        """Return the commit's id."""
         self._repo.push(
             {
                 **{
                     f"states/{path}": text.replace("TARGET", str(self._target))
                     for path, text in _files(version).items()
                 },
-                f"states/only_in_{self._version}": None,
+                f"states/only_in_{self._versions.get(branch)}": None,
                 "pillar/top.sls": "base:\n  '*': [data]\n",
                 "pillar/data.sls": f"version: {version}\n",
-            }
+            },
+            branch,
         )
-        self._version = version
+        self._versions[branch] = version
+        return self._repo.git("rev-parse", branch)
 
 
-def _versions(job):
+def versions_of(job):
     """Return the parts that the job got from each version, in the order of the versions."""
     parts = [(pillar.get("version", -1), "pillar") for pillar in job.pillars]
     for paths in job.lists:
@@ -101,7 +104,7 @@ def faults(job, oldest):
         found["failed"] = job.result
     if torn := [f"{f.path} ({len(f.content)} bytes)" for f in job.files if not _is_whole(f)]:
         found["mixed"] = f"no commit has this {', '.join(torn)}"
-    versions = _versions(job)
+    versions = versions_of(job)
     if POISON in versions:
         found["poisoned"] = versions[POISON]
     if job.fun != "state.apply" or job.outcome in ("killed", "turned away"):

@@ -1,9 +1,9 @@
 """Hundreds of light minions in one thread, for a real Salt 3008 master on 127.0.0.1.
 
 Publish to them as to any minions, by a glob or a list. They run test.ping, state.apply,
-saltutil.sync_all, saltutil.running, saltutil.find_job and saltutil.kill_job. A job published with
-``metadata={"dies_at": [prefix, count]}`` dies without a return, just after it has sent that many
-requests that start with the prefix.
+saltutil.sync_all, saltutil.running, saltutil.find_job, saltutil.kill_job and the refresh after a
+trial. A job published with ``metadata={"dies_at": [prefix, count]}`` dies without a return, just
+after it has sent that many requests that start with the prefix.
 
 They share one subscription, so the master is spared sending each job to every minion. They do not
 sign in again, so they do not outlive the master's process.
@@ -36,7 +36,7 @@ class Swarm:
         self._publish_port = master.config["publish_port"]
         key, port = Key(), port or master.config["ret_port"]
         self._sessions = [Session(self._context, port, key, name) for name in self.names]
-        self._minions = {s.name: LightMinion(s, self._spawn, lag) for s in self._sessions}
+        self.minions = {s.name: LightMinion(s, self._spawn, lag) for s in self._sessions}
         self._jobs, self._tasks, self._errors = {}, set(), []
         self._arrival = threading.Condition()
         self._loop = asyncio.new_event_loop()
@@ -68,7 +68,7 @@ class Swarm:
         subscription = self._context.socket(zmq.SUB)
         subscription.subscribe(b"")
         subscription.connect(f"tcp://127.0.0.1:{self._publish_port}")
-        waiting = iter(self._minions.values())
+        waiting = iter(self.minions.values())
 
         async def start_each():
             for minion in waiting:
@@ -105,4 +105,4 @@ class Swarm:
 
     def _targets(self, target):
         names = fnmatch.filter(self.names, target) if isinstance(target, str) else target
-        return [self._minions[name] for name in names if name in self._minions]
+        return [self.minions[name] for name in names if name in self.minions]

@@ -25,7 +25,7 @@ class LightMinion:
     def __init__(self, session, spawn, lag):
         self.name, self._session, self._spawn, self._lag = session.name, session, spawn, lag
         #: All its jobs share these, as a minion's do.
-        self.cache, self.modules = {}, {}
+        self.cache, self.modules, self.pillar = {}, {}, {}
         #: For each job id, its entry in saltutil.running and its task.
         self._running = {}
 
@@ -43,7 +43,9 @@ class LightMinion:
     async def _refresh_pillar(self):
         """The minion's main process does this, so it is part of no job."""
         with contextlib.closing(Channel(self._session)) as channel, contextlib.suppress(JobError):
-            await Work(self, Job(self.name, {"jid": "", "fun": ""}), channel).pillar()
+            job = Job(self.name, {"jid": "", "fun": ""})
+            await Work(self, job, channel).pillar()
+            self.pillar = job.pillars[0]
 
     async def _run(self, job):
         await asyncio.sleep(self._lag())
@@ -74,14 +76,14 @@ class LightMinion:
         with contextlib.closing(Channel(self._session, job.note_request)) as channel:
             await channel.ask("_return", user=job.publication.get("user"), **load)
 
-    async def _call(self, job, work):
+    async def _call(self, job, work):  # noqa: PLR0911
         others = {jid: entry for jid, (entry, _) in self._running.items() if jid != job.jid}
         match job.fun, *job.publication["arg"]:
             case ["test.ping"]:
                 return True
             case ["state.apply" | "state.highstate"]:
                 if runs := [
-                    entry for entry in others.values() if entry["fun"].startswith("state.")
+                    entry for entry in others.values() if str(entry["fun"]).startswith("state.")
                 ]:
                     raise _TurnedAwayError(*map(_already_running, runs))
                 return await work.highstate()
@@ -89,6 +91,10 @@ class LightMinion:
                 synced = await work.sync_all()
                 self._spawn(self._refresh_pillar())
                 return synced
+            case [["saltutil.sync_all", "saltutil.refresh_pillar"], *_]:
+                synced = await work.sync_all()
+                await self._refresh_pillar()
+                return {"saltutil.sync_all": synced, "saltutil.refresh_pillar": True}
             case ["saltutil.running"]:
                 return list(others.values())
             case ["saltutil.find_job", jid]:
