@@ -33,7 +33,7 @@ func (r *Relay) Announce(tag string, data map[string]any) {
 func (r *Relay) announceRuns(revisions *revision.Builder) {
 	r.announcing.Lock()
 	defer r.announcing.Unlock()
-	for _, run := range r.runs.TakeEnded(time.Now()) {
+	r.runs.ReportEnded(time.Now(), func(run runs.Ended) {
 		r.onEnded(revisions, run)
 		if run.How == runs.Lost {
 			r.log.Warn(fmt.Sprintf("lost track of the state run that began on %q at %s: the minion has given no sign of life for gitsnap_hold_timeout",
@@ -42,7 +42,7 @@ func (r *Relay) announceRuns(revisions *revision.Builder) {
 		r.Announce("run/"+run.Minion, map[string]any{
 			"id": run.Minion, "jid": orNil(run.JID), "fun": orNil(run.Fun), "ended": run.How, "commits": run.Commits,
 		})
-	}
+	})
 }
 
 // announceRemotes queues an event for each ref that moved, and each remote that began or ceased to fail.

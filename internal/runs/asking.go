@@ -18,17 +18,21 @@ const (
 
 // asking is the state of the questions to one minion about the jobs that it runs.
 type asking struct {
-	// asked is when the relay was last told to ask, and answered when the last question that has its answer was published.
-	asked, answered time.Time
-	// Questions is recorded, since an answer may come after the daemon has been replaced.
-	Questions []question `json:"questions,omitempty"`
-	// returned holds the ids of the last published runs to return, since an answer that still lists one may come later.
-	returned []string
+	// asked is when the relay was last told to ask, and Answered when the last question that has its answer was published.
+	// What is exported is recorded, since an answer or a repeated request may come after the daemon has been replaced.
+	asked    time.Time
+	Answered time.Time `json:"answered,omitzero"`
+	// listed names the state jobs of the last answer, which all answers have had since listedSince.
+	listed      []string
+	listedSince time.Time
+	Questions   []question `json:"questions,omitempty"`
+	// Returned holds the ids of the last published runs to return, since an answer that still lists one may come later.
+	Returned []string `json:"returned,omitempty"`
 	// awaited is when a request began to wait for an answer, or zero.
 	awaited time.Time
-	// putOff counts the requests that have been since it last had just one run. isPutOff says that its next start is such a request again.
-	putOff   int
-	isPutOff bool
+	// PutOff counts the requests that have been since it last had just one run. IsPutOff says that its next start is such a request again.
+	PutOff   int  `json:"put_off,omitempty"`
+	IsPutOff bool `json:"is_put_off,omitempty"`
 }
 
 type question struct {
@@ -52,11 +56,12 @@ func (r *Runs) PutOff(caller bridge.Caller) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	m := r.minion(caller.Minion)
-	if !r.canAsk || m.putOff == maxPutOff || caller.Step == bridge.StepPillar {
+	if !r.canAsk || m.PutOff == maxPutOff || caller.Step == bridge.StepPillar {
 		return false
 	}
-	m.putOff++
-	m.isPutOff = m.isPutOff || caller.Step == bridge.StepStart
+	m.PutOff++
+	m.IsPutOff = m.IsPutOff || caller.Step == bridge.StepStart
+	r.journal.Put(caller.Minion, m)
 	return true
 }
 
@@ -102,7 +107,7 @@ func (r *Runs) Due(newest string, now time.Time) []string {
 
 // pause is short at first while a request waits, since the first answer may be queued behind it.
 func (a *asking) pause(now time.Time) time.Duration {
-	if a.awaited.After(a.answered) {
+	if a.awaited.After(a.Answered) {
 		return min(askPause, max(askPause, now.Sub(a.awaited))/4)
 	}
 	return askPause
@@ -120,7 +125,7 @@ func (m *minion) isDue(newest string, timeout time.Duration, now time.Time) bool
 	}
 	batch := now.Truncate(timeout / 12)
 	return batch.Sub(m.asked) >= timeout/6 &&
-		(batch.Sub(m.alive) >= timeout/6 || batch.Sub(latest(first.Taken, m.answered)) >= timeout)
+		(batch.Sub(m.alive) >= timeout/6 || batch.Sub(latest(first.Taken, m.Answered)) >= timeout)
 }
 
 // Answered takes the jobs that a minion was running when the job with this id asked.
@@ -136,24 +141,28 @@ func (r *Runs) Answered(id, jid string, running []bridge.Job, now time.Time) {
 	if i < 0 {
 		return
 	}
-	m.answered, m.Questions = m.Questions[i].Published, m.Questions[i+1:]
-	if !m.asked.After(m.answered) && !m.doubted(m.runs()).After(m.answered) {
+	asked := m.Questions[i].Published
+	if m.Questions = m.Questions[i+1:]; !m.isSteady(running, asked) && slices.ContainsFunc(m.Jobs, (*job).isStep) {
+		return
+	}
+	m.Answered = asked
+	if !m.asked.After(m.Answered) && !m.doubted(m.runs()).After(m.Answered) {
 		delete(r.doubted, id)
 	}
 
-	running = slices.DeleteFunc(slices.Clone(running), func(j bridge.Job) bool { return slices.Contains(m.returned, j.JID) })
+	running = slices.DeleteFunc(slices.Clone(running), func(j bridge.Job) bool { return slices.Contains(m.Returned, j.JID) })
 	m.keepSteps(running)
 	r.openMissed(id, running)
 	r.reassign(id, running)
 	kept := m.inFlight(running, r.master.HidesStarts)
 	count := slices.IndexFunc(append(slices.Clone(m.Candidates), nil), func(c *candidate) bool {
-		return c == nil || c.Taken.After(m.answered) || slices.Contains(kept, c)
+		return c == nil || c.Taken.After(m.Answered) || slices.Contains(kept, c)
 	})
 	r.endBefore(id, m.Candidates[:count])
 	for i, c := range m.Candidates {
 		// salt-call lists its job only some time after its compile.
-		mayYetBegin := r.master.HidesStarts && len(kept) == 0 && c.Unsure && c.Job == nil && !c.Overruled && m.answered.Sub(c.Taken) < adoptWithin
-		if c.Taken.After(m.answered) || slices.Contains(kept, c) || mayYetBegin {
+		mayYetBegin := r.master.HidesStarts && len(kept) == 0 && c.Unsure && c.Job == nil && !c.Overruled && m.Answered.Sub(c.Taken) < adoptWithin
+		if c.Taken.After(m.Answered) || slices.Contains(kept, c) || mayYetBegin {
 			continue
 		}
 		m.Candidates[i] = c.bare()
@@ -167,12 +176,27 @@ func (r *Runs) Answered(id, jid string, running []bridge.Job, now time.Time) {
 	r.save(id)
 }
 
+// isSteady doubts an answer with several state jobs, since Salt lists one for a moment before it turns it away. One that is
+// queued stays. It matters only beside a step, since other jobs that are open together may share a revision.
+func (a *asking) isSteady(running []bridge.Job, asked time.Time) bool {
+	var listed []string
+	for _, j := range running {
+		if kindOf(j) == run {
+			listed = append(listed, j.JID)
+		}
+	}
+	if slices.Sort(listed); !slices.Equal(listed, a.listed) {
+		a.listed, a.listedSince = listed, asked
+	}
+	return len(listed) < 2 || asked.Sub(a.listedSince) >= arrivalTime
+}
+
 // openMissed takes in the runs that were published while no relay listened. Only their ids tell when.
 func (r *Runs) openMissed(id string, running []bridge.Job) {
 	m := r.minions[id]
 	for _, reported := range running {
 		at := timeOf(reported.JID)
-		if kindOf(reported) == run && !reported.Local && m.candidateOf(reported.JID) < 0 && !at.IsZero() && at.Before(m.answered) {
+		if kindOf(reported) == run && !reported.Local && m.candidateOf(reported.JID) < 0 && !at.IsZero() && at.Before(m.Answered) {
 			r.open(id, r.asStep(newJob(reported, at)))
 		}
 	}
@@ -194,16 +218,22 @@ func (r *Runs) reassign(id string, running []bridge.Job) {
 			continue
 		}
 		c, missed := m.Candidates[i], *m.Candidates[i]
-		if m.candidateOf(j.JID) >= 0 {
-			if m.refusalOf(c) != "" && m.hasBegunAfter(i) {
-				continue // Choices has passed over it
-			}
-			missed.Used, missed.Reads = cloneCommits(c.Used), cloneCommits(c.Reads)
-			r.endings.awaitReturn(id, &missed, m.answered)
+		hasOwn := m.candidateOf(j.JID) >= 0
+		if hasOwn && m.refusalOf(c) != "" && m.hasBegunAfter(i) {
+			continue // Choices has passed over it
+		}
+		if hasOwn {
 			m.disown(j, time.Time{})
 		}
-		c.Job = j
-		m.Jobs = slices.DeleteFunc(m.Jobs, func(other *job) bool { return other.JID == missed.Job.JID })
+		c.Job, c.Settled = j, "" // any request that j made while both were open has waited for this answer
+		if c.revision() != missed.revision() {
+			c.Used, c.Reads = nil, nil
+		}
+		if hasOwn || c.revision() != missed.revision() && len(missed.Reads) > 0 {
+			missed.Used, missed.Reads = cloneCommits(missed.Used), cloneCommits(missed.Reads)
+			r.endings.awaitReturn(id, &missed, m.Answered)
+		}
+		m.drop(missed.Job)
 	}
 }
 

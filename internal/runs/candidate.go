@@ -45,8 +45,8 @@ type candidate struct {
 	Overruled bool `json:"overruled,omitempty"`
 	// Refusal is the first that it has met.
 	Refusal string `json:"refusal,omitempty"`
-	// IsSettled says that Revision has been served as that of an orchestration's step, and stays whatever its Job turns out to be.
-	IsSettled bool `json:"settled,omitempty"`
+	// Settled is the revision that it has been served while a step was open. That stays, whatever its Job turns out to be.
+	Settled string `json:"settled,omitempty"`
 	// Used is for the event that tells what the run has read, and Reads for the record of the fleet.
 	Used  bridge.Commits `json:"used,omitempty"`
 	Reads bridge.Commits `json:"reads,omitempty"`
@@ -106,10 +106,10 @@ func (c *candidate) revision() string {
 
 // revisionAs returns what the candidate gets if it is a job's, which may be nil.
 func (c *candidate) revisionAs(j *job) string {
-	if j.isStep() && !c.IsSettled {
-		return j.Timeline.at(c.Taken)
+	if j.isStep() {
+		return cmp.Or(c.Settled, j.Timeline.at(c.Taken))
 	}
-	return c.Revision
+	return cmp.Or(c.Settled, c.Revision)
 }
 
 func (c *candidate) isOf(jid string) bool { return c.Job != nil && c.Job.JID == jid }
@@ -161,6 +161,8 @@ func (m *minion) match() (changed bool) {
 		if j.Kind == run && m.candidateOf(j.JID) < 0 {
 			if c := m.firstCandidateFor(j); c != nil {
 				c.Job, c.Overruled, changed = j, false, true
+			} else if !j.MayHaveRun && slices.ContainsFunc(m.Candidates, func(c *candidate) bool { return c.Job != nil && !c.Taken.Before(j.Published) }) {
+				j.MayHaveRun, changed = true, true
 			}
 		}
 	}
@@ -185,7 +187,7 @@ func (m *minion) isExpected(caller bridge.Caller) bool {
 // waiting or turns it away while a run is in flight, so then it takes a sign that the job has begun.
 func (m *minion) firstCandidateFor(j *job) *candidate {
 	sign := latest(m.Started, m.Compiled)
-	hasSign := !sign.Before(j.Published) && sign.After(m.answered)
+	hasSign := !sign.Before(j.Published) && sign.After(m.Answered)
 	isWithinRun := false
 	for _, c := range m.Candidates {
 		isRun := c.isRun(isWithinRun)

@@ -88,7 +88,7 @@ func (m *minion) doubted(runs []*candidate) (at time.Time) {
 		case c.StartedBy == nil && (c.Started || !c.Compiled.IsZero()):
 			at = latest(at, c.Taken)
 		}
-		if isWithinRun && slices.Contains(runs, c) && !at.After(m.answered) {
+		if isWithinRun && slices.Contains(runs, c) && !at.After(m.Answered) {
 			at = c.Taken // it has begun since the last answer
 		}
 		isWithinRun = isWithinRun || slices.Contains(runs, c)
@@ -96,7 +96,7 @@ func (m *minion) doubted(runs []*candidate) (at time.Time) {
 			at = latest(at, m.Sent)
 		}
 	}
-	if !at.After(m.answered) {
+	if !at.After(m.Answered) {
 		return time.Time{}
 	}
 	return at
@@ -113,8 +113,8 @@ func (r *Runs) Overrule(caller bridge.Caller, revision string) {
 		return
 	}
 	runs := m.runs()
-	if len(runs) > 0 && runs[0].Job.isStep() && !runs[0].IsSettled && slices.Equal(r.possible(m, runs[0]), []string{revision}) {
-		runs[0].Revision, runs[0].IsSettled, changed = revision, true, true
+	if len(runs) > 0 && runs[0].Job.isStep() && runs[0].Settled == "" && slices.Equal(r.possible(m, runs[0]), []string{revision}) {
+		runs[0].Settled, changed = revision, true
 	}
 	for _, c := range m.Candidates {
 		mayBegin := c.Started && c.StartedBy == nil || c == m.Pillar && caller.Step == bridge.StepPillar || c.isUnsure()

@@ -68,7 +68,7 @@ func (r *Runs) open(id string, j *job) {
 		m.Compiled = j.Published // state.single would give no other sign
 	}
 	m.Jobs = appendBounded(m.Jobs, j, maxOpenJobs)
-	m.returned = slices.DeleteFunc(m.returned, func(jid string) bool { return jid == j.JID }) // a publisher may choose its ids
+	m.Returned = slices.DeleteFunc(m.Returned, func(jid string) bool { return jid == j.JID }) // a publisher may choose its ids
 	r.save(id)
 }
 
@@ -108,20 +108,34 @@ func (r *Runs) Returned(id string, returned bridge.Job, turnedAway bool, at time
 		m.Jobs = slices.Delete(m.Jobs, i, i+1)
 	}
 	if j.Kind == run && j.isPublished() {
-		m.returned = appendBounded(m.returned, j.JID, maxReturned)
+		m.Returned = appendBounded(m.Returned, j.JID, maxReturned)
 	}
-	if turnedAway {
+	mayBeNexts := !turnedAway && m.mayBeNexts(j)
+	if mayBeNexts {
+		r.endings.add(id, m.Candidates[m.candidateOf(j.JID)], j, Returned, at)
+		r.doubted[id] = true
+	}
+	if turnedAway || mayBeNexts {
 		at = time.Time{}
 	}
 	m.handOn(j, at)
 	switch {
-	case turnedAway:
+	case turnedAway, mayBeNexts:
 	case j.Kind == run:
 		r.endRun(id, j, at)
 	default:
 		r.endOther(id, j, returned.Local, at)
 	}
 	r.save(id)
+}
+
+// mayBeNexts is for a job that has returned. If it ran under the name of a job that was lost,
+// and its return was slow, then the candidate that it has is that of a later job, which goes on.
+func (m *minion) mayBeNexts(j *job) bool {
+	i := m.candidateOf(j.JID)
+	return j.MayHaveRun && i >= 0 && !m.Answered.After(m.Candidates[i].Taken) && slices.ContainsFunc(m.Jobs, func(next *job) bool {
+		return next.Kind == run && m.candidateOf(next.JID) < 0 && next.Published.After(j.Published) && !next.Published.After(m.Candidates[i].Taken)
+	})
 }
 
 // disown is for a job that has made no request since some time after all.
@@ -201,7 +215,7 @@ func (r *Runs) endBefore(id string, candidates []*candidate) {
 	m, isReported := r.minions[id], r.minions[id].isLost()
 	for _, c := range candidates {
 		if c.Job.isPublished() && !m.isLost() || !isReported && c.isRun(false) {
-			r.endings.awaitReturn(id, c, m.answered)
+			r.endings.awaitReturn(id, c, m.Answered)
 			isReported = true
 		}
 		if c.Job.isPublished() {
@@ -212,9 +226,9 @@ func (r *Runs) endBefore(id string, candidates []*candidate) {
 
 // forget leaves no start since the last answer to a job, or to a sync, which may have been mistaken for it before it began.
 func (m *minion) forget(gone *job) {
-	m.Jobs = slices.DeleteFunc(m.Jobs, func(j *job) bool { return j.JID == gone.JID })
+	m.drop(gone)
 	for _, c := range m.Candidates {
-		if j := c.StartedBy; j != nil && c.Taken.After(m.answered) && (j.JID == gone.JID || j.Kind == syncer) {
+		if j := c.StartedBy; j != nil && c.Taken.After(m.Answered) && (j.JID == gone.JID || j.Kind == syncer) {
 			c.StartedBy = nil
 		}
 	}

@@ -80,6 +80,8 @@ type job struct {
 	StartsFirst bool `json:"starts_first,omitempty"`
 	// HasStarted says that a request of bridge.StepStart is put down to it.
 	HasStarted bool `json:"has_started,omitempty"`
+	// MayHaveRun says that a candidate which was put down to another job may have been its own.
+	MayHaveRun bool `json:"may_have_run,omitempty"`
 	// Refusal is one that its minion met before it had a candidate.
 	Refusal string `json:"refusal,omitempty"`
 	// Applies is as in bridge.Job.

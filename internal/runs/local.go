@@ -44,7 +44,7 @@ func (m *minion) isPredecessors(index int, reported bridge.Job) bool {
 	// A scheduled run compiles pillar before it starts anything else.
 	compilesFirst := !reported.IsSaltCall && newJob(reported, c.Taken).StartsFirst
 	return compilesFirst && c.Started && !c.looksLikeRun() && slices.ContainsFunc(m.Candidates[index+1:], func(next *candidate) bool {
-		return next.Started && next.StartedBy == nil && !next.Taken.After(m.answered) &&
+		return next.Started && next.StartedBy == nil && !next.Taken.After(m.Answered) &&
 			(c.NextCompile.IsZero() || c.NextCompile.After(next.Taken))
 	})
 }

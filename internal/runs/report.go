@@ -8,9 +8,6 @@ import (
 	"gitsnap/internal/config"
 )
 
-// returnTimeout covers the way of a return, which a minion sends after it has stopped listing the job.
-const returnTimeout = 5 * time.Second
-
 // Ended is a run that is over.
 type Ended struct {
 	bridge.Run
@@ -33,76 +30,6 @@ const (
 	// Lost means that nobody can tell.
 	Lost = "lost"
 )
-
-// endings holds the runs that are over and not yet reported. Those of one minion stay in order.
-type endings struct {
-	ready []Ended
-	gone  map[string]goneRun
-}
-
-// goneRun is a run whose return may still come.
-type goneRun struct {
-	candidate *candidate
-	since     time.Time
-}
-
-func (e *endings) add(id string, c *candidate, j *job, how string, at time.Time) {
-	e.giveUp(id)
-	ended := c.asEnded(id, j)
-	ended.How, ended.At = how, at
-	e.ready = append(e.ready, ended)
-}
-
-func (c *candidate) asEnded(id string, j *job) Ended {
-	ended := Ended{Run: c.describe(j), Minion: id, Applies: bridge.RunPartial, Revision: c.revision(), Reads: cloneCommits(c.Reads)}
-	if j != nil && j.Fun != "" {
-		ended.Applies, ended.Result = j.Applies, j.result
-	}
-	return ended
-}
-
-func (e *endings) awaitReturn(id string, c *candidate, now time.Time) {
-	e.giveUp(id)
-	e.gone[id] = goneRun{c, now}
-}
-
-func (e *endings) giveUp(id string) {
-	if gone, isAwaited := e.gone[id]; isAwaited {
-		delete(e.gone, id)
-		e.add(id, gone.candidate, gone.candidate.Job, Gone, gone.since)
-	}
-}
-
-// takeLateReturn reports whether a return is that of the minion's gone run. m may be nil.
-func (e *endings) takeLateReturn(id string, j *job, at time.Time, m *minion) bool {
-	gone, isAwaited := e.gone[id]
-	if !isAwaited {
-		return false
-	}
-	isIts := gone.candidate.isOf(j.JID)
-	if !isIts && !gone.candidate.Job.isPublished() { // salt-call's return has another id than its job
-		isIts = j.Kind == run && !at.Before(gone.candidate.Taken) && (m == nil || len(m.runs()) == 0 && m.indexOf(j.JID) < 0)
-	}
-	if isIts {
-		delete(e.gone, id)
-		e.add(id, gone.candidate, j, Returned, at)
-	}
-	return isIts
-}
-
-// TakeEnded returns the runs that have ended since the last call. One that is Gone comes a few seconds late.
-func (r *Runs) TakeEnded(now time.Time) []Ended {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for id, gone := range r.endings.gone {
-		if now.Sub(gone.since) >= returnTimeout {
-			r.endings.giveUp(id)
-		}
-	}
-	ended := r.endings.ready
-	r.endings.ready = nil
-	return ended
-}
 
 // InFlight describes each minion's run.
 func (r *Runs) InFlight() map[string]bridge.Run {
@@ -142,6 +69,14 @@ func (r *Runs) Holding(id string) (revision string, since time.Time) {
 		return m.Steps[0].Timeline.last(), m.Steps[0].Published
 	}
 	return "", since
+}
+
+func (c *candidate) asEnded(id string, j *job) Ended {
+	ended := Ended{Run: c.describe(j), Minion: id, Applies: bridge.RunPartial, Revision: c.revision(), Reads: cloneCommits(c.Reads)}
+	if j != nil && j.Fun != "" {
+		ended.Applies, ended.Result = j.Applies, j.result
+	}
+	return ended
 }
 
 func (c *candidate) describe(j *job) bridge.Run {

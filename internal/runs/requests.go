@@ -14,8 +14,8 @@ func (r *Runs) Note(caller bridge.Caller, newest string, now time.Time) {
 	m, changed := r.minion(caller.Minion), true
 	next := &candidate{Revision: newest, Taken: now, Fresh: now, Clock: caller.Clock}
 	m.alive, m.isSilent = latest(m.alive, now), false
-	if m.putOff > 0 && len(m.runs()) < 2 {
-		m.putOff = 0
+	if m.PutOff > 0 && !r.isInDoubt(m) {
+		m.PutOff = 0
 	}
 	switch caller.Step {
 	case bridge.StepStart:
@@ -33,10 +33,15 @@ func (r *Runs) Note(caller bridge.Caller, newest string, now time.Time) {
 	}
 }
 
+func (r *Runs) isInDoubt(m *minion) bool {
+	runs := m.runs()
+	return len(runs) > 1 || len(runs) == 1 && len(r.possible(m, runs[0])) > 1 || len(runs) == 0 && len(m.Steps) > 1
+}
+
 func (r *Runs) noteStart(id string, next *candidate) {
 	m, now := r.minions[id], next.Taken
-	isRepeated := m.isPutOff && now.Sub(m.Started) < adoptWithin
-	m.isPutOff = false
+	isRepeated := m.IsPutOff && now.Sub(m.Started) < adoptWithin
+	m.IsPutOff = false
 	if isRepeated {
 		return
 	}

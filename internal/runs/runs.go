@@ -56,7 +56,8 @@ func MasterOf(parsed *config.Config) Master {
 
 // Open picks up the candidates that an earlier daemon left in dir.
 func Open(dir store.Dir, master Master) *Runs {
-	r := &Runs{master: master, doubted: map[string]bool{}, endings: endings{gone: map[string]goneRun{}}, stateTop: "top.sls"}
+	r := &Runs{master: master, doubted: map[string]bool{}, stateTop: "top.sls"}
+	r.endings.journal, r.endings.minions = store.OpenJournal[unreported](dir, "ended.jsonl")
 	r.orchestrationJournal, r.orchestrations = store.OpenJournal[orchestration](dir, "orchestrations.jsonl")
 	r.journal, r.minions = store.OpenJournal[minion](dir, "runs.jsonl")
 	// The time without a daemon counts as silence.
@@ -76,6 +77,7 @@ func (r *Runs) Close() {
 	defer r.mu.Unlock()
 	r.journal.Close()
 	r.orchestrationJournal.Close()
+	r.endings.journal.Close()
 }
 
 // Configure replaces the Master.

@@ -128,8 +128,13 @@ func (s *story) answers(running ...bridge.Job) {
 	s.Answered("web1", s.question(), running, s.now)
 }
 
+func (s *story) takeEnded(at time.Time) (all []runs.Ended) {
+	s.ReportEnded(at, func(run runs.Ended) { all = append(all, run) })
+	return all
+}
+
 func (s *story) ended() (all []string) {
-	for _, run := range s.TakeEnded(s.now.Add(timeout)) {
+	for _, run := range s.takeEnded(s.now.Add(timeout)) {
 		all = append(all, strings.TrimSpace(run.Fun+" "+run.How))
 	}
 	return all
@@ -187,7 +192,7 @@ func TestSaltCallKeepsToThePillarThatItBeganWith(t *testing.T) {
 	s.gets(1, start, bridge.StepEnvs, files, pillar)
 
 	s.returns(s.local("state.apply"))
-	assert.Equal(t, bridge.Commits{"pillar": {"data": {"master": "abc"}}}, s.TakeEnded(s.now)[0].Commits)
+	assert.Equal(t, bridge.Commits{"pillar": {"data": {"master": "abc"}}}, s.takeEnded(s.now)[0].Commits)
 	s.gets(2, start, files)
 }
 
@@ -715,7 +720,7 @@ func TestAReturnThatFollowsTheMinionsAnswerStillCounts(t *testing.T) {
 		s.Restarted("", s.tick())
 		s.answers()
 		s.gets(2, files)
-		assert.Empty(t, s.TakeEnded(s.now))
+		assert.Empty(t, s.takeEnded(s.now))
 		s.returns(job)
 		assert.Equal(t, []string{"state.apply returned"}, s.ended())
 	})
@@ -950,5 +955,30 @@ func TestATornJournalLosesOnlyItsLastLine(t *testing.T) {
 
 	s.restartAfter(0)
 
+	s.gets(1, files)
+}
+
+func TestARequestIsPutOffOnlyTwiceThoughTheDaemonIsReplaced(t *testing.T) {
+	s, _ := running(t)
+	s.publish("state.apply")
+	for _, isPutOff := range []bool{true, true, false} {
+		s.asks(start)
+		assert.Equal(t, isPutOff, s.PutOff(s.caller(start)))
+		s.restartAfter(0)
+	}
+}
+
+func TestTheSlowReturnOfARunThatWasTakenForALostJobDoesNotEndTheNext(t *testing.T) {
+	s := newStory(t)
+	s.publish("state.apply")
+	slow := s.publish("state.apply")
+	s.gets(1, start, pillar, files)
+	s.Ask("web1", s.now)
+	s.answers()
+	s.publish("state.apply")
+	s.gets(1, start)
+	s.returns(slow)
+	s.gets(1, pillar)
+	s.push()
 	s.gets(1, files)
 }

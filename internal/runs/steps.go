@@ -96,7 +96,7 @@ func (r *Runs) missSteps() {
 // the same. A step that is the minion's only job, and begins in time, is taken at its word, which spares a whole fleet a question.
 func (r *Runs) possible(m *minion, c *candidate) []string {
 	revisions := []string{c.revision()}
-	if c.IsSettled || c.Job != nil && m.answered.After(c.Taken) {
+	if c.Settled != "" || c.Job != nil && m.Answered.After(c.Taken) {
 		return revisions
 	}
 	add := func(revision string) {
@@ -109,7 +109,7 @@ func (r *Runs) possible(m *minion, c *candidate) []string {
 			add(c.revisionAs(j))
 		}
 	}
-	if c.Job.isStep() && r.canAsk && (c.Taken.Before(c.Job.Published) || c.Taken.Sub(c.Job.Published) > adoptWithin) {
+	if c.Job.isStep() && r.canAsk && (c.Job.MayHaveRun || c.Taken.Before(c.Job.Published) || c.Taken.Sub(c.Job.Published) > adoptWithin) {
 		add(c.Revision)
 	}
 	for _, o := range r.orchestrations {
@@ -122,6 +122,15 @@ func (r *Runs) possible(m *minion, c *candidate) []string {
 	return revisions
 }
 
+// drop takes a job that the minion has not listed. A step stays open, since it may only be slow to begin, and would then get the newest revision.
+func (m *minion) drop(gone *job) {
+	if i := m.indexOf(gone.JID); i >= 0 && gone.isStep() {
+		m.Jobs[i].MayHaveRun, m.Jobs[i].HasStarted, m.Jobs[i].Published = true, false, latest(m.Jobs[i].Published, m.Answered)
+	} else if i >= 0 {
+		m.Jobs = slices.Delete(m.Jobs, i, i+1)
+	}
+}
+
 // chooseSteps is for a minion that has no run.
 func (m *minion) chooseSteps(caller bridge.Caller, choices *Choices) {
 	for _, j := range m.Steps {
@@ -129,7 +138,7 @@ func (m *minion) chooseSteps(caller bridge.Caller, choices *Choices) {
 			continue
 		}
 		choices.Runs = append(choices.Runs, Choice{Revision: j.Timeline.last()})
-		if m.Sent.After(j.Published) && m.Sent.After(m.answered) {
+		if m.Sent.After(j.Published) && m.Sent.After(m.Answered) {
 			choices.Doubted = latest(choices.Doubted, m.Sent)
 		}
 	}
@@ -153,7 +162,7 @@ func (m *minion) endCompiledSteps() {
 // keepSteps drops those that the minion's answer lacks.
 func (m *minion) keepSteps(running []bridge.Job) {
 	m.Steps = slices.DeleteFunc(m.Steps, func(j *job) bool {
-		return j.Returned.IsZero() && m.answered.Sub(j.Published) > arrivalTime &&
+		return j.Returned.IsZero() && m.Answered.Sub(j.Published) > arrivalTime &&
 			!slices.ContainsFunc(running, func(reported bridge.Job) bool { return reported.JID == j.JID })
 	})
 }

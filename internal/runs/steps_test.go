@@ -193,3 +193,17 @@ func TestABatchKeepsTheRevisionOfItsFirstRun(t *testing.T) {
 		})
 	}
 }
+
+func TestARunDoesNotTakeOverTheRevisionOfAStepThatNeverArrived(t *testing.T) {
+	s := orchestrating(t)
+	s.publishStep("state.apply")
+	job := s.publish("state.apply")
+	s.publish("saltutil.sync_all")
+	s.asks(start, start)
+	s.gets(1, files) // it can only be the sync's
+	s.Overrule(s.caller(files), "1")
+	s.doubts(pillar)
+	s.Ask("web1", s.now)
+	s.answers(job)
+	s.gets(2, files)
+}

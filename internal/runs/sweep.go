@@ -30,7 +30,7 @@ func (m *minion) prune(since, now time.Time) (changed bool) {
 
 // mayBeLocal is true of a start within a run, which the minion's next answer may show to be a run of its own.
 func (c *candidate) mayBeLocal(m *minion) bool {
-	return c.Started && c.StartedBy == nil && c.Taken.After(m.answered)
+	return c.Started && c.StartedBy == nil && c.Taken.After(m.Answered)
 }
 
 // AwaitsEvents reports whether CaughtUp would let go of something that bars tickets.
@@ -112,7 +112,8 @@ func (r *Runs) Sweep(now time.Time) (held map[string]bool, err error) {
 			r.journal.Put(id, nil)
 		}
 	}
-	err = cmp.Or(r.journal.Compact(len(r.minions), maps.All(r.minions)), r.orchestrationJournal.Compact(len(r.orchestrations), maps.All(r.orchestrations)))
+	err = cmp.Or(r.journal.Compact(len(r.minions), maps.All(r.minions)), r.endings.compact(),
+		r.orchestrationJournal.Compact(len(r.orchestrations), maps.All(r.orchestrations)))
 	if len(held) > 0 {
 		r.journal.Touch(now)
 	}
