@@ -56,6 +56,8 @@ def test_the_way_back_names_each_pin(make_repo, serve):
     repo.push({"a": "bad"})
     master.runner("gitsnap.update")
     master.runner("gitsnap.rollback", "base", reason="it broke")
+    (master.root / "pki" / "minions" / "web1").touch()
+    master.runner("gitsnap.try", repo.git("rev-parse", "master~1"), "web1")
 
     compared = master.run("gitsnap.compare")
 
@@ -63,6 +65,8 @@ def test_the_way_back_names_each_pin(make_repo, serve):
     assert "held by a rollback" in compared.data["pins"][0]
     assert "it broke" in compared.data["pins"][0]
     assert "gitsnap.unpin base" in compared.data["before_going_back"][0]
+    assert "1 minion(s) try" in compared.data["pins"][1]
+    assert "gitsnap.untry" in compared.data["before_going_back"][1]
 
 
 @pytest.mark.internals

@@ -9,7 +9,7 @@ import salt.pillar
 from harness import system
 from harness.bus import Bus
 from harness.daemons import Minion, succeeded
-from saltext.gitsnap.salt_internals import minions
+from saltext.gitsnap.salt_internals import minions, results
 
 SECRET = "hunter2hunter2"
 NEVER = "2999-01-01T00:00:00"  # schedule.run_job starts these
@@ -220,3 +220,18 @@ def test_a_target_that_is_wrong_changes_nothing(make_repo, serve, has_cache):
     assert "salt-key" in master.runner("gitsnap.explain", "a", minion="gone")["errors"][0]
     assert master.runner("gitsnap.fleet")["never_run"] == ["007", "web1", "web2"]
     assert master.cli("gitsnap", "fleet").stdout.startswith("3 minions: 3 never run.")
+
+
+@pytest.mark.parametrize(
+    ("fun", "arguments", "kind"),
+    [
+        ("state.apply", [{"test": False}], "highstate"),
+        ("state.apply", ["nginx", "test=True"], "test"),
+        ("state.highstate", [True], "test"),
+        ("state.high", [{"test": {"test": ["nop"]}}], "partial"),
+        ("state.high", [{"a": {"test": ["nop"]}}, {"test": True, "__kwarg__": True}], "test"),
+        ("state.show_sls", ["nginx"], ""),
+    ],
+)
+def test_a_jobs_arguments_tell_its_kind(fun, arguments, kind):
+    assert results.applies(fun, arguments) == kind

@@ -236,6 +236,39 @@ gitsnap_metrics_listen: %s`, repo.Path, address)
 	assert.NotContains(t, scrape(), "gitsnap_pin")
 }
 
+func TestMetricsCountMinionsAndShowAStuckTrial(t *testing.T) {
+	t.Parallel()
+	address := daemontest.FreeAddress(t)
+	f := daemontest.NewFleet(daemontest.NewSite(t).BesideMaster(), "compile_events: true\ngitsnap_metrics_listen: "+address).WithRelay()
+	f.AwaitListener("metrics", bridge.StateOK, "")
+	get := func(path string) string {
+		_, body := daemontest.AskHTTP(http.MethodGet, "http://"+address+path, "", nil)
+		return body
+	}
+	for _, minion := range []string{"web1", "web2", "web3"} {
+		_, end := f.Run(minion, minion, bridge.RunHighstate)
+		end(bridge.Result{HasFailed: minion == "web3"})
+	}
+	daemontest.Branch(f.States, "fix", "s2")
+	f.Try("fix", "web1")
+	daemontest.Call[bridge.Fleet](f.Master, bridge.OpFleet, bridge.AskFleet{Minions: []string{}}) // waits for the returns
+
+	scraped := get("/metrics")
+	for _, line := range []string{
+		`minions{state="current"} 1`, `minions{state="behind"} 1`, `minions{state="failing"} 1`,
+		`trial_minions{env="base",ref="fix"} 1`, `trial_failing{env="base",ref="fix"} 0`,
+	} {
+		assert.Contains(t, scraped, "gitsnap_"+line+"\n")
+	}
+	assert.NotContains(t, scraped, "web1")
+	assert.Equal(t, "ok\n", get("/healthz"))
+
+	f.States.Git("branch", "-D", "fix")
+	f.Update()
+	assert.Contains(t, get("/metrics"), `gitsnap_trial_failing{env="base",ref="fix"} 1`)
+	assert.Equal(t, "degraded\na trial cannot follow its ref, or cannot be served\n", get("/healthz"))
+}
+
 func TestAScrapeDoesNotWaitForAFirstFetch(t *testing.T) {
 	t.Parallel()
 	server, address := gittest.NewRepo(t, gittest.Files{"a": "1"}).Serve(httptest.NewServer), daemontest.FreeAddress(t)

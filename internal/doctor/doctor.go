@@ -47,7 +47,7 @@ func Examine(patient Patient) []bridge.Finding {
 		}
 	}
 	for _, check := range []func(){
-		e.checkConfig, e.checkRemotes, e.checkPins, e.checkOwnership, e.checkRelay, e.checkListeners,
+		e.checkConfig, e.checkRemotes, e.checkPins, e.checkTrials, e.checkOwnership, e.checkRelay, e.checkListeners,
 		e.checkModules, e.checkMasterModules, e.checkTops, e.checkPillar, e.checkExposure, e.checkPointers,
 	} {
 		check()

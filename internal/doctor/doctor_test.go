@@ -25,6 +25,17 @@ func TestDoctorMissesTheRelayOfARunningMaster(t *testing.T) {
 	assert.Contains(t, strings.Join(m.Findings(bridge.Doctor{}), "\n"), "fault engine: the relay to Salt's event bus is not running")
 }
 
+func TestDoctorNamesOnlyATrialThatIsStuck(t *testing.T) {
+	f := daemontest.NewFleet(daemontest.NewSite(t).BesideMaster(), "").WithRelay()
+	daemontest.Branch(f.States, "fix", "s2")
+	f.Try("fix", "web1")
+	assert.NotContains(t, strings.Join(f.Findings(bridge.Doctor{}), "\n"), "trial")
+
+	f.States.Git("branch", "-D", "fix")
+	f.Update()
+	assert.Contains(t, strings.Join(f.Findings(bridge.Doctor{}), "\n"), `warning trials: the trial of "fix" keeps its last commit`)
+}
+
 func TestDoctor(t *testing.T) {
 	a := gittest.NewRepo(t, gittest.Files{"top.sls": "a", "states/x.sls": "", "_modules/m.py": "a", "pillar/top.sls": ""})
 	b := gittest.NewRepo(t, gittest.Files{"top.sls": "b", "_modules/m.py": "b", "_runners/r.py": ""})

@@ -9,6 +9,20 @@ import (
 	"gitsnap/internal/deploy"
 )
 
+// checkTrials leaves out those that go well, since they end by themselves.
+func (e *exam) checkTrials() {
+	for _, trial := range deploy.Trials(e.Revision) {
+		for _, tried := range trial.Entries() {
+			if tried.Error != "" {
+				e.addMessage(bridge.LevelFault, "trials", tried.Error, "")
+			}
+		}
+	}
+	for _, warning := range deploy.StuckTrials(e.Revision.Pins) {
+		e.add(bridge.LevelWarning, "trials", warning, "Push a commit that can be served, or run salt-run gitsnap.untry.")
+	}
+}
+
 func (e *exam) checkPins() {
 	if e.CannotPin != nil {
 		e.addMessage(bridge.LevelFault, "pins", e.CannotPin.Error(), "")

@@ -26,6 +26,9 @@ func health(status func() bridge.Report[bridge.Status]) http.HandlerFunc {
 				minor = append(minor, fmt.Sprintf("%s %s is %s", remote.Kind, remote.Label, status.State))
 			}
 		}
+		if slices.ContainsFunc(report.Trials, isFailing) {
+			minor = append(minor, "a trial cannot follow its ref, or cannot be served")
+		}
 		for _, name := range slices.Sorted(maps.Keys(report.Listeners)) {
 			if state := report.Listeners[name].State; state != bridge.StateOK {
 				minor = append(minor, fmt.Sprintf("the %s listener is %s", name, state))

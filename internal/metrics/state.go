@@ -59,14 +59,21 @@ func (g gauges) trials(trials []bridge.Trial) {
 	for _, trial := range trials {
 		key := [2]string{validLabel(trial.Env), validLabel(trial.Ref)}
 		minions[key] += len(trial.Minions)
-		for _, tried := range trial.Entries() {
-			failing[key] = failing[key] || tried.Warning != "" || tried.Error != ""
-		}
+		failing[key] = failing[key] || isFailing(trial)
 	}
 	for key, count := range minions {
 		g.set("trial_minions", "Minions that get the ref in the place of the environment.", float64(count), "env", key[0], "ref", key[1])
 		g.set("trial_failing", "Whether the trial cannot follow its ref, or cannot be served.", oneIf(failing[key]), "env", key[0], "ref", key[1])
 	}
+}
+
+func isFailing(trial bridge.Trial) bool {
+	for _, tried := range trial.Entries() {
+		if tried.Warning != "" || tried.Error != "" {
+			return true
+		}
+	}
+	return false
 }
 
 func (g gauges) pin(env string, pin bridge.Pinned) {

@@ -50,6 +50,9 @@ type candidate struct {
 	// Used is for the event that tells what the run has read, and Reads for the record of the fleet.
 	Used  bridge.Commits `json:"used,omitempty"`
 	Reads bridge.Commits `json:"reads,omitempty"`
+	// Seems is what it Applies by the order of its reads, in case its job is never known.
+	Seems      string `json:"seems,omitempty"`
+	HasReadTop bool   `json:"read_top,omitempty"`
 }
 
 // minion is what is known of one. All times but a candidate's Clock are this master's.

@@ -17,6 +17,8 @@ const (
 	publishTimeout = 3 * time.Minute
 	// batchTimeout ends a batch whose command was killed, and so has fired no event.
 	batchTimeout = time.Hour
+	// unseenTimeout does so for an orchestration whose process is hidden, as by hidepid or in another container.
+	unseenTimeout = 24 * time.Hour
 )
 
 // timeline is the revisions that a step gets, by when it begins. It has several after a rollback, and is never changed in place.
@@ -61,7 +63,7 @@ type orchestration struct {
 	Active   time.Time     `json:"active,omitzero"`
 }
 
-// Process is the one that an orchestration runs in. Life tells it from a later one with its id.
+// Process is the one that an orchestration runs in, or zero if that cannot be seen. Life tells it from a later one with its id.
 type Process struct {
 	PID  int    `json:"pid"`
 	Life string `json:"life"`
@@ -247,14 +249,28 @@ func (r *Runs) MoveSteps(replacements map[string]string, clock func() time.Time)
 	})
 }
 
+func (r *Runs) isRunning(jid string) bool {
+	for _, m := range r.minions {
+		if m.candidateOf(jid) >= 0 && !m.isLost() {
+			return true
+		}
+	}
+	return false
+}
+
+func (o *orchestration) lastStep() time.Time {
+	if len(o.Steps) == 0 {
+		return o.Started
+	}
+	return o.Steps[len(o.Steps)-1].Announced
+}
+
 func (r *Runs) sweepOrchestrations(held map[string]bool, now time.Time) {
 	for id, o := range r.orchestrations {
-		for _, m := range r.minions {
-			if o.IsBatch && m.candidateOf(id) >= 0 && !m.isLost() {
-				o.Active = now
-			}
+		if o.IsBatch && r.isRunning(id) {
+			o.Active = now
 		}
-		if o.IsBatch && now.Sub(o.Active) >= o.Pause+batchTimeout {
+		if o.IsBatch && now.Sub(o.Active) >= o.Pause+batchTimeout || !o.IsBatch && o.Process.PID == 0 && now.Sub(o.lastStep()) >= unseenTimeout {
 			r.end(id)
 			continue
 		}

@@ -2,6 +2,7 @@ package runs
 
 import (
 	"maps"
+	"strings"
 	"time"
 
 	"gitsnap/bridge"
@@ -14,7 +15,7 @@ type Ended struct {
 	Minion string
 	How    string
 	At     time.Time
-	// Applies and Result are as in bridge.Job. The first is bridge.RunPartial if the job is not known.
+	// Applies and Result are as in bridge.Job. The first is a guess if the job is not known.
 	Applies string
 	Result  *bridge.Result
 	// Revision is the run's. Reads is Commits by environment, less the other environments of which it has read only the top file.
@@ -72,7 +73,7 @@ func (r *Runs) Holding(id string) (revision string, since time.Time) {
 }
 
 func (c *candidate) asEnded(id string, j *job) Ended {
-	ended := Ended{Run: c.describe(j), Minion: id, Applies: bridge.RunPartial, Revision: c.revision(), Reads: cloneCommits(c.Reads)}
+	ended := Ended{Run: c.describe(j), Minion: id, Applies: c.Seems, Revision: c.revision(), Reads: cloneCommits(c.Reads)}
 	if j != nil && j.Fun != "" {
 		ended.Applies, ended.Result = j.Applies, j.result
 	}
@@ -110,11 +111,27 @@ func (r *Runs) Use(id, revision string, read Read) {
 		if c.revision() == revision {
 			changed = c.Used.Add(read.Kind, read.Remote, read.Key, read.Commit) || changed
 			changed = counts && c.Reads.Add(read.Kind, read.Remote, read.Env, read.Commit) || changed
+			changed = !c.Job.isPublished() && c.guess(read.Path, r.stateTop) || changed
 		}
 	}
 	if changed {
 		r.journal.Put(id, m)
 	}
+}
+
+// guess goes by what comes first. A highstate reads the top file before any state, and a sync reads only that and modules.
+func (c *candidate) guess(path, stateTop string) (hasChanged bool) {
+	switch {
+	case c.Seems != "" || path == "" || strings.HasPrefix(path, "_") || path == stateTop && c.HasReadTop:
+		return false
+	case path == stateTop:
+		c.HasReadTop = true
+	case c.HasReadTop:
+		c.Seems = bridge.RunHighstate
+	default:
+		c.Seems = bridge.RunPartial
+	}
+	return true
 }
 
 func cloneCommits(commits bridge.Commits) bridge.Commits {

@@ -982,3 +982,23 @@ func TestTheSlowReturnOfARunThatWasTakenForALostJobDoesNotEndTheNext(t *testing.
 	s.push()
 	s.gets(1, files)
 }
+
+func TestARunWhoseJobIsNeverKnownIsToldByItsReads(t *testing.T) {
+	for paths, want := range map[string]string{
+		"top.sls top.sls _modules/a.py a.sls": bridge.RunHighstate,
+		"a.sls top.sls b.sls":                 bridge.RunPartial,
+		"top.sls _modules/a.py":               "",
+	} {
+		s := newStory(t)
+		s.gets(1, start, pillar, files)
+		for path := range strings.FieldsSeq(paths) {
+			s.Use("web1", "1", runs.Read{Kind: bridge.KindFileserver, Env: "base", Commit: "abc", Path: path})
+			s.restartAfter(0)
+		}
+		s.push()
+		s.answers()
+		ended := s.takeEnded(s.now.Add(timeout))
+		require.Len(t, ended, 1)
+		assert.Equal(t, want, ended[0].Applies, paths)
+	}
+}

@@ -207,3 +207,15 @@ func TestARunDoesNotTakeOverTheRevisionOfAStepThatNeverArrived(t *testing.T) {
 	s.answers(job)
 	s.gets(2, files)
 }
+
+func TestAnOrchestrationWhoseProcessIsHiddenEndsADayAfterItsLastStep(t *testing.T) {
+	s := orchestrating(t)
+	require.True(t, s.Orchestrate(bridge.Orchestration{ID: "seen"}, runs.Process{PID: 1}, "2", false, s.now))
+	s.wait(23 * time.Hour)
+	s.announce("state.apply")
+	s.wait(23 * time.Hour)
+	assert.Equal(t, "1", s.Orchestrated("o"))
+	s.wait(time.Hour)
+	assert.Empty(t, s.Orchestrated("o"))
+	assert.Equal(t, "2", s.Orchestrated("seen"))
+}

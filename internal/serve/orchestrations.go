@@ -24,7 +24,7 @@ func (s *Server) orchestrated(of bridge.Orchestration, moves bool) (string, erro
 	revisions.Remotes.StartPolling()
 	revisions.Remotes.AwaitAll()
 	in, _ := process.Find(of.PID)
-	if !s.Runs.Orchestrate(of, runs.Process{PID: of.PID, Life: in.Life()}, revisions.Newest().Name(), moves, time.Now()) {
+	if !s.Runs.Orchestrate(of, runs.Process{PID: in.PID, Life: in.Life()}, revisions.Newest().Name(), moves, time.Now()) {
 		return "", errors.New("too many orchestrations are in flight. Wait until salt-run gitsnap.status lists fewer")
 	}
 	s.OverruleSteps()

@@ -80,12 +80,16 @@ class Comparison:
                     )
 
     def _check_pins(self, status: dict[str, Any]) -> None:
-        """Stock knows no pin, lock or bad commit, and would serve what they hold back."""
+        """Stock knows no pin, trial or lock, and would serve what they hold back."""
         for env, pin in status.get("pins", {}).items():
             self.answer["pins"].append(f"environment {env} is held by a {pin['by']}{_signed(pin)}")
             self._way_back.append(
                 f"Push what {env} is to get, and run salt-run gitsnap.unpin {env}."
             )
+        for trial in status.get("trials", ()):
+            tried = f"{len(trial['minions'])} minion(s) try {trial['ref']} as {trial['env']}"
+            self.answer["pins"].append(tried + _signed(trial))
+            self._way_back.append(f"Merge or drop {trial['ref']}, and run salt-run gitsnap.untry.")
         for half in (FILES, PILLAR):
             for entry, remote in status.get(half, {}).items():
                 if since := remote.get("locked_since"):

@@ -30,7 +30,7 @@ def applies(fun: str, arguments: Any) -> str:
     """Return highstate, partial, test or nothing."""
     if fun not in _HIGHSTATES and fun not in _PARTIAL:
         return "test" if fun == "state.request" else ""
-    args, kwargs = _split(arguments)
+    args, kwargs = _split(arguments, takes_data=fun in ("state.high", "state.low"))
     place = 0 if fun == "state.highstate" else _PARTIAL.get(fun)
     test = args[place] if place is not None and place < len(args) else kwargs.get("test")
     if (test is not None and test is not False) or kwargs.get("mock") or fun == "state.test":
@@ -40,12 +40,14 @@ def applies(fun: str, arguments: Any) -> str:
     return "highstate" if is_whole and not kwargs.get("whitelist") else "partial"
 
 
-def _split(arguments: Any) -> tuple[list[Any], dict[str, Any]]:
+def _split(arguments: Any, *, takes_data: bool) -> tuple[list[Any], dict[str, Any]]:
     """A schedule's return has its keywords in a dict without Salt's mark."""
     args: list[Any] = []
     kwargs: dict[str, Any] = {}
     for argument in arguments:
-        if isinstance(argument, dict):
+        if isinstance(argument, dict) and takes_data and not args and "__kwarg__" not in argument:
+            args.append(argument)
+        elif isinstance(argument, dict):
             kwargs |= argument
         elif keyword := re.fullmatch(r"(test|mock|mods|exclude|whitelist)=(.*)", str(argument)):
             kwargs[keyword[1]] = salt.utils.args.yamlify_arg(keyword[2])
