@@ -1,15 +1,21 @@
 package bridge
 
+import "slices"
+
 // AskFleet narrows down what is told of the fleet. A minion must meet all that is given.
 type AskFleet struct {
 	// Minions are the accepted ones that the target matches. If it is nil, the relay is asked for all.
 	Minions   []string `msgpack:"minions"`
 	HasTarget bool     `msgpack:"has_target,omitempty"`
-	Env       string   `msgpack:"env,omitempty"`
+	// Glob is a target that needs no Salt to match it.
+	Glob string `msgpack:"glob,omitempty"`
+	Env  string `msgpack:"env,omitempty"`
 	// Commits holds ids or their prefixes, of which a minion must have run one.
 	Commits []string `msgpack:"commits,omitempty"`
 	Behind  bool     `msgpack:"behind,omitempty"`
 	Failed  bool     `msgpack:"failed,omitempty"`
+	// Rows, if set, is how many of Fleet.Minions are wanted: the first in the order of ByNeed, and then of their ids.
+	Rows int `msgpack:"rows,omitempty"`
 }
 
 // The values of Minion.State.
@@ -24,6 +30,12 @@ const (
 
 // MinionStates lists them.
 var MinionStates = []string{MinionCurrent, MinionBehind, MinionFailing, MinionUnknown, MinionNever}
+
+// ByNeed orders them by how much they need a look.
+func ByNeed(a, b string) int {
+	order := []string{MinionFailing, MinionUnknown, MinionBehind, MinionNever, MinionCurrent}
+	return slices.Index(order, a) - slices.Index(order, b)
+}
 
 // The values of Job.Applies and MinionRun.Kind.
 const (

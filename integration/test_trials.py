@@ -4,7 +4,9 @@ import json
 import shutil
 
 import pytest
+import salt.config
 import salt.pillar
+import salt.utils.minions
 
 from harness import system
 from harness.bus import Bus
@@ -220,6 +222,14 @@ def test_a_target_that_is_wrong_changes_nothing(make_repo, serve, has_cache):
     assert "salt-key" in master.runner("gitsnap.explain", "a", minion="gone")["errors"][0]
     assert master.runner("gitsnap.fleet")["never_run"] == ["007", "web1", "web2"]
     assert master.cli("gitsnap", "fleet").stdout.startswith("3 minions: 3 never run.")
+
+
+def test_the_accepted_minions_are_those_that_salt_lists(make_repo, serve):
+    master = serve(make_repo({"a": "1"}).url)
+    accept(master, "web1", "007", ".key_cache")
+    opts = salt.config.master_config(str(master.config_dir / "master"))
+    by_salt = salt.utils.minions.CkMinions(opts).check_minions("*")["minions"]
+    assert minions.accepted(opts) == sorted(by_salt) == ["007", "web1"]
 
 
 @pytest.mark.parametrize(

@@ -33,14 +33,13 @@ func refuse(i *invocation, message string) error {
 
 // show prints an answer as JSON or for people, and fails if its retcode says so.
 func show[Answer any](i *invocation, whole map[string]any, render func(*screen, Answer)) error {
-	var answer Answer
 	var ending struct {
 		Errors  []string `msgpack:"errors"`
 		Retcode int      `msgpack:"retcode"`
 		// Warnings are strings, but for doctor's, which are findings that it renders itself.
 		Warnings []any `msgpack:"warnings"`
 	}
-	if err := convert(whole, &answer, &ending); err != nil {
+	if err := convert(map[string]any{"errors": whole["errors"], "retcode": whole["retcode"], "warnings": whole["warnings"]}, &ending); err != nil {
 		return err
 	}
 	if ending.Retcode != 0 {
@@ -51,6 +50,10 @@ func show[Answer any](i *invocation, whole map[string]any, render func(*screen, 
 		encoder.SetEscapeHTML(false)
 		_ = encoder.Encode(whole) // the screen keeps the error
 	} else {
+		var answer Answer
+		if err := convert(whole, &answer); err != nil {
+			return err
+		}
 		for _, key := range []string{"errors", "warnings", "retcode", "success"} {
 			delete(whole, key)
 		}

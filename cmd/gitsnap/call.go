@@ -117,12 +117,9 @@ func failure(err error) map[string]any {
 }
 
 // convert reads an answer into a type.
-func convert(answer map[string]any, into ...any) error {
+func convert(answer map[string]any, into any) error {
 	encoded, err := msgpack.Marshal(answer)
-	for _, value := range into {
-		err = errors.Join(err, msgpack.Unmarshal(encoded, value))
-	}
-	if err != nil {
+	if err = errors.Join(err, msgpack.Unmarshal(encoded, into)); err != nil {
 		return fmt.Errorf("cannot read the answer: %w. Check that this command and Salt use one install of gitsnap", err)
 	}
 	return nil

@@ -42,9 +42,15 @@ func fleetCommand(i *invocation) *cobra.Command {
 		} else if hasEmpty(*commits...) {
 			return refuse(i, "commit is empty. Give it a value, or leave the argument out")
 		}
-		// Only Salt can match a target, and it lists the accepted minions too unless a master is running.
-		if len(args) == 0 && launch.Unedited(i.confFile(), version) != "" {
-			asked := bridge.AskFleet{HasTarget: *ids, Env: strings.TrimSpace(*env), Commits: names(*commits), Behind: *behind, Failed: *failed}
+		// Only Salt can match the other targets, and it lists the accepted minions too unless a master is running.
+		if target() == "glob" && launch.Unedited(i.confFile(), version) != "" {
+			asked := bridge.AskFleet{
+				HasTarget: *ids || len(args) > 0, Glob: strings.TrimSpace(strings.Join(args, "")),
+				Env: strings.TrimSpace(*env), Commits: names(*commits), Behind: *behind, Failed: *failed,
+			}
+			if !*all && !i.asJSON {
+				asked.Rows = maxMinionRows + 1
+			}
 			return ask(i, bridge.OpFleet, asked, render)
 		}
 		asked := map[string]any{"tgt_type": target(), "env": orNil(*env), "commit": *commits, "behind": *behind, "failed": *failed}
@@ -59,7 +65,7 @@ func fleetCommand(i *invocation) *cobra.Command {
 func printFleet(s *screen, fleet bridge.Fleet, all bool) {
 	s.line(fleetSummary(fleet.Counts))
 	s.headedTable(commitRows(fleet.Commits, all), "ENV", "REMOTE", "KIND", "COMMIT", "MARKS", "MINIONS", "FAILING", "SUBJECT", "WHICH")
-	s.headedTable(minionRows(fleet.Minions, all), "MINION", "STATE", "LAST RUN", "RESULT", "ENDED", "READ", "LAST GOOD HIGHSTATE", "TRYING")
+	s.headedTable(minionRows(fleet.Minions, total(fleet.Counts), all), "MINION", "STATE", "LAST RUN", "RESULT", "ENDED", "READ", "LAST GOOD HIGHSTATE", "TRYING")
 	for n, failure := range fleet.Failures {
 		if n == maxFailures && !all {
 			s.section(fmt.Sprintf("And %d more kinds of failure; see --all", len(fleet.Failures)-n))
@@ -76,17 +82,24 @@ func printFleet(s *screen, fleet bridge.Fleet, all bool) {
 	}
 }
 
+func total(counts map[string]int) (sum int) {
+	for _, count := range counts {
+		sum += count
+	}
+	return sum
+}
+
 func fleetSummary(counts map[string]int) string {
-	total, parts := 0, []string{}
+	var parts []string
 	for _, state := range bridge.MinionStates {
-		if total += counts[state]; counts[state] > 0 {
+		if counts[state] > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", counts[state], strings.Replace(state, bridge.MinionNever, "never run", 1)))
 		}
 	}
-	if total == 0 {
+	if len(parts) == 0 {
 		return "No minions."
 	}
-	return fmt.Sprintf("%s: %s.", plural(total, "minion"), strings.Join(parts, ", "))
+	return fmt.Sprintf("%s: %s.", plural(total(counts), "minion"), strings.Join(parts, ", "))
 }
 
 func plural(count int, noun string) string {
@@ -136,15 +149,14 @@ func commitCells(c bridge.RunBy, all bool) []cell {
 	return []cell{{text: short(c.Commit)}, mark, {text: count}, failing, {text: cut(c.Subject, 30)}, {text: which}}
 }
 
-// minionRows has those first that need a look.
-func minionRows(minions map[string]bridge.Minion, all bool) (rows [][]cell) {
-	order := []string{bridge.MinionFailing, bridge.MinionUnknown, bridge.MinionBehind, bridge.MinionNever, bridge.MinionCurrent}
+// minionRows takes the first of count minions, or all.
+func minionRows(minions map[string]bridge.Minion, count int, all bool) (rows [][]cell) {
 	ids := slices.SortedFunc(maps.Keys(minions), func(a, b string) int {
-		return cmp.Or(cmp.Compare(slices.Index(order, minions[a].State), slices.Index(order, minions[b].State)), cmp.Compare(a, b))
+		return cmp.Or(bridge.ByNeed(minions[a].State, minions[b].State), cmp.Compare(a, b))
 	})
 	for n, id := range ids {
-		if n == maxMinionRows && len(ids) > n+1 && !all {
-			return append(rows, andMore(len(ids)-n))
+		if n == maxMinionRows && count > n+1 && !all {
+			return append(rows, andMore(count-n))
 		}
 		m, last, good := minions[id], plain("-", "-", "-", "-"), "-"
 		if run := m.LastRun; run != nil {

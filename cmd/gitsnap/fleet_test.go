@@ -101,7 +101,7 @@ warning: the trial of fix keeps its last commit: the branch is deleted
 }
 
 func TestAMissingTargetNeverStandsForEveryMinion(t *testing.T) {
-	for _, line := range []string{"untry -G", `untry --env ""`, `fleet --commit ""`} {
+	for _, line := range []string{"untry -G", `fleet ""`, `untry --env ""`, `fleet --commit ""`} {
 		salt := newSalt(t, nil)
 		out, err := salt.run(line)
 		require.Error(t, err, line)

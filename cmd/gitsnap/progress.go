@@ -85,10 +85,10 @@ func (p *progress) waitingFor(ctx context.Context) string {
 
 // log writes Python's log and the daemon's. Without a master, that repeats each failure of the answer, which is left out.
 func (p *progress) log(ofDaemon []string, answer map[string]any) {
-	shown := fmt.Sprint(answer)
+	shown := sync.OnceValue(func() string { return fmt.Sprint(answer) }) // it may be large
 	for _, line := range append(slices.Collect(strings.Lines(p.printed.String())), ofDaemon...) {
 		line = strings.TrimRight(line, "\n")
-		if _, message, isOurs := strings.Cut(line, "gitsnap: "); !isOurs || !strings.Contains(shown, message) {
+		if _, message, isOurs := strings.Cut(line, "gitsnap: "); !isOurs || !strings.Contains(shown(), message) {
 			_, _ = fmt.Fprintln(p.out, line)
 		}
 	}

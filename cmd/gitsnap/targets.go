@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"strings"
 
 	"github.com/spf13/cobra"
 )
@@ -41,7 +42,7 @@ func checkOptionalTarget(cmd *cobra.Command, args []string, kind string) error {
 	if env := cmd.Flags().Lookup("env"); env.Changed && hasEmpty(env.Value.String()) {
 		return errors.New("env is empty. Give it a value, or leave the argument out")
 	}
-	if len(args) == 0 && kind != "glob" {
+	if len(args) == 0 && kind != "glob" || len(args) > 0 && strings.TrimSpace(args[0]) == "" {
 		return errors.New("the target is empty. Give one, such as 'web*'")
 	}
 	return nil

@@ -2,6 +2,8 @@ package fleet_test
 
 import (
 	"crypto/rand"
+	"maps"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -62,6 +64,11 @@ func TestTheRecordTellsWhoGotABadPushAndWhoHasTheFix(t *testing.T) {
 	}}}}, all.Failures)
 	assert.Equal(t, "web2", *s.ask(bridge.AskFleet{Behind: true}).List)
 	assert.Equal(t, "web1", *s.ask(bridge.AskFleet{Failed: true}).List)
+
+	first := s.ask(bridge.AskFleet{HasTarget: true, Glob: "web[!1]", Rows: 1})
+	assert.Equal(t, "web2,web3", *first.List)
+	assert.Equal(t, []string{"web2"}, slices.Collect(maps.Keys(first.Minions)))
+	assert.Contains(t, s.Failure(bridge.OpFleet, bridge.AskFleet{Minions: []string{"web1"}, Glob: "db*"}), "no accepted minion matches")
 
 	_, end := s.Run("web2", "partial", bridge.RunPartial)
 	assert.Equal(t, "web1,web2", *s.ask(bridge.AskFleet{Commits: []string{bad[:7]}}).List, "its run has not even ended")

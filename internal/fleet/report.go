@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"gitsnap/bridge"
+	"gitsnap/internal/config"
 	"gitsnap/internal/deploy"
 	"gitsnap/internal/revision"
 	"gitsnap/internal/runs"
@@ -135,12 +137,16 @@ func (r *Record) Report(rev *revision.Revision, inFlight map[string]runs.Ended, 
 	if err != nil {
 		return report, err
 	}
-	isNarrowed := ask.HasTarget || ask.Env != "" || len(ask.Commits) > 0 || ask.Behind || ask.Failed
-	if report.Warnings = warnings; isNarrowed {
-		report.Minions = map[string]bridge.Minion{}
+	ids := s.among(ask.Minions)
+	if matches := config.Glob(ask.Glob); ask.Glob != "" {
+		if ids = slices.DeleteFunc(ids, func(id string) bool { return !matches(id) }); len(ids) == 0 {
+			return report, errors.New("no accepted minion matches the target. Check it, and for a list add -L")
+		}
 	}
+	report.Warnings = warnings
 	var listed []string
-	for _, id := range s.among(ask.Minions) {
+	judged := map[string]bridge.Minion{}
+	for _, id := range ids {
 		state, isBehind := s.judge(id)
 		if !hasRun(id) || ask.Behind && !isBehind || ask.Failed && state != bridge.MinionFailing || ask.Env != "" && !s.isInEnv(id) {
 			continue
@@ -150,13 +156,11 @@ func (r *Record) Report(rev *revision.Revision, inFlight map[string]runs.Ended, 
 		if state == bridge.MinionNever {
 			report.NeverRun = append(report.NeverRun, id)
 		}
-		if isNarrowed {
-			_, isRunning := inFlight[id]
-			report.Minions[id] = s.describe(id, bridge.Minion{State: state, Behind: isBehind, Running: isRunning})
-		}
+		_, isRunning := inFlight[id]
+		judged[id] = bridge.Minion{State: state, Behind: isBehind, Running: isRunning}
 	}
-	if isNarrowed {
-		report.List = new(strings.Join(listed, ","))
+	if ask.HasTarget || ask.Env != "" || len(ask.Commits) > 0 || ask.Behind || ask.Failed {
+		report.Minions, report.List = s.describeFirst(cmp.Or(ask.Rows, len(listed)), listed, judged), new(strings.Join(listed, ","))
 	}
 	report.Commits, report.Failures = s.byCommit(listed), s.failures(listed)
 	return report, nil
@@ -226,6 +230,15 @@ func (r *Record) unknown(prefix string) string {
 		since = "since " + timeText(at) + ", which is as far back as the record goes"
 	}
 	return fmt.Sprintf("no minion has run commit %s %s. If later commits came in the same push, give the one that salt-run gitsnap.history lists", prefix, since)
+}
+
+func (s *survey) describeFirst(count int, ids []string, judged map[string]bridge.Minion) map[string]bridge.Minion {
+	described := map[string]bridge.Minion{}
+	byNeed := slices.SortedStableFunc(slices.Values(ids), func(a, b string) int { return bridge.ByNeed(judged[a].State, judged[b].State) })
+	for _, id := range byNeed[:min(max(count, 0), len(ids))] {
+		described[id] = s.describe(id, judged[id])
+	}
+	return described
 }
 
 func (s *survey) describe(id string, described bridge.Minion) bridge.Minion {

@@ -63,6 +63,7 @@ class Relay:
         self._token = token
         self._to_tell: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
         self._askers = ThreadPoolExecutor(_ASKERS, "gitsnap _ask")
+        self._lister = ThreadPoolExecutor(1, "gitsnap _list")  # a command waits for it
         self._per_thread = threading.local()
         self._to_fire: list[tuple[str, dict[str, Any]]] = []
         self._cannot_ask = self._is_syncing = False
@@ -158,7 +159,7 @@ class Relay:
                     funs, arg = list(_REFRESH), list(_REFRESH.values())
                     self._askers.submit(self._publish, work["refresh"], funs, arg=arg)
                 if "list_accepted" in work:
-                    self._askers.submit(self._list_accepted)
+                    self._lister.submit(self._list_accepted)
                 for event in work.get("events", ()):
                     self._fire(event["tag"], event["data"])
                 while self._to_fire:

@@ -22,14 +22,21 @@ TARGET_TYPES = (
 
 
 def accepted(opts: Any) -> list[str]:
-    return sorted(map(str, salt.utils.minions.CkMinions(opts)._pki_minions()))
+    """Salt 3008 resolves the path of each key file, which takes a second for 10,000."""
+    if opts.get("keys.cache_driver", "localfs_key") != "localfs_key":
+        return sorted(map(str, salt.utils.minions.CkMinions(opts)._pki_minions()))
+    pki_dir = opts["cluster_pki_dir" if opts.get("cluster_id") else "pki_dir"]
+    try:
+        with os.scandir(os.path.join(pki_dir, "minions")) as keys:
+            return sorted(key.name for key in keys if key.is_file() and key.name[0] != ".")
+    except FileNotFoundError:  # the master has never run
+        return []
 
 
 def matching(opts: Any, tgt: Any, tgt_type: str) -> list[str]:
     """Salt would add the minions whose data it lacks, and its resources and salt-ssh's hosts."""
-    checker = salt.utils.minions.CkMinions(opts)
-    found = checker.check_minions(tgt, tgt_type, greedy=False)["minions"]
-    return sorted(set(map(str, found)) & set(map(str, checker._pki_minions())))
+    found = salt.utils.minions.CkMinions(opts).check_minions(tgt, tgt_type, greedy=False)["minions"]
+    return sorted(set(map(str, found)) & set(accepted(opts)))
 
 
 def flush_pillar(opts: Any, minions: list[str]) -> None:
