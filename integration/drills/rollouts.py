@@ -29,6 +29,7 @@ class _Drill(swarm.Drill):
         self._published = {}
         #: For each version, the minions that have run it to the end, and those that got any of it.
         self._ran, self._got = collections.defaultdict(set), collections.defaultdict(set)
+        self._had = collections.defaultdict(list)
         self.stories = [self._orchestration]
         self.push_to_branch()
 
@@ -99,6 +100,7 @@ class _Drill(swarm.Drill):
         versions = swarm_site.versions_of(job)
         is_tried = max(versions, default=0) >= BRANCH
         found = swarm_site.faults(job, branch if is_tried else oldest if step is None else step)
+        self._had[job.minion].append((job.fun, job.outcome, list(versions), len(job.requests)))
         if job.fun == "state.apply":
             for version in versions:
                 self._got[version].add(job.minion)
@@ -141,6 +143,8 @@ class _Drill(swarm.Drill):
             listed = set(self.daemon.call("fleet", commits=[commit]).get("minions", ()))
             missed += len(self._ran[version] - listed)
             invented += len(listed - self._got[version])
+            for minion in listed - self._got[version]:
+                print(f"fleet names {minion} for {version}, and it had:", self._had[minion])
         self.figures["missed by fleet: wrong"] = missed
         self.figures["named by fleet and never had it"] = invented
         self.judge(self.publish("*", "state.apply"))

@@ -18,7 +18,7 @@ func (e *exam) checkTrials() {
 			}
 		}
 	}
-	for _, warning := range deploy.StuckTrials(e.Revision.Pins) {
+	for _, warning := range deploy.StuckTrials(e.Pins) {
 		e.add(bridge.LevelWarning, "trials", warning, "Push a commit that can be served, or run salt-run gitsnap.untry.")
 	}
 }

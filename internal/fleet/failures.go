@@ -25,10 +25,7 @@ func (s *survey) failures(ids []string) []bridge.Failure {
 		if byReads[reads] == nil {
 			byReads[reads] = s.between(m.Good, f)
 		}
-		key := fmt.Sprintf("%q %q %v", f.Newly, f.Still, m.Good != nil)
-		for _, b := range byReads[reads] {
-			key += b.Kind + b.Remote + b.Env + b.Good + b.Bad
-		}
+		key := fmt.Sprintf("%q %q %v %v", f.Newly, f.Still, m.Good != nil, byReads[reads])
 		if groups[key] == nil {
 			groups[key] = &bridge.Failure{
 				NewlyFailing: append([]string{}, f.Newly...), StillFailing: f.Still, HadGoodRun: m.Good != nil, Between: slices.Clone(byReads[reads]),

@@ -244,7 +244,7 @@ func (r *Runs) MoveSteps(replacements map[string]string, clock func() time.Time)
 		} else {
 			kept = kept[max(0, len(kept)-maxMoments):]
 		}
-		*t = append(kept, moment{now, next})
+		*t = slices.Concat(kept, timeline{{now, next}})
 		return true
 	})
 }
