@@ -43,9 +43,8 @@ class Files:
             return {"data": salt.utils.gzip_util.compress(data, gzip), "gzip": gzip}
         return {"data": data}
 
-    def hash(self, found: dict[str, Any]) -> dict[str, Any]:
-        file_hash = {"hsum": found["hash"], "hash_type": found["hash_type"]}
-        return file_cache.unlike_any_copy(file_hash) if "apart" in found else file_hash
+    def set_apart(self, file_hash: dict[str, Any]) -> dict[str, Any]:
+        return file_cache.unlike_any_copy(file_hash)
 
     def place(self, path: str, found: dict[str, Any]) -> str:
         """Return where in its cache the client is to put a file."""

@@ -94,7 +94,9 @@ def find_file(path: str, tgt_env: str = "base", /, **_query: str) -> dict[str, A
 def file_hash(_load: dict[str, Any], fnd: dict[str, Any]) -> dict[str, Any]:
     if "refused" in fnd:
         return {"hsum": fnd["refused"]}
-    return _files().hash(fnd["gitsnap"])
+    found = fnd["gitsnap"]
+    hashed = {"hsum": found["hash"], "hash_type": found["hash_type"]}
+    return _files().set_apart(hashed) if "apart" in found else hashed
 
 
 def serve_file(load: dict[str, Any], fnd: dict[str, Any]) -> dict[str, Any]:
@@ -102,8 +104,9 @@ def serve_file(load: dict[str, Any], fnd: dict[str, Any]) -> dict[str, Any]:
     if "refused" in fnd:
         return {"data": fnd["refused"], "dest": fnd["rel"]}
     try:
-        chunk = _files().chunk(fnd["rel"], fnd["gitsnap"], load["loc"], load.get("gzip"))
-        return {**chunk, "dest": _files().place(fnd["rel"], fnd["gitsnap"])}
+        files = _files()
+        chunk = files.chunk(fnd["rel"], fnd["gitsnap"], load["loc"], load.get("gzip"))
+        return {**chunk, "dest": files.place(fnd["rel"], fnd["gitsnap"])}
     except Exception as error:
         return {"data": refusals.refuse(loaders.opts(), load["saltenv"], error), "dest": fnd["rel"]}
 
