@@ -56,6 +56,7 @@ def test_the_way_back_names_each_pin(make_repo, serve):
     repo.push({"a": "bad"})
     master.runner("gitsnap.update")
     master.runner("gitsnap.rollback", "base", reason="it broke")
+    (master.root / "pki" / "minions").mkdir(parents=True)
     (master.root / "pki" / "minions" / "web1").touch()
     master.runner("gitsnap.try", repo.git("rev-parse", "master~1"), "web1")
 

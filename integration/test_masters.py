@@ -89,14 +89,17 @@ def test_one_command_updates_pins_and_rolls_back_two_masters(root, make_repo, cl
     assert minions[1].call("cp.get_file_str", "salt://a") == "1"
 
     fix = repo.push({"a": "fix", "it.sls": "it: test.nop"}, "fix")
+    for master in first, second:
+        master.run("gitsnap.update")
+    (untried,) = generations()  # the branch is an environment too
     code, answers = on_all(first, "gitsnap.try", TARGET="master2")
     assert (code, [answer["minions"] for answer in answers.values()]) == (0, [["master2"]] * 2)
-    assert len({answer["generation"] for answer in answers.values()} - {before}) == 1
+    assert len({answer["generation"] for answer in answers.values()} | {untried}) == 2
     assert succeeded(minions[1].call("state.apply", "it"))
     _, answers = on_all(first, "gitsnap.fleet", COMMIT=fix)
     assert sorted(answer["list"] for answer in answers.values()) == ["", "master2"]
     code, answers = on_all(first, "gitsnap.untry")
-    assert (code, [answer["generation"] for answer in answers.values()]) == (0, [before] * 2)
+    assert (code, [answer["generation"] for answer in answers.values()]) == (0, [untried] * 2)
 
 
 def test_a_cluster_shares_its_cachedir_and_one_command_rolls_it_back(root, make_repo, closing):
