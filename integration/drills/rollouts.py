@@ -146,7 +146,7 @@ class _Drill(swarm.Drill):
             for minion in listed - self._got[version]:
                 print(f"fleet names {minion} for {version}, and it had:", self._had[minion])
         self.figures["missed by fleet: wrong"] = missed
-        self.figures["named by fleet and never had it"] = invented
+        self.figures["named by fleet and never had it: wrong"] = invented
         self.judge(self.publish("*", "state.apply"))
         current = self.daemon.call("fleet")["counts"]["current"]
         self.figures["not current in the end: wrong"] = len(self.swarm.names) - current
