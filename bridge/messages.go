@@ -229,6 +229,8 @@ type Render struct {
 	DataOnly bool `msgpack:"data_only,omitempty"`
 	// Engines is the entry's ext_pillar, as YAML. Those modules then get the one root, and nothing is rendered.
 	Engines string `msgpack:"engines,omitempty"`
+	// Plain has Salt do all its own work, with nothing remembered from another compile.
+	Plain bool `msgpack:"plain,omitempty"`
 }
 
 // Root is a pillar root. It lies in Dir, which holds that many Entries.
@@ -236,4 +238,9 @@ type Root struct {
 	Path    string `msgpack:"path"`
 	Dir     string `msgpack:"dir"`
 	Entries int    `msgpack:"entries"`
+	// WorkTree has the files of Commit under their paths in the repository.
+	WorkTree string `msgpack:"work_tree"`
+	Remote   string `msgpack:"remote"`
+	Ref      string `msgpack:"ref"`
+	Commit   string `msgpack:"commit"`
 }

@@ -9,6 +9,7 @@ import salt.version
 from harness.daemons import Master, Minion
 from harness.fleet import Fleet
 from harness.https import HttpsServer
+from harness.keyring import Keyring
 from harness.live import Live
 from harness.local import LocalSalt
 from harness.repo import Repo
@@ -90,6 +91,11 @@ def home(root, monkeypatch):
 @pytest.fixture
 def https(root, home, closing):
     return closing(HttpsServer(root))
+
+
+@pytest.fixture
+def keyring(root, closing):
+    return closing(Keyring(root / "gpgkeys"))
 
 
 @pytest.fixture

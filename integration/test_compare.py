@@ -6,8 +6,6 @@ import shutil
 import signal
 
 import pytest
-import salt.cache
-import salt.version
 
 from harness import stock
 from harness.repo import Executable, Link
@@ -30,17 +28,6 @@ def on_stock(local_salt):
         return master
 
     return make
-
-
-def enrol(master, name, grains):
-    """Leave what a minion's first pillar request does."""
-    (master.root / "pki" / "minions").mkdir(parents=True, exist_ok=True)
-    (master.root / "pki" / "minions" / name).write_text("key")
-    cache = salt.cache.factory(master.opts)
-    if salt.version.__version_info__[0] < 3008:
-        cache.store(f"minions/{name}", "data", {"grains": grains})
-    else:
-        cache.store("grains", name, grains)
 
 
 def state_of(directory):
@@ -76,8 +63,8 @@ def test_no_difference_and_then_a_stale_stock(make_repo, on_stock):
     states.push({"a": "dev"}, "dev")
     pillar = make_repo({"top.sls": TOP, "data.sls": "db: {password: first-secret, port: 1}"})
     master = on_stock(states.url, pillar=[f"master {pillar.url}"])
-    enrol(master, "web1", {"os": "Plan9"})
-    enrol(master, "db1", {"os": "Other"})
+    master.enrol("web1", {"os": "Plan9"})
+    master.enrol("db1", {"os": "Other"})
     master.run("fileserver.update")
     master.run("git_pillar.update")
 

@@ -3,12 +3,14 @@
 import copy
 
 import salt._logging
+import salt.cache
 import salt.config
 import salt.exceptions
 import salt.fileserver
 import salt.payload
 import salt.pillar
 import salt.runner
+import salt.version
 from salt.utils import ctx
 from salt.utils.stringutils import to_bytes
 
@@ -52,11 +54,20 @@ class LocalSalt(Master):
             return str(error)
         raise AssertionError(f"not refused: {files}")
 
-    def pillar(self, pillarenv=None, saltenv=None, ext=None):
-        compiler = salt.pillar.Pillar(
-            copy.deepcopy(self.opts), {"os": "Plan9"}, "web1", saltenv, ext, pillarenv=pillarenv
-        )
+    def pillar(self, pillarenv=None, saltenv=None, ext=None, minion="web1", grains=None):
+        opts, grains = copy.deepcopy(self.opts), grains or {"os": "Plan9"}
+        compiler = salt.pillar.Pillar(opts, grains, minion, saltenv, ext, pillarenv=pillarenv)
         return compiler.compile_pillar()
+
+    def enrol(self, name, grains):
+        """Leave what a minion's first pillar request does."""
+        (self.root / "pki" / "minions").mkdir(parents=True, exist_ok=True)
+        (self.root / "pki" / "minions" / name).write_text("key")
+        cache = salt.cache.factory(self.opts)
+        if salt.version.__version_info__[0] < 3008:
+            cache.store(f"minions/{name}", "data", {"grains": grains})
+        else:
+            cache.store("grains", name, grains)
 
     def runner(self, name, *args, **kwargs):
         self._runners = self._runners or salt.runner.RunnerClient(self.opts).functions

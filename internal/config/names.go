@@ -29,7 +29,8 @@ var (
 	})
 	// ownGlobalOptions are gitsnap_<name> too, but on an entry only if its role says so.
 	ownGlobalOptions = slices.Concat(listenOptions, []string{
-		"auto_sync", "file_ignore", "history", "history_days", "hold_timeout", "max_message_size", "on_demand_trust", "pass_env", "sync_modules",
+		"auto_sync", "file_ignore", "history", "history_days", "hold_timeout", "max_message_size", "on_demand_trust", "pass_env",
+		"pillar_shortcuts", "sync_modules",
 	})
 
 	stockOptions = []string{

@@ -18,6 +18,8 @@ type PillarBlock struct {
 	GlobalBase string
 	// DataOnly forbids templates, because a minion chose a repository of the block.
 	DataOnly bool
+	// Shortcuts is gitsnap_pillar_shortcuts.
+	Shortcuts bool
 }
 
 // PillarRemote is one entry of a block.
@@ -53,6 +55,7 @@ type sourceReader func(s *settings, rawURL string) Source
 func (p *parser) pillarBlock(where string, value any, taken labels, readSource sourceReader) (PillarBlock, error) {
 	global := &settings{parser: p, role: pillarRole}
 	block := PillarBlock{Includes: global.flag("includes", true), GlobalBase: global.ref("base", "master")}
+	block.Shortcuts = global.flag("pillar_shortcuts", true)
 	global.checkReaders()
 	entries := asList(value)
 	if len(entries) == 0 {

@@ -43,7 +43,8 @@ func (s *Server) Pillar(args bridge.Pillar) ([]bridge.Render, error) {
 	renders := make([]bridge.Render, len(plan))
 	exported := map[string]bridge.Root{}
 	for i, render := range plan {
-		renders[i].Env, renders[i].DataOnly, renders[i].Engines = render.Env, block.DataOnly, render.Engines
+		// A run in flight keeps its commits, but whoever turns the shortcuts off means at once.
+		renders[i] = bridge.Render{Env: render.Env, DataOnly: block.DataOnly, Engines: render.Engines, Plain: !s.Config.Pillar[args.Block].Shortcuts}
 		if len(s.Config.Pillar) > 1 {
 			renders[i].Revision = rev.Name()
 		}
@@ -58,7 +59,9 @@ func (s *Server) Pillar(args bridge.Pillar) ([]bridge.Render, error) {
 					return nil, err
 				}
 			}
-			renders[i].Roots = append(renders[i].Roots, exported[id])
+			root := exported[id]
+			root.Remote, root.Ref, root.Commit = layer.Remote().Label, layer.Ref(), layer.Commit().String()
+			renders[i].Roots = append(renders[i].Roots, root)
 		}
 	}
 	return renders, nil
@@ -107,7 +110,8 @@ func (s *Server) export(owner *mirror.Mirror, layer view.Layer, isDataOnly bool)
 			layer.Remote().Source.URL, store.RootCause(err)))
 	}
 	dir, err := owner.Objects.Export(layer.Tree(), layout)
-	return bridge.Root{Path: filepath.Join(dir, layout.Root), Dir: dir, Entries: layout.Entries()}, layer.Wrap(err)
+	root := bridge.Root{Path: filepath.Join(dir, layout.Root), Dir: dir, Entries: layout.Entries(), WorkTree: filepath.Join(dir, snapshot.WorkTree)}
+	return root, layer.Wrap(err)
 }
 
 func (s *Server) layout(layer view.Layer, isDataOnly bool) (*snapshot.Layout, error) {

@@ -231,6 +231,7 @@ func TestTheBlocksOfOneCompileReadOneCommit(t *testing.T) {
 	site.Restart()
 	m = site.Connect(config, repo.Path)
 
+	first.Roots[0].Remote = "again"
 	assert.Equal(t, first, daemontest.Call[[]bridge.Render](m, bridge.OpPillar, bridge.Pillar{Block: 1, Revision: first.Revision})[0])
 	assert.NotEqual(t, first.Roots, daemontest.Call[[]bridge.Render](m, bridge.OpPillar, bridge.Pillar{Block: 1})[0].Roots)
 }

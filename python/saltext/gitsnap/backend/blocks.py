@@ -2,16 +2,23 @@
 
 import contextlib
 import copy
+import functools
 from typing import Any
-
-import salt.utils.dictupdate
 
 from saltext.gitsnap import options
 from saltext.gitsnap.client import pillar_dirs, updates
 from saltext.gitsnap.client.daemon import Client
 from saltext.gitsnap.errors import GitsnapError
 from saltext.gitsnap.relay import supervisor
-from saltext.gitsnap.salt_internals import engines, loaders, on_demand, rendering, request
+from saltext.gitsnap.salt_internals import (
+    engines,
+    loaders,
+    observing,
+    on_demand,
+    rendering,
+    request,
+    shortcuts,
+)
 
 _REVISION = "gitsnap.revision"
 
@@ -26,6 +33,12 @@ def _render(opts: Any, minion_id: str, entries: Any, pillar: dict[str, Any]) -> 
     on_demand.check_release(opts, options.BACKEND)
     block, blocks = options.plain(entries, in_block=True), options.pillar_blocks(opts)
     renders = _plan(opts, blocks.index(block)) if block in blocks else _plan_own(opts, block)
+    is_wanted = not any(render.get("plain") for render in renders)
+    builder = shortcuts.builder(loaders.of_compile(), is_wanted=is_wanted)
+    how = {
+        "strategy": opts.get("pillar_source_merging_strategy", "smart"),
+        "merge_lists": opts.get("pillar_merge_lists", False),
+    }
     merged: dict[str, Any] = {}
     errors: list[str] = []
 
@@ -33,30 +46,22 @@ def _render(opts: Any, minion_id: str, entries: Any, pillar: dict[str, Any]) -> 
         nonlocal merged
         # Merged like any key, a later remote's errors would replace these.
         errors.extend(data.pop("_errors", ()))
-        merged = _merge(opts, merged, data)
+        merged = observing.merge(builder.merge, merged, data, **how)
 
     with pillar_dirs.held(root for render in renders for root in render["roots"]):
-        render_sls = rendering.renderer(opts, minion_id)
         for entry in renders:
             if "engines" not in entry:
-                add(render_sls(entry))
+                add(rendering.render(opts, minion_id, entry, builder))
                 continue
-            for name, arguments in engines.sources(entry["engines"], entry["roots"][0]["path"]):
-                so_far = _merge(opts, copy.deepcopy(pillar), merged) if merged else pillar
-                add(engines.call(name, arguments, minion_id, so_far, request.extra_minion_data()))
+            root, extra = entry["roots"][0], request.extra_minion_data()
+            for name, arguments in engines.sources(entry["engines"], root["path"]):
+                so_far = builder.merge(copy.deepcopy(pillar), merged, **how) if merged else pillar
+                call = functools.partial(engines.call, name, arguments, minion_id, so_far, extra)
+                add(observing.read(observing.Source.of(root, ext_pillar=name), call))
     if errors:
         earlier = [] if opts.get("pillar_merge_lists") else pillar.get("_errors", [])
         merged["_errors"] = [*earlier, *errors]
     return merged
-
-
-def _merge(opts: Any, earlier: dict[str, Any], later: dict[str, Any]) -> Any:
-    return salt.utils.dictupdate.merge(
-        earlier,
-        later,
-        strategy=opts.get("pillar_source_merging_strategy", "smart"),
-        merge_lists=opts.get("pillar_merge_lists", False),
-    )
 
 
 def _plan(opts: Any, index: int) -> Any:

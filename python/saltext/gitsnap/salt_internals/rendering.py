@@ -1,40 +1,32 @@
 """Has Salt render pillar from the daemon's directories. Pinned by test_cases.py."""
 
-from collections.abc import Callable
 from typing import Any
 
 import salt.utils.url
 
-from saltext.gitsnap.salt_internals import loaders, on_demand, shortcuts
+from saltext.gitsnap.salt_internals import observing, on_demand, shortcuts
 
 
-def renderer(opts: Any, minion_id: str) -> Callable[[dict[str, Any]], dict[str, Any]]:
-    """Return what renders each remote of one compile."""
-    builder = shortcuts.Builder(loaders.of_compile())
-    return lambda render: _render(opts, minion_id, render, builder)
-
-
-def _render(
-    opts: Any, minion_id: str, render: dict[str, Any], builder: shortcuts.Builder
+def render(
+    opts: Any, minion_id: str, entry: dict[str, Any], builder: shortcuts.Builder
 ) -> dict[str, Any]:
-    env, roots = render["env"], [root["path"] for root in render["roots"]]
+    env, roots = entry["env"], [root["path"] for root in entry["roots"]]
     own = builder.copy(opts)
     own["pillar_roots"] = {env: roots}
     own["__git_pillar"] = True
     if own.get("pillarenv"):
         own["pillarenv"] = env  # the same name, but text even if the minion sent a number
-    if render.get("data_only"):
+    if entry.get("data_only"):
         own["renderer"], own["renderer_whitelist"] = "yaml", on_demand.DATA_RENDERERS
     compiler = builder.pillar(own, own["grains"], minion_id, env)
     try:
-        if render.get("data_only"):
+        if entry.get("data_only"):
             on_demand.contain(compiler.client, roots)
         if len(roots) > 1:
             _prefer_own_sls(compiler.client, roots[0] + "/")
-        data: dict[str, Any] = compiler.compile_pillar(ext=False)
+        return observing.compile_remote(compiler, builder, entry["roots"])
     finally:
         compiler.destroy()
-    return data
 
 
 def _prefer_own_sls(files: Any, own_root: str) -> None:
