@@ -18,7 +18,7 @@ func ask[Answer any](i *invocation, op string, args any, render func(*screen, An
 
 // askRunner is for a verb that also needs Salt's other backends or its loader.
 func askRunner[Answer any](i *invocation, function string, arguments map[string]any, render func(*screen, Answer)) error {
-	encoded, _ := json.Marshal(arguments) // strings and booleans cannot fail
+	encoded, _ := json.Marshal(arguments) // strings, numbers and booleans cannot fail
 	var answer map[string]any
 	if err := awaitPython(&answer, runnerBootstrap, i.configDir, function, string(encoded)); err != nil {
 		return err

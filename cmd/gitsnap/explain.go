@@ -10,19 +10,33 @@ import (
 )
 
 func explainCommand(i *invocation) *cobra.Command {
-	cmd := i.runnerVerb("explain PATH", "Show which commit serves a file, or why none does", "if a minion would not get the file",
-		"gitsnap explain salt://nginx/init.sls", "gitsnap explain top.sls --env dev", "gitsnap explain nginx --minion web1")
+	cmd := i.runnerVerb("explain PATH", "Show which commit serves a file or sets a pillar key, or why none does", "if a minion would not get the file or the key",
+		"gitsnap explain salt://nginx/init.sls", "gitsnap explain top.sls --env dev", "gitsnap explain nginx --minion web1",
+		"gitsnap explain --pillar nginx:workers --minion web1")
 	env := i.addEnvFlag(cmd, "base", "the `ENV` to look in")
 	minion := cmd.Flags().String("minion", "", "take the trial and the run of the minion with this `ID` into account")
+	key := cmd.Flags().String("pillar", "", "in place of a path, explain this `KEY` of the minion's pillar, with --env as its pillarenv")
 	cmd.Flags().StringVar(env, "saltenv", *env, "")
 	must(cmd.Flags().MarkHidden("saltenv"))
-	cmd.Args = operands(1, 1, "one path, and any environment as --env")
+	cmd.Args = func(_ *cobra.Command, args []string) error {
+		if cmd.Flags().Changed("pillar") {
+			return operands(0, 0, "a path or --pillar, not both")(cmd, args)
+		}
+		return operands(1, 1, "one path, and any environment as --env")(cmd, args)
+	}
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		asked := map[string]any{"path": args[0], "saltenv": *env}
+		asked := map[string]any{}
 		if cmd.Flags().Changed("minion") {
 			asked["minion"] = *minion
 		}
-		return askRunner(i, "explain", asked, printExplanation)
+		if len(args) > 0 {
+			asked["path"], asked["saltenv"] = args[0], *env
+			return askRunner(i, "explain", asked, printExplanation)
+		}
+		if asked["pillar"] = *key; cmd.Flags().Changed("env") || cmd.Flags().Changed("saltenv") {
+			asked["pillarenv"] = *env
+		}
+		return askRunner(i, "explain", asked, printKeyExplanation)
 	}
 	return cmd
 }

@@ -13,7 +13,7 @@ upgrade.check()
 from saltext.gitsnap import options
 from saltext.gitsnap.compare import comparison
 from saltext.gitsnap.errors import GitsnapError
-from saltext.gitsnap.operations import actor, arguments, inspection, reloading, targets
+from saltext.gitsnap.operations import actor, arguments, inspection, reloading, targets, tracing
 from saltext.gitsnap.salt_internals import command_line, loaders, minions
 
 if TYPE_CHECKING:
@@ -344,12 +344,21 @@ def purge_history() -> dict[str, Any]:
 
 
 @_answering
-def explain(path: str, saltenv: str = "base", minion: Any = None) -> dict[str, Any]:
+def explain(
+    path: Any = None,
+    saltenv: str = "base",
+    minion: Any = None,
+    pillar: Any = None,
+    pillarenv: Any = None,
+) -> dict[str, Any]:
     """
     Show which remote, ref and commit serve a file and what it shadows, or why nothing serves it.
 
     It also takes the name of a state. ``minion`` takes that minion's trial and its
     run in flight into account. The exit code is 1 if a minion would not get the file.
+
+    With ``pillar`` in place of a path, it compiles the pillar of ``minion``, and shows
+    which files set that key and which they override. It shows no value.
 
     CLI Example:
 
@@ -357,12 +366,40 @@ def explain(path: str, saltenv: str = "base", minion: Any = None) -> dict[str, A
 
         salt-run gitsnap.explain salt://nginx/init.sls saltenv=dev
         salt-run gitsnap.explain nginx.config minion=web1
+        salt-run gitsnap.explain pillar=nginx:workers minion=web1
     """
-    opts, name = loaders.opts(), _typed(minion)
-    if minion is not None and name not in minions.accepted(opts):
-        raise GitsnapError(f"no accepted minion has the id {name!r}. salt-key lists them")
-    answer = inspection.explain(opts, str(path).strip(), saltenv, name)
-    return answer | {"retcode": int(not answer.get("served_by"))}
+    opts, name = loaders.opts(), "" if minion is None else _accepted(minion)
+    if (path is None) == (not _typed(pillar)):
+        raise GitsnapError("give either a path, or a key as pillar")
+    if path is not None:
+        if pillarenv is not None:
+            raise GitsnapError("pillarenv is for a pillar key. For a path, give saltenv")
+        answer = inspection.explain(opts, str(path).strip(), saltenv, name)
+        return answer | {"retcode": int(not answer.get("served_by"))}
+    if not name:
+        raise GitsnapError("each minion has a pillar of its own. Name one as minion")
+    env = _typed(pillarenv) or ("" if saltenv == "base" else _typed(saltenv))
+    answer = tracing.explain(opts, _typed(pillar), name, env)
+    return answer | {"retcode": int("errors" in answer or not answer["is_set"])}
+
+
+@_answering
+def profile(minion: Any, pillarenv: Any = None, limit: Any = 10) -> dict[str, Any]:
+    """
+    Compile a minion's pillar twice, and list the files and ext_pillar modules that take longest.
+
+    It uses the grains that the master has cached, and shows no value. The exit
+    code is 1 if the pillar has errors.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-run gitsnap.profile web1
+        salt-run gitsnap.profile web1 pillarenv=dev limit=30
+    """
+    most = arguments.number("limit", limit, least=1)
+    return tracing.profile(loaders.opts(), _accepted(minion), _typed(pillarenv), most)
 
 
 def doctor() -> dict[str, Any]:
@@ -439,6 +476,12 @@ def _for_target(op: str, tgt: Any, tgt_type: Any, **args: Any) -> dict[str, Any]
     ids, warnings = targets.resolve(loaders.opts(), tgt, tgt_type)
     answer = _call(op, minions=ids, **args)
     return answer | {"warnings": [*warnings, *answer.get("warnings", ())]} if warnings else answer
+
+
+def _accepted(minion: Any) -> str:
+    if (name := _typed(minion)) not in minions.accepted(loaders.opts()):
+        raise GitsnapError(f"no accepted minion has the id {name!r}. salt-key lists them")
+    return name
 
 
 def _call(op: str, **args: Any) -> dict[str, Any]:
