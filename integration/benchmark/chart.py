@@ -8,7 +8,7 @@ from benchmark.results import NULL, OURS, STOCK, number
 PANELS = {
     (files.WARM, "fleet"): "A highstate's file calls, 20 remotes",
     (updates.PUSH, "fleet, HTTP"): "From a push to served, 20 remotes",
-    (pillar.TABLE, "5 remotes"): "A pillar compile, 5 remotes",
+    (pillar.TABLE, pillar.HEADLINE): "A pillar compile, 300 files",
 }
 WIDTH, LEFT, LONGEST, LINE = 640, 150, 400, 22
 STYLE = "text{font:13px sans-serif;fill:#24292f}.title{font-weight:bold}"
