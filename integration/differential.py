@@ -5,16 +5,22 @@ A difference passes only if docs/migration.md lists it, and then only where that
 
 import argparse
 import collections
+import contextlib
+import functools
 import logging
 import multiprocessing
+import re
 import sys
 
+import salt.payload
 import salt.version
 import yaml
 
 from harness import stock, system
 from harness.generator import BRANCHES, ENVS, TAGS, Setup
+from harness.keyring import Keyring
 from harness.local import LocalSalt
+from harness.pillar_generator import MINIONS, PillarSetup
 
 MISSES = ["nothing", "salt", "a.sls/x", "a.sls", "web/a.sls", "salt/submodule"]
 
@@ -141,9 +147,52 @@ class Comparison:
         self.check(what, dict(expected), dict(got))
 
 
-def compare(seed):
+class PillarComparison:
+    """One process compiles for one minion after another, so it has much to remember."""
+
+    def __init__(self, keys, seed, root):
+        self.setup = PillarSetup(seed, root, *keys)
+        self.counts, self.faults = collections.Counter(), []
+        self.stock = LocalSalt(root / "stock", self.setup.config)
+        self.gitsnap = LocalSalt(root / "gitsnap", stock.switched(self.setup.config))
+
+    def run(self):
+        for minion in [*MINIONS, "web1"]:
+            self.compare(minion)
+        self.setup.push()
+        self.stock.runner("git_pillar.update")
+        self.gitsnap.runner("gitsnap.update")
+        for minion in ["web1", "db1"]:
+            self.compare(minion)
+
+    def compare(self, minion):
+        grains = {"os": MINIONS[minion]}
+        expected, got = (n.pillar(minion=minion, grains=grains) for n in (self.stock, self.gitsnap))
+        wanted, errors = (list(map(_neutral, p.pop("_errors", ()))) for p in (expected, got))
+        self.counts["compiles of generated trees"] += 1
+        self.counts["of those, with errors"] += bool(wanted)
+        self.counts["of those, with a decrypted value"] += "hunter" in str(expected)
+        if wanted and len(self.setup.repos) > 1:  # stock keeps only the last remote's errors
+            errors = [error for error in errors if error in wanted]
+            wanted, errors = sorted(set(wanted)), sorted(set(errors))
+        # As it is sent, so that the order of keys and the types count too.
+        if _sent(expected) != _sent(got) or wanted != errors:
+            self.faults.append(f"{minion}: stock has {expected} {wanted}, gitsnap {got} {errors}")
+
+
+def _sent(pillar):
+    return salt.payload.dumps(pillar)
+
+
+def _neutral(error):
+    """Leave out the backend's name and its directories."""
+    error = error.replace("ext_pillar gitsnap:", "ext_pillar git:")
+    return re.sub(r"/\S*/(stock|gitsnap)/\S*", "PATH", error)
+
+
+def compare(kind, seed):
     with system.scratch() as root:
-        comparison = Comparison(seed, root)
+        comparison = kind(seed, root)
         try:
             comparison.run()
         finally:
@@ -154,29 +203,35 @@ def compare(seed):
     return seed, comparison.counts, comparison.faults
 
 
+def compare_all(name, kind, args):
+    totals, failed, seeds = collections.Counter(), [], range(args.first, args.first + args.count)
+    # Stock keeps one config in each process.
+    with multiprocessing.get_context("fork").Pool(args.jobs, maxtasksperchild=1) as pool:
+        for seed, counts, faults in pool.imap(functools.partial(compare, kind), seeds):
+            totals += counts
+            if faults:
+                failed.append(seed)
+                print(f"seed {seed}:", *faults, sep="\n  ", flush=True)
+    release = salt.version.__version__
+    print(f"Salt {release}: {args.count} {name}, {len(failed)} differ {failed or ''}")
+    for what, count in sorted(totals.items()):
+        print(f"{count:8} {what}")
+    return len(failed)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=["setups", "trees"], help="configs, or pillar trees")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=1000)
     parser.add_argument("--jobs", type=int, default=2)
     args = parser.parse_args()
     logging.disable()
-    with system.scratch() as root:
+    with system.scratch() as root, contextlib.closing(Keyring(root / "keys")) as keyring:
         LocalSalt(root, {}).pillar()  # imports what every child would
-    totals, failed = collections.Counter(), []
-    # Stock keeps one config in each process.
-    with multiprocessing.get_context("fork").Pool(args.jobs, maxtasksperchild=1) as pool:
-        for seed, counts, faults in pool.imap(compare, range(args.first, args.first + args.count)):
-            totals += counts
-            if faults:
-                failed.append(seed)
-                print(f"seed {seed}:", *faults, sep="\n  ", flush=True)
-    print(
-        f"Salt {salt.version.__version__}: {args.count} setups, {len(failed)} differ {failed or ''}"
-    )
-    for name, count in sorted(totals.items()):
-        print(f"{count:8} {name}")
-    return bool(failed)
+        keys = keyring.path, [keyring.encrypt(f"hunter{n}") for n in range(5)]
+        kinds = {"setups": Comparison, "trees": functools.partial(PillarComparison, keys)}
+        return any([compare_all(n, kinds[n], args) for n in kinds if args.only in (n, None)])  # noqa: C419
 
 
 if __name__ == "__main__":

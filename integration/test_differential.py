@@ -3,19 +3,26 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import salt.version
 
 from harness import stock
 
-# The releases share the seeds 0 to 49.
-FIRST, COUNT = {3006: (0, 22), 3007: (22, 18), 3008: (40, 10)}[salt.version.__version_info__[0]]
+# The releases share the seeds, and 3008 has the most other tests.
+SEEDS = {
+    3006: {"setups": range(22), "trees": range(6)},
+    3007: {"setups": range(22, 40), "trees": range(6, 12)},
+    3008: {"setups": range(40, 50), "trees": range(12, 16)},
+}[salt.version.__version_info__[0]]
 
 
-def test_generated_setups_are_served_as_stock_serves_them():
-    script = Path(__file__).with_name("differential.py")
+@pytest.mark.parametrize("kind", SEEDS)
+def test_what_is_generated_is_served_as_stock_serves_it(kind):
+    script, seeds = Path(__file__).with_name("differential.py"), SEEDS[kind]
+    arguments = [f"--only={kind}", f"--first={seeds.start}", f"--count={len(seeds)}", "--jobs=1"]
 
     done = subprocess.run(
-        [sys.executable, script, f"--first={FIRST}", f"--count={COUNT}", "--jobs=1"],
+        [sys.executable, script, *arguments],
         env=os.environ | stock.ENV,
         capture_output=True,
         text=True,
@@ -23,4 +30,4 @@ def test_generated_setups_are_served_as_stock_serves_them():
     )
 
     assert done.returncode == 0, done.stdout + done.stderr
-    assert f"{COUNT} setups, 0 differ" in done.stdout
+    assert f"{len(seeds)} {kind}, 0 differ" in done.stdout
