@@ -13,8 +13,6 @@ from saltext.gitsnap.salt_internals import loaders, refusals, upgrade
 if TYPE_CHECKING:
     from saltext.gitsnap.backend.files import Files
 
-    __opts__: dict[str, Any]
-
 __virtualname__ = "gitsnap"
 # The loader takes this list before it calls __virtual__, and reads it afterwards. It knows an
 # alias only once this module is loaded, so the fileserver runner cannot count on these.
@@ -25,10 +23,13 @@ _KEEP_ALIVE = "gitsnap keep-alive"
 
 def __virtual__() -> str | tuple[bool, str]:
     # Salt drops a backend that does not load without a word, so nothing else may fail here.
-    backends = __opts__["fileserver_backend"]
+    backends = loaders.opts()["fileserver_backend"]
     if __virtualname__ not in backends:
         return False, "gitsnap is not in fileserver_backend"
     __virtual_aliases__[:] = [] if "gitfs" in backends else ["gitfs", "git"]
+    # Nothing reads it. After each pillar request Salt copies all options into it, once for each
+    # function and alias, and into 3008's own kind of mapping that takes 15 ms.
+    globals()["__opts__"] = {}
     return __virtualname__
 
 
