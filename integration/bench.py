@@ -13,6 +13,7 @@ import salt.version
 
 from benchmark import (
     chart,
+    cold,
     end_to_end,
     files,
     fleet,
@@ -22,6 +23,7 @@ from benchmark import (
     pillar,
     polls,
     results,
+    swarm,
     updates,
     webhook,
 )
@@ -30,7 +32,10 @@ from harness.system import scratch
 
 PARTS = {
     part.__name__.rpartition(".")[2]: part
-    for part in [files, updates, polls, webhook, pillar, footprint, growth, load, fleet, end_to_end]
+    for part in [
+        *(files, updates, cold, polls, webhook, pillar),
+        *(footprint, growth, load, fleet, end_to_end, swarm),
+    ]
 }
 README_CHART = Path(__file__).parents[1] / "docs" / "performance.svg"
 

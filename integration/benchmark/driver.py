@@ -115,6 +115,14 @@ class Driver:
             self.fileserver.update()
         return clock.ms, True
 
+    def start_and_update(self, shape):
+        """Do what the runner fileserver.update does."""
+        with Clock() as clock:
+            self.fileserver = salt.fileserver.Fileserver(self.opts)
+            self.request["data"] = {}
+            self.fileserver.update()
+        return clock.ms, self.lists(shape)[1]
+
     def update_and_read(self, shape, path, data):
         """On a peer that has not started, this is a cold start."""
         with Clock() as clock:

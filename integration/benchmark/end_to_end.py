@@ -12,9 +12,8 @@ from harness import system
 from harness.bus import Bus
 from harness.daemons import Minion, succeeded
 
-TABLE = "A real highstate of 200 files"
-#: Seconds between two highstates of a minion, for the count of minions that a core serves.
-INTERVAL = 1800
+TABLE = "A real highstate of 200 files and 100 pillar files"
+PILLAR_FILES = 100
 
 
 def run(bench):
@@ -31,14 +30,11 @@ def measure(bench, case, site, stack):
     )
     site.repos[0].push({"top.sls": "base:\n  '*': [site]\n", "site.sls": states})
     data = Source(site.root / "pillar.git")
-    data.push(pillar.files_of(range(pillar.FILES)))
-    entries = [f"master {data.url}"]
-    configs = {
-        OURS: pillar.config(OURS, entries),
-        "roots": {"pillar_roots": {"base": [data.check_out()]}},
-        "pygit2": pillar.config("pygit2", entries),
-    }
-    fleets = {name: Pair(bench, file_config(name, site) | c, stack) for name, c in configs.items()}
+    files = pillar.files_of(range(PILLAR_FILES), more_keys=pillar.MORE_KEYS)
+    # The one minion stands for many, so no compile is to meet the YAML of an earlier one.
+    another = "grains['id'] ~ range(99999) | random"
+    data.push({name: text.replace("grains['id']", another) for name, text in files.items()})
+    fleets = {name: Pair(bench, config, stack) for name, config in configs(site, data).items()}
 
     def highstate(name):
         shutil.rmtree(target, ignore_errors=True)
@@ -49,17 +45,23 @@ def measure(bench, case, site, stack):
         bench.check(name, is_right)
         return figures
 
-    for name in fleets:
+    for name in [*fleets] * 3:  # each of the workers has a first compile
         highstate(name)
-    runs = bench.turns(fleets, highstate, rounds=5, seconds=40)
-    ratios = [Target("roots"), Target(BEST_STOCK)]
-    for figure, convert in {
-        "the job, s": lambda wall, _cpu: wall,
-        "the master's CPU, s": lambda _wall, cpu: cpu,
-        "minions for each core": lambda _wall, cpu: INTERVAL / cpu,
-    }.items():
-        samples = {name: [convert(*run) for run in runs[name]] for name in runs}
-        yield Row(TABLE, f"{case}: {figure}", samples, ratios)
+    runs = bench.turns(fleets, highstate, rounds=11, seconds=40)
+    for n, (figure, most) in enumerate([("the job, s", None), ("the master's CPU, s", 0.7)]):
+        samples = {name: [run[n] for run in runs[name]] for name in runs}
+        yield Row(TABLE, f"{case}: {figure}", samples, [Target("roots", most), Target(BEST_STOCK)])
+
+
+def configs(site, data):
+    """Return the config of each master that serves these states and this pillar."""
+    entries = [f"master {data.url}"]
+    pillars = {
+        OURS: pillar.config(OURS, entries),
+        "roots": {"pillar_roots": {"base": [data.check_out()]}},
+        "pygit2": pillar.config("pygit2", entries),
+    }
+    return {name: file_config(name, site) | config for name, config in pillars.items()}
 
 
 class Pair:
@@ -74,11 +76,10 @@ class Pair:
         self.minion.start()
         self.bus = stack.enter_context(contextlib.closing(Bus(self.master)))
         self.master.run("fileserver.update")
-        system.wait_for(lambda: len(self.bus.call("pillar.items")) == pillar.FILES, "pillar")
+        system.wait_for(lambda: len(self.bus.call("pillar.items")) == PILLAR_FILES, "pillar")
 
     def highstate(self):
         """Return its result, its seconds and the CPU seconds of the master and of gitsnap."""
-        processes = [self.master.process, *filter(None, [self.master.daemon()])]
-        before, began = system.cpu_seconds(*processes), time.monotonic()
+        before, began = self.master.cpu_seconds(), time.monotonic()
         result = self.bus.call("state.apply")
-        return result, (time.monotonic() - began, system.cpu_seconds(*processes) - before)
+        return result, (time.monotonic() - began, self.master.cpu_seconds() - before)

@@ -1,6 +1,6 @@
 """Updates with and without a push over each transport, and starts from an empty cache."""
 
-from benchmark import transports, workloads
+from benchmark import cold, transports, workloads
 from benchmark.results import BEST_STOCK, OURS, Row, Target
 
 NO_OP, PUSH = "No-op update, ms", "Push to served, ms"
@@ -14,18 +14,13 @@ def run(bench, shapes=workloads.SHAPES):
             for name, transport in transports.ALL.items():
                 with transport(site) as config:
                     if name in ("file://", "https", "ssh"):
-                        yield cold(bench, f"{case}, {name}", site, config)
+                        yield first_file(bench, f"{case}, {name}", site, config)
                     yield from warm(bench, f"{case}, {name}", site, config)
 
 
-def cold(bench, case, site, config):
+def first_file(bench, case, site, config):
     (expected,) = site.expected(site.shape.sample()[-1:]).items()
-
-    def start(name):
-        with bench.peer(name, config(name)) as peer:
-            return peer.time("update_and_read", site.shape, *expected)
-
-    samples = bench.turns([OURS, *bench.stock], start, rounds=5, seconds=7)
+    samples = cold.starts(bench, config, lambda p: p.time("update_and_read", site.shape, *expected))
     return Row(COLD, case, samples, [Target(BEST_STOCK, None if case.startswith("small") else 1)])
 
 

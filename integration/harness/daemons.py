@@ -184,6 +184,10 @@ class Master(_Node):
     def daemon(self):
         return system.gitsnap_daemon(self.root)
 
+    def cpu_seconds(self):
+        """Return what all its processes have used, with gitsnap's."""
+        return system.cpu_seconds(self.process, *filter(None, [self.daemon()]), *self.relays())
+
     def relays(self):
         return [
             process

@@ -48,9 +48,9 @@ class Work:
         return {"modules": await self._sync_all()}
 
     async def pillar(self):
-        name = self._minion.name
+        grains = {"id": self._minion.name, "os": "Debian"}
         pillar = await self._channel.ask(
-            "_pillar", grains={"id": name}, saltenv=None, pillarenv=None, ver="2"
+            "_pillar", grains=grains, saltenv=None, pillarenv=None, ver="2"
         )
         if "_errors" in pillar:
             raise self._channel.refusal(f"_pillar: {pillar['_errors']}")
