@@ -13,7 +13,7 @@ from pathlib import Path
 import salt.version
 import yaml
 
-from drills import kills, large, limits, reloads, remotes, rollouts, soak, swarm, tickets
+from drills import kills, large, limits, memory, reloads, remotes, rollouts, soak, swarm, tickets
 from harness.system import scratch
 
 
@@ -77,6 +77,12 @@ def try_soak(root, args):
     )
 
 
+def try_memory(root, args):
+    figures = memory.run(root, args.cycles)
+    show(f"a worker over {args.cycles} pushes of pillar, at each tenth", figures)
+    return figures["wrong"] == 0 and 0 < max(figures["growth, MB"]) <= memory.BOUND
+
+
 def try_large(root, _args):
     figures = large.run(root, mebibytes=1024)
     show("1 GiB file", figures)
@@ -108,6 +114,7 @@ DRILLS = {
     "large": try_large,
     "remotes": try_remotes,
     "soak": try_soak,
+    "memory": try_memory,
     "tickets": try_tickets,
     "swarm": try_swarm,
     "reloads": try_reloads,

@@ -2,7 +2,7 @@
 
 import pytest
 
-from drills import kills, large, limits, remotes, soak, tickets
+from drills import kills, large, limits, memory, remotes, soak, tickets
 
 pytestmark = [pytest.mark.once, pytest.mark.drill]
 
@@ -38,6 +38,10 @@ def test_push_and_update_cycles(root):
     figures = soak.run(root, cycles=50, seed=1, settle=False)
 
     assert (figures["wrong"], figures["check"]) == (0, "clean")
+
+
+def test_pushes_of_pillar(root):
+    assert memory.run(root, pushes=10)["wrong"] == 0
 
 
 def test_each_limit(root):

@@ -57,6 +57,11 @@ class Swarm:
         if self._errors:
             raise self._errors[0]
 
+    def refresh_pillar(self, name):
+        """Return a minion's pillar, which it asks for outside any job."""
+        asyncio.run_coroutine_threadsafe(self.minions[name].refresh_pillar(), self._loop).result()
+        return self.minions[name].pillar
+
     def claim(self, jid, timeout=120):
         """Return a published job's record on each minion that took it, and forget them."""
         with self._arrival:

@@ -31,7 +31,7 @@ class LightMinion:
 
     async def start(self):
         await self._session.sign_in()
-        await self._refresh_pillar()
+        await self.refresh_pillar()
         with contextlib.closing(Channel(self._session)) as channel:
             await channel.ask("_minion_event", tag=f"salt/minion/{self.name}/start", data="started")
 
@@ -40,7 +40,7 @@ class LightMinion:
         self._spawn(self._run(job))
         return job
 
-    async def _refresh_pillar(self):
+    async def refresh_pillar(self):
         """The minion's main process does this, so it is part of no job."""
         with contextlib.closing(Channel(self._session)) as channel, contextlib.suppress(JobError):
             job = Job(self.name, {"jid": "", "fun": ""})
@@ -89,11 +89,11 @@ class LightMinion:
                 return await work.highstate()
             case ["saltutil.sync_all"]:
                 synced = await work.sync_all()
-                self._spawn(self._refresh_pillar())
+                self._spawn(self.refresh_pillar())
                 return synced
             case [["saltutil.sync_all", "saltutil.refresh_pillar"], *_]:
                 synced = await work.sync_all()
-                await self._refresh_pillar()
+                await self.refresh_pillar()
                 return {"saltutil.sync_all": synced, "saltutil.refresh_pillar": True}
             case ["saltutil.running"]:
                 return list(others.values())
