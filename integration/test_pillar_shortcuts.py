@@ -7,6 +7,7 @@ import tracemalloc
 
 import jinja2
 import pytest
+import salt.fileclient
 import salt.pillar
 import salt.utils.dictupdate
 import salt.utils.yamlloader
@@ -212,19 +213,23 @@ def test_what_a_killed_gpg_has_written_is_not_remembered(site, keyring, root, mo
     assert master.pillar() == {"secret": "hunter2"}
 
 
-def test_a_list_of_files_from_a_damaged_directory_is_forgotten_with_it(site):
+def test_a_list_of_files_from_a_damaged_directory_is_forgotten_with_it(site, monkeypatch):
     master = site(
         {"top.sls": "base: {'*': ['apps.*']}", "apps/a.sls": "a: 1", "apps/b.sls": "b: 1"}
     )
-    master.pillar()
-    memory.STEPS = memory.Memory(1_000_000)
-    (lost,) = master.cache.glob("*/stores/*/pillar/*/_/apps/b.sls")
-    lost.parent.chmod(0o700)
-    lost.unlink()
-    first = master.pillar()
+    list_states = salt.fileclient.PillarClient.list_states
+
+    def lose_a_file(client, env):
+        for lost in master.cache.glob("*/stores/*/pillar/*/_/apps/b.sls"):
+            lost.parent.chmod(0o700)
+            lost.unlink()
+        return list_states(client, env)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(salt.fileclient.PillarClient, "list_states", lose_a_file)
+        assert list(master.pillar()) == ["_errors"]
     master.runner("gitsnap.check")
 
-    assert first == {"a": 1, "b": 1} or list(first) == ["_errors"]
     assert master.pillar() == {"a": 1, "b": 1}
 
 
