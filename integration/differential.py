@@ -181,7 +181,8 @@ class PillarComparison:
 
 
 def _sent(pillar):
-    return salt.payload.dumps(pillar)
+    """Where merged anchors form a cycle, Salt leaves a text with an address."""
+    return re.sub(r"id=\d+", "", repr(salt.payload.loads(salt.payload.dumps(pillar))))
 
 
 def _neutral(error):

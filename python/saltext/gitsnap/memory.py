@@ -40,4 +40,4 @@ def key_of(text: str, *settings: object) -> bytes:
 
 
 #: Compiled templates, parsed YAML and lists of SLS files.
-STEPS = Memory(64_000_000)
+STEPS = Memory(32_000_000)
