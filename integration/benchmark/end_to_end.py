@@ -14,6 +14,8 @@ from harness.daemons import Minion, succeeded
 
 TABLE = "A real highstate of 200 files and 100 pillar files"
 PILLAR_FILES = 100
+#: gitsnap where the YAML is that of an earlier compile, and what Salt spends in any case.
+AGAIN, FLOOR = "same YAML", "no pillar"
 
 
 def run(bench):
@@ -35,6 +37,10 @@ def measure(bench, case, site, stack):
     another = "grains['id'] ~ range(99999) | random"
     data.push({name: text.replace("grains['id']", another) for name, text in files.items()})
     fleets = {name: Pair(bench, config, stack) for name, config in configs(site, data).items()}
+    unchanging = Source(site.root / "unchanging.git")
+    unchanging.push(files)
+    fleets[AGAIN] = Pair(bench, configs(site, unchanging)[OURS], stack)
+    fleets[FLOOR] = Pair(bench, file_config("roots", site), stack, pillar_files=0)
 
     def highstate(name):
         shutil.rmtree(target, ignore_errors=True)
@@ -47,7 +53,7 @@ def measure(bench, case, site, stack):
 
     for name in [*fleets] * 3:  # each of the workers has a first compile
         highstate(name)
-    runs = bench.turns(fleets, highstate, rounds=11, seconds=40)
+    runs = bench.turns(fleets, highstate, rounds=15, seconds=50)
     for n, (figure, most) in enumerate([("the job, s", None), ("the master's CPU, s", 0.7)]):
         samples = {name: [run[n] for run in runs[name]] for name in runs}
         yield Row(TABLE, f"{case}: {figure}", samples, [Target("roots", most), Target(BEST_STOCK)])
@@ -65,7 +71,7 @@ def configs(site, data):
 
 
 class Pair:
-    def __init__(self, bench, config, stack):
+    def __init__(self, bench, config, stack, pillar_files=PILLAR_FILES):
         self.master = stack.enter_context(bench.master(config))
         self.minion = Minion(stack.enter_context(bench.directory()), self.master, keysize=2048)
         stack.callback(self.minion.close)
@@ -76,7 +82,7 @@ class Pair:
         self.minion.start()
         self.bus = stack.enter_context(contextlib.closing(Bus(self.master)))
         self.master.run("fileserver.update")
-        system.wait_for(lambda: len(self.bus.call("pillar.items")) == PILLAR_FILES, "pillar")
+        system.wait_for(lambda: len(self.bus.call("pillar.items")) == pillar_files, "pillar")
 
     def highstate(self):
         """Return its result, its seconds and the CPU seconds of the master and of gitsnap."""
