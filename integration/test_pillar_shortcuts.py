@@ -60,8 +60,8 @@ def steps(monkeypatch):
     return done
 
 
-def encrypted(keyring, text="hunter2", **how):
-    return f"#!jinja|yaml|gpg\nsecret: {json.dumps(keyring.encrypt(text, **how))}\n"
+def encrypted(keyring):
+    return f"#!jinja|yaml|gpg\nsecret: {json.dumps(keyring.encrypt('hunter2'))}\n"
 
 
 @pytest.fixture

@@ -40,20 +40,11 @@ class Repository:
     commits: list = field(default_factory=list)
 
 
-class Setup:
-    """config is for stock Salt. requests holds the (saltenv, pillarenv) of some pillar compiles."""
+class Seeded:
+    """Makes choices that follow from a seed."""
 
-    def __init__(self, seed, root):
+    def __init__(self, seed):
         self._random = random.Random(seed)
-        # One form for all repositories: with both, gitsnap differs on purpose.
-        self._app_file = self._pick(["app.sls", "app/init.sls"])
-        # Likewise, stock's sha type cannot read an annotated tag.
-        self._annotates = self._chance(0.6)
-        self.repos = [self._repository(root / f"r{n}.git", n) for n in range(self._number(1, 3))]
-        self.config = {**self._fileserver(root), **self._pillar(root)}
-        envs = [None, *ENVS, "master", "nope"]
-        pillarenv = self._pick([*ENVS, "base", "base", "dev"])
-        self.requests = [(None, None), (self._pick(envs), None), (self._pick(envs), pillarenv)]
 
     def _number(self, low, high):
         return self._random.randint(low, high)
@@ -71,6 +62,22 @@ class Setup:
         return {
             name: self._pick(values) for name, values in choices.items() if self._chance(chance)
         }
+
+
+class Setup(Seeded):
+    """config is for stock Salt. requests holds the (saltenv, pillarenv) of some pillar compiles."""
+
+    def __init__(self, seed, root):
+        super().__init__(seed)
+        # One form for all repositories: with both, gitsnap differs on purpose.
+        self._app_file = self._pick(["app.sls", "app/init.sls"])
+        # Likewise, stock's sha type cannot read an annotated tag.
+        self._annotates = self._chance(0.6)
+        self.repos = [self._repository(root / f"r{n}.git", n) for n in range(self._number(1, 3))]
+        self.config = {**self._fileserver(root), **self._pillar(root)}
+        envs = [None, *ENVS, "master", "nope"]
+        pillarenv = self._pick([*ENVS, "base", "base", "dev"])
+        self.requests = [(None, None), (self._pick(envs), None), (self._pick(envs), pillarenv)]
 
     def _repository(self, path, number):
         branches = [b for b in BRANCHES if self._chance(0.85 if b == "master" else 0.5)] or ["dev"]

@@ -4,9 +4,9 @@ Few names serve as keys, so that files collide at every depth.
 """
 
 import json
-import random
 
 from drills.source import Source
+from harness.generator import Seeded
 
 KEYS = ["a", "b", "c", "d"]
 SCALARS = ["1", "2.5", "text", "null", "true", "0644", "2024-01-02", "'naïve'", "''", "[]", "{}"]
@@ -55,12 +55,12 @@ BROKEN = [
 ]
 
 
-class PillarSetup:
+class PillarSetup(Seeded):
     """config is for stock Salt. ciphertexts are for the keys in keydir."""
 
     def __init__(self, seed, root, keydir, ciphertexts):
-        self._dice, self._ciphertexts = random.Random(f"pillar {seed}"), ciphertexts
-        self._anchors = []
+        super().__init__(f"pillar {seed}")
+        self._ciphertexts, self._anchors = ciphertexts, []
         self.repos = [Source(root / f"p{n}.git") for n in range(self._pick([1, 1, 2, 3]))]
         for repo in self.repos:
             repo.push({"top.sls": self._top()} | self._libraries() | self._files(NAMES))
@@ -77,21 +77,12 @@ class PillarSetup:
             "fileserver_backend": ["roots"],
             "ext_pillar": [{"git": [f"master {repo.url}" for repo in self.repos]}],
             "gpg_keydir": str(keydir),
-            **{name: self._pick(values) for name, values in options.items() if self._chance(0.45)},
+            **self._options(0.45, **options),
         }
 
     def push(self):
         """Most templates stay as they are, while what they import changes."""
         self._pick(self.repos).push(self._libraries() | self._files(self._some(NAMES, 2)))
-
-    def _pick(self, choices):
-        return self._dice.choice(choices)
-
-    def _some(self, choices, most):
-        return self._dice.sample(choices, self._dice.randint(1, most))
-
-    def _chance(self, chance):
-        return self._dice.random() < chance
 
     def _top(self):
         names = [*(name.removesuffix(".init") for name in NAMES), "web.*"]

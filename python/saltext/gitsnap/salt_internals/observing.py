@@ -103,9 +103,11 @@ def compile_all(observer: Observer, opts: Any, grains: Any, minion: str, env: st
     _follow(
         compiler, shortcuts.Builder(), lambda p: Source(file=p), lambda d: observer.added(d, *how)
     )
-    with _shown_to(observer), contextlib.ExitStack() as stack:
-        stack.callback(compiler.destroy)
-        return compiler.compile_pillar()
+    try:
+        with _shown_to(observer):
+            return compiler.compile_pillar()
+    finally:
+        compiler.destroy()
 
 
 def _follow(
